@@ -6,12 +6,17 @@ import json
 import re
 import secrets
 import time
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from jupyter_core.paths import jupyter_data_dir
+
 from ctx_magic.errors import AgentError
 from ctx_magic.workspace.files import digest, write_atomically
-from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.paths import STORE, is_secret_path
+from ctx_magic.workspace.secrets import holds_secret
 
 
 class Store:
@@ -39,18 +44,42 @@ class Store:
         self._put_once(name, data)
         return self.address(name)
 
-    def keep_version(self, data: bytes) -> str:
-        """Save one version of a user's file, and return its hash."""
-        self._put_once(f"versions/{(key := digest(data))}", data)
+    def keep_version(self, data: bytes, name: str = "") -> str:
+        """Save one version of the user's file at the path `name`, and return its hash.
+
+        A version of a secrets file, or one that holds a secret, is kept outside the workspace.
+        Once it is there, the same bytes stay there under any name.
+        """
+        key = digest(data)
+        private = _private_folder() / key
+        if data and (private.exists() or is_secret_path(Path(name)) or holds_secret(data)):
+            private.parent.mkdir(0o700, parents=True, exist_ok=True)
+            _put_version(private, data)
+            private.chmod(0o600)
+        else:
+            _put_version(self.folder / "versions" / key, data)
         return key
 
     def has_version(self, key: str) -> bool:
-        return bool(re.fullmatch("[0-9a-f]{64}", key)) and (self.folder / "versions" / key).exists()
+        return bool(self._copies(key))
 
     def version(self, key: str) -> bytes:
-        if not self.has_version(key):
-            raise AgentError(f"{self.address('versions')} has lost a file. --fresh asks anew.")
-        return (self.folder / "versions" / key).read_bytes()
+        for path in self._copies(key):
+            if digest(data := path.read_bytes()) == key:
+                return data
+        raise AgentError(
+            f"{self.address('versions')} has lost a file, or holds it damaged. --fresh asks anew."
+        )
+
+    def is_shareable(self, key: str) -> bool:
+        """Whether this version is whole, lies only in `ctx_store/`, and holds no secret."""
+        path = self.folder / "versions" / key
+        if self._copies(key) != [path]:
+            return False
+        data = path.read_bytes()
+        if digest(data) != key or holds_secret(data):
+            return False
+        return not data or key not in _versions_of_secrets_files(self.folder / "journal.jsonl")
 
     def read_json(self, name: str) -> Any:
         """None if it is missing or damaged: it is for files that can be done without."""
@@ -69,6 +98,48 @@ class Store:
     def address(self, name: str) -> str:
         return f"{STORE}/{self.name}/{name}"
 
+    def _copies(self, key: str) -> list[Path]:
+        if not re.fullmatch("[0-9a-f]{64}", key):
+            return []
+        paths = (self.folder / "versions" / key, _private_folder() / key)
+        return [path for path in paths if path.is_file()]
+
     def _put_once(self, name: str, data: bytes) -> None:
         if not (self.folder / name).exists():
             write_atomically(self.folder / name, data)
+
+
+def _private_folder() -> Path:
+    return Path(jupyter_data_dir(), "ctx_magic_versions")
+
+
+def _put_version(path: Path, data: bytes) -> None:
+    """Write the version unless it is there, which also mends a damaged copy."""
+    if not path.exists() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
+def _versions_of_secrets_files(journal: Path) -> set[str]:
+    """Find the versions that only the journal shows to be of secrets files.
+
+    Format 1 stored these like any other, and so does a caller that gives no name.
+    """
+    return _read_secret_versions(journal, journal.stat().st_size) if journal.exists() else set()
+
+
+@lru_cache(maxsize=16)
+def _read_secret_versions(journal: Path, size: int) -> set[str]:
+    """The journal only grows, so `size` tells the cache when to read it again."""
+    found: set[str] = set()
+
+    def note(record: dict[str, Any]) -> None:
+        named = [(record.get("path"), record.get(side)) for side in ("before", "after")]
+        for name, key in [*named, *record.items()]:
+            is_version = isinstance(name, str) and isinstance(key, str) and len(key) == 64
+            if is_version and is_secret_path(Path(str(name))):
+                found.add(str(key))
+
+    for line in journal.read_bytes().splitlines():
+        with suppress(ValueError):  # A kill can leave the last line cut short.
+            json.loads(line, object_hook=note)
+    return found

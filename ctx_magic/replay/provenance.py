@@ -42,7 +42,7 @@ class Provenance:
         }
 
     def version(self, key: str) -> bytes | None:
-        return next((store.version(key) for store in self._stores if store.has_version(key)), None)
+        return next((s.version(key) for s in self._stores if s.is_shareable(key)), None)
 
     def read(self, files: dict[str, str]) -> None:
         for real, found in files.items():
@@ -125,8 +125,10 @@ class Provenance:
                 "The input files are over 1 GB. Export to .ipynb, and send them apart."
             )
         for name, place in places.items():
-            if is_secret(place) or not self._workspace.holds(place):
-                why = "may hold secrets" if is_secret(place) else "is outside the workspace"
+            is_kept = any(store.has_version(self.inputs[name]) for store in self._stores)
+            is_private = is_secret(place) or (is_kept and self.version(self.inputs[name]) is None)
+            if is_private or not self._workspace.holds(place):
+                why = "may hold secrets" if is_private else "is outside the workspace"
                 self.warnings.append(f"Left out {name}, which {why}.")
             elif state(place, WHOLE) == self.inputs[name]:
                 files[name] = place.read_bytes()

@@ -124,7 +124,7 @@ def _branch(shelf: Shelf, conversation: Conversation, head: int) -> Branch:
         if isinstance(event, Observation | End):
             versions |= {event.trace.folder or "", *event.trace.files.values()}
     files = {
-        f"versions/{key}": store.version(key) for key in sorted(versions) if store.has_version(key)
+        f"versions/{key}": store.version(key) for key in sorted(versions) if store.is_shareable(key)
     }
     for address in sorted({a for e in events for a in _ADDRESS.findall(e.model_dump_json())}):
         if (place := store.root / address).is_file() and not place.is_symlink():

@@ -161,8 +161,8 @@ def _replace(step: Step, place: Path, data: bytes, encoding: str) -> Outcome:
         step.approvals.require(Action(f"write {place}", f"Write {name} ({risk})", diff))
         if before != (_load(place) if place.exists() else None):
             raise AgentError(f"{name} changed while the user was asked. Read it again.")
-    kept = None if before is None else step.store.keep_version(before)
-    write = Write(path=name, before=kept, after=step.store.keep_version(data))
+    kept = None if before is None else step.store.keep_version(before, name)
+    write = Write(path=name, before=kept, after=step.store.keep_version(data, name))
     step.begin()
     write_atomically(place, data)
     said = f"{'Created' if before is None else 'Changed'} {name}."

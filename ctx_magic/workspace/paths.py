@@ -87,6 +87,11 @@ class Workspace:
 
 
 def is_secret(path: Path) -> bool:
+    return is_secret_path(path)
+
+
+def is_secret_path(path: Path) -> bool:
+    """Whether its name or its folder marks it as a secrets file."""
     return is_secret_name(path.name) or not SECRET_FOLDERS.isdisjoint(path.parts)
 
 

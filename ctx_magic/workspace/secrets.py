@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from ctx_magic.workspace.secret_forms import recognise
+
 T = TypeVar("T")
 Pairs = tuple[tuple[str, str], ...]
 
@@ -72,6 +74,12 @@ def _is_harmless(name: str, value: str) -> bool:
     """The path of a key, or a column's name in the likes of SORT_KEY."""
     is_word = _OF_A_TABLE.fullmatch(name) and re.fullmatch(r"\w{1,23}", value)
     return bool(is_word) or (os.path.isabs(value) and os.path.exists(value))
+
+
+def holds_secret(data: bytes) -> bool:
+    """Whether a file's content holds a known secret, or one that is recognised by its form."""
+    text = data.replace(b"\0", b"").decode(errors="replace")  # Without NULs, UTF-16 reads too.
+    return any(secret in text for secret, _ in known_secrets()) or recognise(text) is not None
 
 
 def placeholder_in(text: str) -> str | None:
