@@ -146,10 +146,10 @@ def test_only_the_current_branch_is_shared(api, recorded, shell, folder):
 @pytest.mark.parametrize("command", ["share out", "export out.ipynb"])
 def test_what_looks_like_a_secret_stops_it(api, shell, folder, command):
     assert "nothing to" in shell.run(f"%agent {command}").error
-    api.play(python("print('ghp_' + 'a1' * 18)"), say("Printed."))
+    api.play(python("print('password=' + 'a1' * 6)"), say("Printed."))
     shell.run("%%agent --approve auto\nPrint it.")
     error = shell.run(f"%agent {command}").error
-    assert "an access token" in error
+    assert "a password or key" in error
     assert "a1a1a1" not in error
     assert not list(folder.glob("out*"))
     assert not shell.run(f"%agent {command} --allow-secrets").error

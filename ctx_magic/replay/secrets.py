@@ -6,16 +6,15 @@ import re
 from collections.abc import Iterable
 
 from ctx_magic.errors import AgentError
+from ctx_magic.workspace.secret_forms import recognise
 from ctx_magic.workspace.secrets import known_secrets
 
 ALLOW = "--allow-secrets"
 _NAMED = r"(?i:\b[\w-]{0,40}(?:password|passwd|secret|api[_-]?key|access[_-]?key|token))"
+# These guesses add to the sure forms. They are too loose to redact by, but worth stopping for.
 LOOKS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY-----",
-    "an API key": r"\b(?:sk-[\w-]{0,60}\d[\w-]{16,}|[sr]k_live_\w{16,}"
-    r"|AIza[\w-]{35}|(?:AKIA|ASIA)[A-Z0-9]{16}\b)",
-    "an access token": r"\b(?:gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-    r"|hf_[A-Za-z]{30,}|xox[abprs]-[\w-]{10,}|eyJ[\w-]{10,500}\.eyJ[\w-]{10,}\.)",
+    "an API key": r"\bsk-[\w-]{0,60}\d[\w-]{16,}",
     "a password in an address": r"://[^/\s:@{]{1,100}:[^/\s@{$]{4,200}@",
     "a password or key": rf"""{_NAMED}['"]?\]? ?[:=] ?"""
     r"""(?:['"][^\s'"{<\[]{8,}['"]|(?=[\w-]*\d)[\w-]{8,}$)""",
@@ -39,9 +38,18 @@ def refuse(parts: Iterable[tuple[str, str]], *, allows_lookalikes: bool) -> None
                 raise AgentError(
                     f"Nothing was written: {where} holds the value of {name}. Remove it."
                 )
-        for what, pattern in () if allows_lookalikes else LOOKS.items():
-            if found := re.search(pattern, text, re.MULTILINE):
-                raise AgentError(
-                    f"Nothing was written: {where} holds what looks like {what}, "
-                    f"{found[0][:6]}… Remove it, or if it is no secret, add {ALLOW}."
-                )
+        if not allows_lookalikes and (what := _lookalike(text)):
+            raise AgentError(
+                f"Nothing was written: {where} holds what looks like {what} "
+                f"Remove it, or if it is no secret, add {ALLOW}."
+            )
+
+
+def _lookalike(text: str) -> str | None:
+    """Describe the first thing in the text that looks like a secret, to end a sentence."""
+    if kind := recognise(text):
+        return f"someone's {kind}."
+    for what, pattern in LOOKS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            return f"{what}, {found[0][:6]}…"
+    return None

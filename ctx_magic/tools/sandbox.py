@@ -12,11 +12,18 @@ import shutil
 import site
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from ctx_magic.workspace.paths import SECRET_FOLDERS, STORE, Workspace, is_secret_name
+from ctx_magic.workspace.paths import (
+    SECRET_FOLDERS,
+    STORE,
+    Workspace,
+    holds_private_key,
+    is_secret_name,
+)
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 OF_ETC = ("alternatives", "fonts", "group", "ld.so.cache", "localtime", "magic", "passwd")
@@ -24,6 +31,7 @@ PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH", "PYT
 SCRATCH_BYTES = 1 << 30
 MOST_ENTRIES = 100_000  # in a workspace, which is searched for secrets before each command
 MOST_MASKED = 500
+MAX_OPENED = 2000  # This many files, those nearest the top, are searched for a private key.
 
 
 class Unconfinable(Exception):
@@ -97,10 +105,10 @@ def _base() -> list[str]:
 
 def _hidden(root: str) -> Iterator[os.DirEntry[str]]:
     """Secrets, repositories (their history can hold one), and sockets and pipes (a way out)."""
-    folders, seen = [root], 0
+    folders, seen, files = deque([root]), 0, 0
     while folders:
         try:
-            entries = list(os.scandir(folders.pop()))
+            entries = list(os.scandir(folders.popleft()))
         except OSError as error:
             raise Unconfinable(f"{error.filename} cannot be searched for secrets") from None
         if (seen := seen + len(entries)) > MOST_ENTRIES:
@@ -109,7 +117,9 @@ def _hidden(root: str) -> Iterator[os.DirEntry[str]]:
             if entry.is_symlink():
                 continue  # its target is either out of sight or judged by itself
             if not entry.is_dir():
-                if not entry.is_file() or is_secret_name(entry.name):
+                files += 1
+                has_key = files <= MAX_OPENED and holds_private_key(entry.path)
+                if has_key or not entry.is_file() or is_secret_name(entry.name):
                     yield entry
             elif entry.name in SECRET_FOLDERS or entry.name == ".git":
                 yield entry

@@ -9,16 +9,21 @@ from fnmatch import translate
 from pathlib import Path, PureWindowsPath
 
 from ctx_magic.errors import AgentError
+from ctx_magic.workspace.secret_forms import PRIVATE_KEY
 
 STORE = "ctx_store"
 
 SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure"}
 SECRET_FILES = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".pgpass", ".pypirc", ".npmrc"),
+    *(".env*", "*.env", "*.env.*", ".*env", ".netrc", "_netrc", ".pgpass", ".pypirc", ".npmrc"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*", "id_ed25519*", "*mcp.json"),
     *("*credentials", "credentials.*", "secrets.*", "client_secret*", "token.json", "kaggle.json"),
-    ".renviron",
+    *(".renviron", ".secrets*", ".htpasswd", ".my.cnf", ".s3cfg", ".boto", ".vault-token"),
+    *(".databrickscfg", ".dockercfg", ".cdsapirc", "rclone.conf", "*.tfstate", "id_dsa*"),
+    *("*.ppk", "*.jks", "*.keystore"),
 )
+KEY_SEARCH_BYTES = 65_536  # This much of a file's start is searched for a private key.
+_BACKUP = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
 RUNNABLE_FILES = (
     *("*.py", "*.pyw", "*.pyc", "*.pth", "*.ipy", "*.ipynb", "*.so", "*.pyd", "*.pkl", "*.pickle"),
     *("*.sh", "*.bash", "*.zsh", "*.bat", "*.cmd", "*.ps1", "*.js", "*.r", "*.rmd", "*.qmd"),
@@ -87,7 +92,20 @@ class Workspace:
 
 
 def is_secret(path: Path) -> bool:
-    return is_secret_path(path)
+    """Whether it is a secrets file, by its name or by its content."""
+    return is_secret_path(path) or holds_private_key(path)
+
+
+def holds_private_key(path: str | Path) -> bool:
+    """Redaction is not enough for such a file, since a key's middle lines have no telling form."""
+    try:
+        if not os.path.isfile(path) or not os.path.getsize(path):
+            return False
+        with open(path, "rb") as file:
+            start = file.read(KEY_SEARCH_BYTES)
+    except OSError:
+        return False
+    return b"PRIVATE KEY" in start and any(PRIVATE_KEY.spans(start.decode(errors="replace")))
 
 
 def is_secret_path(path: Path) -> bool:
@@ -96,7 +114,7 @@ def is_secret_path(path: Path) -> bool:
 
 
 def is_secret_name(name: str) -> bool:
-    return _SECRET.match(name) is not None
+    return _SECRET.match(_BACKUP.sub("", name)) is not None
 
 
 def walk(folder: Path) -> Iterator[Path]:

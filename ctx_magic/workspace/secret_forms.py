@@ -14,13 +14,14 @@ MIN_LENGTH = 16  # No form fits in a shorter text.
 
 # A token has no base64 character beside it, so none is ever found inside an encoded image.
 # An escape such as \n may come before it, as in JSON or a repr.
-_BEFORE = r"(?:(?<![A-Za-z0-9+/_-])|(?<=\\[nrt])|(?<=://))"
+# The prefix comes first in the pattern, which lets the search skip ahead to it.
+_START = r"{0}(?:(?<![A-Za-z0-9+/_-]{0})|(?<=\\[nrt]{0})|(?<=://{0}))"
 _AFTER = r"(?![\w+/=-])"
 _BASE64 = r"[A-Za-z0-9+/=\\]"
 _BEGIN, _END = (rf"-----{word} [A-Z ]*PRIVATE KEY[A-Z ]*-----" for word in ("BEGIN", "END"))
 _GAP = r"(?:(?!-----)[\s\S]){0,160}?"  # It allows for headers, quotes and line numbers.
 _RANDOM = r"(?=[\w+/.-]{0,80}?(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{12})"
-_ASSIGNED = rf"""\\?['"]?\]?[ \t]{{0,20}}[:=][ \t]{{0,20}}\\?['"]?{_RANDOM}"""
+_ASSIGNED = rf"""[\\'"\]]{{0,5}}[ \t]{{0,20}}[:=][ \t]{{0,20}}[\\'"]{{0,5}}{_RANDOM}"""
 _SAMPLE = re.compile(r"example|x{8}|your[_-]|(?:my|the)?(?:password|postgres|changeme)\d*$", re.I)
 
 
@@ -39,17 +40,17 @@ class Form:
 def _token(name: str, prefixes: str, rest: str) -> Form:
     """Describe a token that begins with one of its issuer's prefixes."""
     starts = prefixes.split()
-    choice = "|".join(map(re.escape, starts))
-    pattern = rf"(?=[{''.join(start[0] for start in starts)}]){_BEFORE}((?:{choice}){rest})"
+    choice = "|".join(_START.format(re.escape(start)) for start in starts)
+    pattern = f"((?:{choice}){rest})"
     return Form(name, tuple(start.lower() for start in starts), re.compile(pattern, re.ASCII))
 
 
 PRIVATE_KEY = Form(
     "private key",
-    ("private key",),
+    ("private key-----", "private key block"),
     re.compile(  # Output can be cut, so either end of the key is enough.
         rf"({_BEGIN}(?:{_GAP}{_BASE64}{{60,}})+(?:{_GAP}{_END})?"
-        rf"|(?<!{_BASE64}){_BASE64}{{60,}}(?:\s+{_BASE64}+){{0,200}}\s*{_END})"
+        rf"|(?<!{_BASE64}){_BASE64}{{60,}}(?:\s+{_BASE64}+(?!{_BASE64})){{0,100}}\s*{_END})"
     ),
 )
 FORMS = (
@@ -57,7 +58,8 @@ FORMS = (
     _token("API key", "sk- sk_live_ rk_live_ gsk_ xai-", rf"{_RANDOM}[\w-]{{20,}}"),
     _token("API key", "sk-ant- sk-proj-", r"[\w-]{40,}"),
     _token("API key", "AIza", rf"[\w-]{{35}}{_AFTER}"),
-    _token("API key", "AKIA ASIA", rf"(?=[A-Z]*\d)[A-Z2-7]{{16}}{_AFTER}"),
+    _token("API key", "AKIA", rf"[A-Z0-9]{{16}}{_AFTER}"),
+    _token("API key", "ASIA", rf"(?=[A-Z]*[2-7])[A-Z2-7]{{16}}{_AFTER}"),
     _token("access token", "ghp_ gho_ ghu_ ghs_ ghr_ hf_ npm_", r"[A-Za-z0-9]{30,}"),
     _token("access token", "github_pat_ glpat- pypi-AgE GOCSPX- ya29.", r"[\w-]{20,}"),
     _token("access token", "xoxb- xoxp- xoxa- xoxr- xoxs-", r"\d[\w-]{20,}"),
@@ -68,7 +70,7 @@ FORMS = (
         "access token",
         ("authorization",),
         re.compile(
-            r"""(?i)authorization[\\'"]{0,2} ?[:=] ?[\\'"]{0,2}(?:bearer|basic|token) """
+            r"""(?i)authorization[\\'"]{0,5} ?[:=] ?[\\'"]{0,5}(?:bearer|basic|token) """
             r"(?![a-z_.-]+(?![\w+/=.-]))([\w+/=.-]{20,})"
         ),
     ),

@@ -1,4 +1,4 @@
-"""Keeping the environment's keys out of everything that is sent, stored or shown."""
+"""Keeping secrets out of everything that is sent, stored or shown."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from ctx_magic.workspace.secret_forms import recognise
+from ctx_magic.workspace.secret_forms import FORMS, recognise, redact_forms
 
 T = TypeVar("T")
 Pairs = tuple[tuple[str, str], ...]
@@ -26,6 +26,10 @@ _STOCK = ("postgres", "password", "changeme", "minioadmin")  # in every manual, 
 _PROVIDERS = ("ANTHROPIC_", "CTX_MAGIC_KEY_", "AWS_BEARER_TOKEN_BEDROCK")
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STAND_IN = re.compile(r"\[redacted ([^\[\]\n]+)\]")
+# The model was shown no recognised secret, so what looks like one in these blocks is its own
+# invention. Changing it would break a thinking block's signature, or the call that it wrote.
+_MODELS_BLOCKS = ("thinking", "redacted_thinking", "tool_use")
 _guarded: dict[str, str] = {}
 
 
@@ -84,29 +88,39 @@ def holds_secret(data: bytes) -> bool:
 
 def placeholder_in(text: str) -> str | None:
     """The name of a secret whose stand-in the text holds."""
-    if "[redacted " not in text:
+    if not (found := _STAND_IN.findall(text)):
         return None
-    return next((name for _, name in known_secrets() if f"[redacted {name}]" in text), None)
+    names = {name for _, name in known_secrets()} | {form.name for form in FORMS}
+    # A history can outlive the variable that it redacted, so a name of that kind counts too.
+    return next((n for n in found if n in names or (n.isupper() and _SECRET_NAME.search(n))), None)
 
 
 def clean(value: T) -> T:
-    """A copy of text, data or an event with secrets redacted, and nothing that JSON refuses."""
+    """A copy of text, data or an event with secrets redacted, and nothing that JSON refuses.
+
+    Secrets are found by value and by form. An event's `data` is base64, in which no form occurs.
+    """
     secrets = known_secrets()
 
-    def visit(item: Any) -> Any:
+    def visit(item: Any, by_form: bool) -> Any:
         if isinstance(item, str):
             for secret, name in secrets:
                 item = item.replace(secret, f"[redacted {name}]")
+            if by_form:
+                item = redact_forms(item)
             return item if item.isascii() else _SURROGATE.sub("\ufffd", item)
         if isinstance(item, dict):
-            return {visit(key): visit(inner) for key, inner in item.items()}
+            if isinstance(kind := item.get("type"), str) and kind in _MODELS_BLOCKS:
+                by_form = False
+            return {visit(key, by_form): visit(inner, by_form) for key, inner in item.items()}
         if type(item) in (list, tuple):
-            return type(item)(map(visit, item))
+            return type(item)(visit(inner, by_form) for inner in item)
         if isinstance(item, BaseModel):
-            return item.model_copy(update={name: visit(inner) for name, inner in item})
+            fields = {name: visit(inner, by_form and name != "data") for name, inner in item}
+            return item.model_copy(update=fields)
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    cleaned: T = visit(value)
+    cleaned: T = visit(value, by_form=True)
     return cleaned
 
 
