@@ -8,6 +8,7 @@ import io
 import itertools
 import logging
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -115,6 +116,7 @@ def test_one_changed_value_anywhere_changes_the_fingerprint():
         *(pa.table({"k": pa.array(list(k)).dictionary_encode()}) for k in ("ab", "ba")),
         *([a, b, a], [a, b, b], {"1": "a"}, {1: "a"}, np.float32(1), np.float32(2)),
         *(np.random.default_rng(1), np.random.default_rng(2), Path("a"), Path("b")),
+        *(re.compile("a"), re.compile("b"), np.sin, np.cos),
         *(list(range(5000)), [*range(4999), 0], "a" * 99_999, "a" * 777 + "b" + "a" * 99_221),
     ]
     for wrapped in (values, [Box({"key": [value]}) for value in values]):
@@ -122,6 +124,12 @@ def test_one_changed_value_anywhere_changes_the_fingerprint():
         assert all(differs(*pair) for pair in itertools.combinations(marks, 2))
         for mark, twin in zip(marks, copy.deepcopy(wrapped), strict=True):
             assert differs(mark, fingerprint(twin)) is False, twin
+
+
+@pytest.mark.parametrize("texts", [[], [None], ["é", None, ""], ["a", "bc", None] * 9000])
+def test_it_does_not_matter_whether_pyarrow_stores_pandas_text(texts):
+    stored = (pd.Series(texts, dtype=pd.StringDtype(kind)) for kind in ("python", "pyarrow"))
+    assert changed(*stored) is False
 
 
 def test_what_cannot_be_looked_into_is_partial():
@@ -201,6 +209,16 @@ def test_functions_count_by_code_and_globals():
     assert changed(defined(code), defined(code.replace("unused = 1", ""))) is False
     for edit in (("rate = 1", "rate = 2"), ("+ 2", "- 2"), ("k=3", "k=4")):
         assert changed(defined(code), defined(code.replace(*edit)))
+
+
+def test_a_cells_function_counts_by_its_source_less_comments(shell):
+    marks = []
+    for body in ("x + 1", "x+1  # more", "x + 2"):
+        assert not shell.run(
+            f"import functools\n@functools.cache\ndef f(x):\n  return {body}"
+        ).error
+        marks.append(fingerprint(shell["f"]))
+    assert [differs(marks[0], mark) for mark in marks] == [False, False, True]
 
 
 def test_the_users_modules_count_by_source(tmp_path, monkeypatch):

@@ -30,6 +30,23 @@ def masked(column: Any, start: int, end: int) -> Chunks:
     yield rows.isna().ravel(), rows.to_numpy(rows.dtype.numpy_dtype, na_value=0).ravel()
 
 
+def text_size(column: Any) -> int:
+    if column.dtype.storage != "python":
+        return arrow_size(column.__arrow_array__())
+    lengths = [len(str(text)) for text in column.__array__()[:100]]
+    return len(column) * (64 + max(lengths, default=0))
+
+
+def text(column: Any, start: int, end: int) -> Chunks:
+    """Read pandas' text, with the same bytes whether Python or Arrow stores it."""
+    if column.dtype.storage != "python":
+        yield from arrow(column.__arrow_array__(), start, end)
+        return
+    rows = column[start:end]
+    texts = [text.encode(errors="surrogatepass") for text in rows.dropna().__array__()]
+    yield rows.isna(), b"".join(texts), sys.modules["numpy"].array([*map(len, texts)], "int64")
+
+
 def arrow_size(column: Any) -> int:
     is_nested = column.type.num_fields > 0
     return max(

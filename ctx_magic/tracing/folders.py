@@ -61,7 +61,7 @@ def by_name(text: str, ignored: Callable[[str], bool]) -> str:
 def _entries(text: str, is_file: Callable[[str], bool]) -> Iterator[str]:
     """Yield the lines, with the branches of `tree` as paths and the columns of `ls` taken apart."""
     parents: list[str] = []
-    for line in text.splitlines():
+    for line in filter(None, text.splitlines()):
         if branch := _BRANCH.match(line):
             parents[len(branch[1]) // 4 :] = [branch[2][:255]]
             yield "/".join([".", *parents[:50]])

@@ -7,8 +7,10 @@ counts as a value that could not be wholly looked into.
 from __future__ import annotations
 
 import ast
+import copyreg
 import dis
 import inspect
+import linecache
 import os
 import sys
 import textwrap
@@ -35,6 +37,8 @@ CACHES = {
     *("_cache", "_stop_words_id", "_sklearn_version"),
     *("_has_sorted_indices", "_has_canonical_format"),
 }
+# The exact type of these follows the system, or whether pyarrow is installed.
+PORTABLE_BASES = {"pathlib.PurePath", "pandas.BaseStringArray"}
 FIT = ("params", "normalized_cov_params", "cov_params_default", "cov_type", "use_t", "model")
 
 
@@ -71,7 +75,7 @@ def parts_of(value: Any) -> Iterator[object]:
     """Yield the values, items and buffers that together make up the value."""
     kind: Any = type(value)
     family = _family(kind)
-    yield "Path" if isinstance(value, PurePath) else kind.__name__
+    yield min(family & PORTABLE_BASES, default=kind.__name__)
     if hasattr(kind, "__fingerprint__"):
         yield value.__fingerprint__()
     elif isinstance(value, str):
@@ -118,6 +122,9 @@ def _data(value: Any, family: frozenset[str]) -> Iterator[object]:
         yield from (value.ordered, value.categories, value.codes)
     elif "pandas.DatetimeLikeArrayMixin" in family:
         yield from (str(value.dtype), value.asi8)
+    elif "pandas.BaseStringArray" in family:
+        yield str(value.dtype)
+        yield Buffers(len(value), columns.text_size(value), partial(columns.text, value))
     elif "pandas.ArrowExtensionArray" in family:
         yield from (str(value.dtype), value.__arrow_array__())
     elif "pandas.NumpyExtensionArray" in family:
@@ -159,7 +166,8 @@ def _array(array: Any, family: frozenset[str]) -> Iterator[object]:
 def _pickled(value: object) -> Iterator[object]:
     """Yield what pickle would save, less caches."""
     yield type(value)
-    reduced = value.__reduce_ex__(4)
+    reducer = copyreg.dispatch_table.get(type(value))
+    reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         yield reduced
         return
@@ -203,9 +211,12 @@ def _code(function: FunctionType) -> Iterator[object]:
     codes = list(_nested(function.__code__))
     try:
         # Source is the same in every version of Python, but a lambda's is its whole line.
-        source = "" if function.__name__ == "<lambda>" else inspect.getsource(codes[0])
+        # `inspect.getsource` is not used, because it searches every loaded module.
+        lines = linecache.getlines(codes[0].co_filename)[codes[0].co_firstlineno - 1 :]
+        has_source = lines and codes[0].co_name != "<lambda>" and codes[0].co_filename != "<string>"
+        source = "".join(inspect.getblock(lines)) if has_source else ""
         source = ast.unparse(ast.parse(textwrap.dedent(source)))
-    except (OSError, SyntaxError):
+    except SyntaxError:
         source = ""
     yield source or [
         (code.co_code, code.co_names, [k for k in code.co_consts if not inspect.iscode(k)])
