@@ -1,107 +1,152 @@
-"""What replay costs: for each step, to open a long journal, and to fingerprint a table.
+"""What tracing and replay cost, measured through the magic.
 
-Times are this process's CPU time, which other work on the machine does not inflate much.
+python -m benchmarks.replay [steps] [tables] [workspace] [map] [refresh]
 
-python -m benchmarks.replay
+The steps do next to nothing themselves, so nearly all of the time is ours.
 """
 
 import os
+import sys
 import tempfile
+import threading
 import time
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
-from statistics import median
 
-import numpy as np
-import pandas as pd
+import psutil
 
-from ctx_magic.conversation import Conversation
-from ctx_magic.journal.file import EVENT, Journal
-from ctx_magic.journal.store import Store
-from ctx_magic.replay.fingerprints import fingerprint
+from tests.support.crews import submit
 from tests.support.endpoint import Endpoint, call, say
 from tests.support.shell import Shell
 
 CELL = "%%agent --approve auto --max-turns 9999 --budget 9999 --to result\nWork."
-RECORDED = 100  # turns
-STEPS = {  # the tools' own time is next to nothing, so all that is measured is replay's
-    "python_run": lambda n: call("python_run", code=f"x{n % 20} = {n}; print({n})"),
-    "file_read": lambda n: call("file_read", path=f"data/{n % 100}.txt"),
-    "file_write": lambda n: call("file_write", path=f"out/{n % 100}.txt", content=f"{n}"),
-    "shell_run": lambda n: call("shell_run", command=f"echo {n}"),
+ROWS = "import numpy as np, pandas as pd, polars as pl; n = np.arange(10_000_000); "
+TABLES = {
+    "time-zoned": "df = pd.DataFrame({'t': pd.to_datetime(n, unit='s', utc=True)})",
+    "categorical": "df = pd.DataFrame({'c': pd.Categorical(n)})",
+    "text": "df = pl.DataFrame({'s': n}).cast(pl.String).to_pandas()",
+    "objects": "df = pl.DataFrame({'s': n}).cast(pl.String).to_pandas().astype(object)",
+    "polars": "df = pl.DataFrame({'n': n, 's': n}).with_columns(pl.col('s').cast(pl.String))",
 }
 
 
-def seconds(work, times=3):
-    def once():
-        began = time.process_time()
-        work()
-        return time.process_time() - began
-
-    return median(once() for _ in range(times))
+def python(code):
+    return call("python_run", code=code)
 
 
-def stretch(turns):
-    """Add a branch that repeats the recorded steps, since a live run this long takes minutes."""
-    (path,) = Path("ctx_store").glob("*/journal.jsonl")
-    with (journal := Journal(path)).locked():
-        replies = [event.id for event in journal.events if event.kind == "reply"]
-        steps, ending = journal.events[replies[0] : replies[-1]], journal.events[replies[-1] :]
-        head = replies[-1] - 1
-        for lap in range(1, turns // RECORDED):
-            for event in steps:
-                line = event.model_dump_json().replace("toolu_", f"toolu_{lap}_")
-                head = journal.append(EVENT.validate_json(line), head).id
-        for event in ending if turns > RECORDED else ():
-            head = journal.append(event, head).id
+STEPS = {
+    "Python": lambda n: python(f"x{n % 20} = {n}; print({n})"),
+    "Python that writes": lambda n: python(f"print({n}, file=open('{n}.out', 'w'))"),
+    "polars that writes": lambda n: python(
+        f"import polars; polars.DataFrame([{n}]).write_csv('{n}.csv')"
+    ),
+    "file_read": lambda n: call("file_read", path=f"data/0/{n}.txt"),
+    "file_write": lambda n: call("file_write", path=f"out/{n}.txt", content=f"{n}"),
+    "shell_run": lambda n: call("shell_run", command=f"wc -l data/0/{n}.txt"),
+}
 
 
-def measure(api, label, kinds, turns=RECORDED):
+@contextmanager
+def workspace(files=100):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        Path("data").mkdir()
-        for n in range(100):
-            Path(f"data/{n}.txt").write_text(f"file {n}\n")
-        api.play(*(STEPS[kinds[n % len(kinds)]](n) for n in range(RECORDED)), say("Done."))
+        for n in range(files):
+            os.makedirs(f"data/{n // 1000}", exist_ok=True)
+            Path(f"data/{n // 1000}/{n % 1000}.txt").write_text(f"file {n}\n")
         shell = Shell().restart()
-        assert not shell.run(CELL).error
-        stretch(turns)
-
-        def replay():
-            shell.restart()
-            began = time.process_time()
-            shell.run(CELL)
-            assert shell["result"].replayed
-            return time.process_time() - began
-
-        def reopen():
-            (journal,) = Path("ctx_store").glob("*/journal.jsonl")
-            with Conversation(Store(Path.cwd(), journal.parent.name)).writing():
-                pass
-
-        each = median(replay() for _ in range(3)) / turns * 1000
-        print(f"{label:12} {turns:5} turns: {each:.2f} ms a step, opens in {seconds(reopen):.2f} s")
+        yield shell
         shell.close()
 
 
-def main():
+def timed(shell, cell):
+    """Return the seconds that a cell takes, and the megabytes that it adds at its peak."""
+    process, over = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not over.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    (watcher := threading.Thread(target=watch)).start()
+    began = time.perf_counter()
+    ran = shell.run(cell)
+    seconds = time.perf_counter() - began
+    over.set()
+    watcher.join()
+    assert not ran.error, ran.error
+    return seconds, (max(sizes) - sizes[0]) / 1e6
+
+
+def live_and_replayed(api, shell, label, steps, setup="pass"):
+    api.play(sum(steps[1:], steps[0]), say("Done."))
+    cell = f"{CELL} {label}"
+    shell.restart().run(setup)
+    live, live_size = timed(shell, cell)
+    shell.restart().run(setup)
+    again, size = timed(shell, cell)
+    assert shell["result"].replayed and not shell["result"].stale
+    each = 1000 / len(steps)
+    print(
+        f"{label:32} live {live * each:6.1f} ms a step, replayed {again * each:6.1f} ms,"
+        f" {max(live_size, size):3.0f} MB more",
+        flush=True,
+    )
+
+
+def steps(api, files=100, count=100):
+    with workspace(files) as shell:
+        for kind, step in STEPS.items():
+            live_and_replayed(api, shell, f"{kind}, {files:,} files", list(map(step, range(count))))
+
+
+def tables(api):
+    for kind, code in TABLES.items():
+        with workspace() as shell:
+            live_and_replayed(api, shell, f"{kind} table", [python("len(df)")], ROWS + code)
+
+
+def wide_map(api, items=10_000):
+    cell = "%%agent --map words --schema int --budget 9999 --to result\nHow long is it?"
+    api.script, usual = lambda *_: submit(1), api.script
+    with workspace() as shell:
+        for label in ("live", "replayed"):
+            shell.restart().run(f"words = [f'word {{n}}' for n in range({items})]")
+            print(f"map of {items:,} items, {label}: {timed(shell, cell)[0]:.1f} s", flush=True)
+        assert all(result.replayed for result in shell["result"])
+    api.script = usual
+
+
+def refresh(api):
+    with workspace() as shell:
+        reading = "import pandas as pd; df = pd.read_csv('a.csv')"
+        api.play(python(reading), *(python(f"df.x.sum() * {n}") for n in range(9)))
+        api.play(say("Old."), say("New."))
+        for rows in ("x\n1\n2\n", "x\n1\n5\n"):
+            Path("a.csv").write_text(rows)
+            before, (seconds, _) = len(api.bills), timed(shell.restart(), CELL)
+        print(f"refresh of ten steps: {len(api.bills) - before} request, {seconds:.2f} s")
+
+
+PARTS = {
+    "steps": steps,
+    "tables": tables,
+    "workspace": lambda api: steps(api, files=100_000, count=5),
+    "map": wide_map,
+    "refresh": refresh,
+}
+
+
+def main(*names):
     with Endpoint() as api, tempfile.TemporaryDirectory() as data:
         api.keeps_requests = False
         os.environ.update(
             ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="unused", JUPYTER_DATA_DIR=data
         )
-        for kind in STEPS:
-            measure(api, kind, [kind])
-        measure(api, "mixed", list(STEPS)[:3], 2500)
-    rows = 1_000_000
-    numbers = pd.DataFrame(np.random.default_rng(0).random((rows, 10)))
-    for label, table in (
-        ("10 numbers", numbers),
-        ("and a text", numbers.assign(t=np.arange(rows).astype(str))),
-    ):
-        print(
-            f"fingerprint, {rows:,} rows, {label}: {seconds(lambda t=table: fingerprint(t)):.2f} s"
-        )
+        with workspace() as shell:  # so that no figure holds the first imports
+            api.play(python("import polars"), say("Done."))
+            shell.run_all(CELL, CELL)
+        for name in names or PARTS:
+            PARTS[name](api)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

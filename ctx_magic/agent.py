@@ -150,9 +150,9 @@ class Agent:
             self.schema, self.route = task.schema, self.route_of(task.settings.as_dict())
         return result
 
-    def connect(self, task: Task, host: Host) -> Model:
+    def connect(self, task: Task, host: Host, need: str = "") -> Model:
         """This imports the SDK, and may start a server or ask the user for another model."""
-        task.settings = self.connection.settle(task.settings, host)
+        task.settings = self.connection.settle(task.settings, host, need)
         return self.connection.to(task.settings, host)
 
     def run_for(self, task: Task, host: Host, model: Model) -> Run:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.interpreter import variables
-from ctx_magic.journal.events import Child, End, Event, Observation, Prompt, Reply
+from ctx_magic.journal.events import End, Event, Prompt, Refresh
+from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.loop import citations
 from ctx_magic.loop.interrupts import heeded
 from ctx_magic.loop.opening import briefed, check_length
@@ -17,36 +17,41 @@ from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
 from ctx_magic.registry import apis
 from ctx_magic.result import Result
+from ctx_magic.subagents.job import MapJob
 from ctx_magic.subagents.spawner import Spawner
 from ctx_magic.task import Task
 from ctx_magic.tools.host import Action, Host
-from ctx_magic.workspace import files
+from ctx_magic.tracing.outputs import outputs_of
 from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.text import some
 
 ENDINGS = (AgentError, OSError, KeyboardInterrupt)  # anything else is a bug of ours
 KILLED = "The kernel ended during this run."
 
 
 class Baseline:
-    """The variables and files as they are now, against which a run's changes are told."""
+    """The variables as they are now, against which a run's changes are told."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._names = variables.snapshot(run.host.python.variables())
-        self.listing = files.listing(run.workspace)
 
     def changes(self, events: list[Event]) -> dict[str, dict[str, str]]:
-        begun = {event.call for event in events if event.kind == "begun"}
-        calls = (call for event in events if isinstance(event, Reply) for call in event.calls)
-        codes = [c.input["code"] for c in calls if c.name == "python_run" and c.id in begun]
-        children = [event for event in events if isinstance(event, Child)]
-        codes += [deed.argument for child in children for deed in child.steps if deed.in_kernel]
-        written = [w for e in events if isinstance(e, Observation | Child) for w in e.writes]
-        now = files.listing(self._run.workspace) if begun or children else self.listing
+        steps = [step for _, step in steps_in(events, self._run.workspace.root)]
+        assigned = {name for s in steps if not s.process for name in s.trace.assigned}
+        changes = [c for e in events if isinstance(e, Refresh) for c in e.changes]
+        changes += changes_in(event for event in events if not event.copied)
+        first = {change.path: change.before for change in reversed(changes)}
+        last = {change.path: change.after for change in changes}
         return {
-            "variables": variables.changed(self._names, self._run.host.python.variables(), codes),
-            "files": {w.path: "changed" if w.before else "created" for w in written[::-1]}
-            | files.changes(self.listing, now),
+            "variables": variables.changed(
+                self._names, self._run.host.python.variables(), assigned
+            ),
+            "files": {
+                path: "deleted" if not after else "created" if first[path] == "" else "changed"
+                for path, after in last.items()
+                if after or first[path]
+            },
         }
 
 
@@ -56,21 +61,10 @@ def conduct(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
     conversation = run.conversation
     _close_open_run(conversation)
     origin = conversation.head
-    result = _finish(run, task, baseline or Baseline(run), lambda: run.record(_prompt(run, task)))
-    if not run.turns and result.status in ("failed", "refused"):
+    result = _finish(run, task, baseline or Baseline(run))
+    if not (run.turns or task.opening) and result.status in ("failed", "refused"):
         conversation.move_to(origin)  # a wrong model or a refused prompt must not linger
     return result
-
-
-def carry_on(run: Run, task: Task, baseline: Baseline, first: Callable[[], object]) -> Result:
-    """Finish the run in whose middle the conversation stands: `first`, then its open calls."""
-
-    def opening() -> None:
-        run.spawner = Spawner(run)
-        first()
-        answer_calls(run)
-
-    return _finish(run, task, baseline, opening)
 
 
 def failure(error: BaseException, host: Host) -> Result:
@@ -79,14 +73,18 @@ def failure(error: BaseException, host: Host) -> Result:
     return Result.of([end], None)
 
 
-def _finish(run: Run, task: Task, baseline: Baseline, opening: Callable[[], object]) -> Result:
+def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     conversation = run.conversation
     _approve_new_host(run)
     origin = conversation.head or 0
     try:
         with heeded(run):
             run.note_setup()
-            opening()
+            run.record(_prompt(run, task))
+            if task.opening:
+                run.spawner = Spawner(run)
+                task.opening(run)
+                answer_calls(run)
             text = task.work(run)
             end = End(status="done", text=text, citations=citations.checked(run, text))
     except ENDINGS as error:
@@ -95,8 +93,7 @@ def _finish(run: Run, task: Task, baseline: Baseline, opening: Callable[[], obje
         conversation.own_runs.add(run.view.prompt.id)
     for observation in close_calls(conversation):
         run.host.show(observation)
-    began = min(origin, run.view.prompt.id) if run.view.end is None and run.view.prompt else origin
-    run.record(end.model_copy(update=baseline.changes(conversation.since(began))))
+    run.record(end.model_copy(update=baseline.changes(conversation.since(origin))))
     return Result.of(conversation.since(origin), task.schema)
 
 
@@ -111,11 +108,23 @@ def _close_open_run(conversation: Conversation) -> None:
 
 def _prompt(run: Run, task: Task) -> Prompt:
     session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
+    if edited := outputs_of(run.workspace.root).edited():
+        session.append(
+            f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
+            "change it, and keep their edits."
+        )
     notes = [*run.view.news(session), *task.notes]
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
     prompt = briefed(run, task.prompt, notes, end.variables if end else None)
-    return prompt.model_copy(update={"continues": task.continues})
+    if task.continues:
+        return prompt.model_copy(update={"continues": True})
+    items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
+    next_id = len(run.conversation.journal.events)
+    prompt = prompt.model_copy(update={"key": task.key, "items": items, "id": next_id})
+    if task.on_prompt:
+        task.on_prompt(prompt)
+    return prompt
 
 
 def _approve_new_host(run: Run) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from ctx_magic.documents.marks import LOCATOR
@@ -57,8 +58,11 @@ class Console:
     def notify(self, message: str) -> None:
         print(f"ctx-magic: {clean(message)}", file=sys.stderr, flush=True)
 
-    def replaying(self, label: str) -> None:
-        """The events that follow are replayed, not paid for. An empty label means live again."""
+    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
+        """The events that follow are replayed, not paid for. An empty label means live again.
+
+        `lines` say what was checked, what has changed and what went unchecked.
+        """
 
     def show_child(self, call: str, child: str, event: Event) -> None:
         """An event of the sub-agent `child`, which works for this run's `call`. Any thread."""
@@ -93,6 +97,14 @@ class Console:
             return self._input(f"{question} [y/n]: ").lower() in ("y", "yes")
         except NobodyToAsk:
             return False
+
+    def choose(self, question: str, choices: dict[str, str]) -> str:
+        """Return the key of a choice, or "" for none. Enter or yes means refresh."""
+        menu = ", ".join(f"[{key[0]}] {label.lower()}" for key, label in choices.items())
+        answer = self._input(f"{question}\n{menu}, or [n] stop: ").lower()
+        if answer in ("", "y", "yes"):
+            return "refresh" if "refresh" in choices else ""
+        return next((key for key in choices if key[0] == answer[0]), "")
 
     def _input(self, prompt: str) -> str:
         if not has_user():

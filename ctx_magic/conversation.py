@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from ctx_magic.context.instructions import SYSTEM
 from ctx_magic.context.recitation import checklist
 from ctx_magic.context.view import View
-from ctx_magic.journal.events import Event, Observation, Plan, Start
+from ctx_magic.journal.events import Event, Observation, Plan, Start, is_leaf
 from ctx_magic.journal.file import E, Journal
 from ctx_magic.journal.store import Store
 from ctx_magic.tools import TOOLS
@@ -24,7 +23,6 @@ class Conversation:
         self.head: int | None = None
         self.view = View()
         self.grants: set[str] = set()  # approvals that last for the conversation
-        self.witness: Callable[[Any], Any] | None = None  # completes each event for replay
         self.own_runs: set[int] = set()  # the prompts of the runs that this process has worked on
         self._midway = False
 
@@ -34,19 +32,18 @@ class Conversation:
         self.store.create()
         with self.journal.locked():
             self.recover()
-            if not self.journal.events:
+            if not (events := self.journal.events):
                 self.head, self.view = None, View()
                 self.record(Start(system=SYSTEM, tools=[t.definition for t in TOOLS.values()]))
             elif self.head is None:
-                self.move_to(max(e.id for e in self.journal.events if e.kind != "rating"))
+                self.move_to(max(e.id for e in events if not is_leaf(e, events)))
             yield
 
-    def record(self, event: E) -> E:
+    def record(self, event: E, *, trusted: bool = True) -> E:
         """Everything enters the history here, and is cleaned on its way in."""
         self.recover()
-        event = self.witness(event) if self.witness else event
         self._midway = True
-        placed = self.journal.append(clean(event), self.head)
+        placed = self.journal.append(clean(event), self.head, trusted=trusted)
         self.head = placed.id
         self.view.apply(placed)
         self._midway = False

@@ -24,10 +24,16 @@ class Result:
     turns: list[Json] = field(default_factory=list, repr=False)  # one for each request
     citations: list[Citation] = field(default_factory=list, repr=False)
     replayed: bool = field(default=False, repr=False)  # nothing was sent or spent for it
+    stale: list[str] = field(default_factory=list, repr=False)  # changes since a kept answer
+    unchecked: list[str] = field(default_factory=list, repr=False)  # what a replay could not check
     events: list[Event] = field(default_factory=list, repr=False, compare=False)  # of this run
 
     def __str__(self) -> str:
         return self.text or self.message
+
+    def __fingerprint__(self) -> object:
+        """A result is the same whether it was live or replayed."""
+        return self.status, self.text, self.value
 
     @classmethod
     def of(cls, events: list[Event], schema: TypeAdapter[Any] | None) -> Result:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context import noise
 from ctx_magic.errors import AgentError
+from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import AgentSettings, listed, suggest
 from ctx_magic.subagents.spawner import lead
@@ -28,6 +29,9 @@ class Task:
     notes: list[str] = field(default_factory=list)  # more for the briefing
     stop: threading.Event = field(default_factory=threading.Event)
     work: Callable[[Run], str] = lead  # the loop, or a map in its place
+    key: str = ""  # of a cell: its words and the settings that shape its answer, hashed
+    on_prompt: Callable[[Prompt], object] | None = None  # called just before that is recorded
+    opening: Callable[[Run], None] | None = None  # records the steps that a refresh takes over
 
 
 def check(settings: AgentSettings) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ctx_magic.subagents import looks
+from ctx_magic.playback import player
 from tests.support.crews import item_of, results_of, several
 from tests.support.endpoint import Fault, call, say
 
@@ -102,13 +102,18 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_only_the_item_whose_file_is_gone_is_redone(redone, kind):
+def test_a_file_that_is_gone_comes_back_for_free_or_its_item_alone_is_redone(redone, kind):
     os.mkdir("out")
     steps = {item: [read("out"), WRITERS[kind](item)] for item in "ab"}
     redone(steps)
     assert redone(steps) == []
     os.remove("out/a.txt")
-    assert redone(steps) == ["a"] and os.path.exists("out/a.txt")
+    assert redone(steps) == [] and os.path.exists("out/a.txt")
+    os.remove("out/a.txt")
+    for versions in Path("ctx_store").glob("*/versions"):
+        shutil.rmtree(versions)
+    assert "b" not in redone(steps)
+    assert os.path.exists("out/a.txt")
 
 
 def test_the_maps_own_outputs_are_no_change_until_the_user_edits_one(redone):
@@ -131,7 +136,7 @@ def test_a_file_that_the_prompt_names_and_the_workers_add_to(redone, old):
     assert redone(steps, "Add to out.csv") == ["a", "b"]
     assert redone(steps, "Add to out.csv") == []
     put("out.csv", old) if old else os.remove("out.csv")
-    assert redone(steps, "Add to out.csv") == ["a", "b"]
+    assert redone(steps, "Add to out.csv") == (["a", "b"] if old else [])
     assert Path("out.csv").read_text() == f"{old or ''}a\nb\n"
 
 
@@ -175,15 +180,15 @@ def test_an_executors_workers_saw_another_folder(redone):
     with ThreadPoolExecutor(1) as pool:
         assert [redone(steps, executor=pool) for _ in range(2)] == [["a"], []]
         os.remove("a.md")
-        assert redone(steps, executor=pool) == ["a"]
+        assert redone(steps, executor=pool) == [] and os.path.exists("a.md")
 
 
 def test_a_look_that_all_items_share_is_made_again_once(redone, monkeypatch):
     steps = {str(n): [read("."), call("file_search", pattern="owl")] for n in range(5)}
     redone(steps)
-    calls, dispatch = [], looks.dispatch
-    monkeypatch.setattr(looks, "dispatch", lambda *given: calls.append(1) or dispatch(*given))
-    assert redone(steps) == [] and len(calls) == 2
+    calls, dispatch = [], player.dispatch
+    monkeypatch.setattr(player, "dispatch", lambda *given: calls.append(1) or dispatch(*given))
+    assert redone(steps) == [] and len(calls) == 1
 
 
 @pytest.mark.parametrize(

@@ -53,27 +53,37 @@ def test_running_a_cell_again_does_not_repeat_what_the_kernel_holds(api, shell):
 
 
 def test_a_step_that_altered_its_input_is_not_run_blindly_on_a_changed_one(api, shell):
-    api.play(python("df.mass /= 1000"), say("In kilograms."), say("That is done already."))
+    api.play(python("df.mass /= 1000"), say("In kilograms."))
     cell = f"{AUTO}\nConvert the masses."
-    shell.run_all(LOAD, cell, "df['age'] = 1", cell)
+    shell.run_all(LOAD, cell)
+    for edit in ("df['age'] = 1", "df = df[df.mass > 0]", "kept = df", "df = kept.copy()"):
+        assert "Run the cell that makes df again" in shell.run_all(edit, cell).error
+        assert list(shell["df"].mass) == [1, 3]
+    assert not shell.run_all(LOAD.replace("3000", "5000"), cell).error
+    assert (list(shell["df"].mass), len(api.requests)) == ([1, 5], 2)
+
+
+@pytest.mark.parametrize("step", ["d = df", "d = tables['first']"])
+def test_an_input_that_is_altered_through_another_name_is_not_altered_twice(api, shell, step):
+    api.play(python(step), python("d['mass'] /= 1000"), say("In kilograms."))
+    cell = f"{AUTO}\nConvert the masses."
+    assert not shell.run_all(LOAD, "tables = {'first': df}", cell, cell).error
     assert list(shell["df"].mass) == [1, 3]
-    assert "changed df in this kernel" in api.seen()
 
 
 CHANGES = {
     "a file that was read": (call("file_read", path="data.csv"), "data.csv has changed"),
-    "a file that Python opened": (python("n = len(open('data' + '.csv').read())"), "data.csv has"),
-    "a file that C opened": (python("import os; n = os.stat('data.csv').st_size"), "data.csv has"),
-    "a search": (call("file_search", pattern=r"\d"), "data.csv:2: 7"),
+    "a file that Python opened": (python("open('data' + '.csv').read()"), "data.csv has"),
+    "a file that C opened": (python("import polars; polars.read_csv('data.csv')"), "data.csv has"),
+    "a search": (call("file_search", pattern=r"\d"), "data.csv has changed"),
     "the shell": (bash("cat d*"), "data.csv has changed"),
-    "a file that the shell may have seen": (bash("true"), "data.csv has changed"),
-    "a variable": (python("n = df.size"), "the variable df has changed"),
-    "a global of a function": (python("n = len(masses())"), "the variable masses has changed"),
+    "a variable": (python("df.mass.sum()"), "the variable df has changed"),
+    "a global of a function": (python("masses().sum()"), "the variable masses has changed"),
 }
 
 
 @pytest.mark.parametrize("kind", CHANGES)
-def test_a_change_is_named_and_the_run_goes_on_from_its_step(api, shell, folder, kind):
+def test_a_change_is_named_and_the_answer_is_refreshed(api, shell, folder, kind):
     step, expected = CHANGES[kind]
     load = "import pandas as pd\ndf = pd.read_csv('data.csv')\ndef masses(): return df.mass"
     (folder / "data.csv").write_text("mass\n1\n")
@@ -88,7 +98,7 @@ def test_a_change_is_named_and_the_run_goes_on_from_its_step(api, shell, folder,
     assert len(api.requests) == 3
 
     api.play(say("New answer."))
-    agreed = shell.run("%%agent --to r\nLook.", answers=["y", "c"])
+    agreed = shell.run("%%agent --to r\nLook.", answers=["r"])
     assert expected in agreed.questions[0]
     assert (shell["r"].text, shell["r"].replayed, len(api.requests)) == ("New answer.", False, 4)
     assert len(api.results()) == 2
@@ -104,15 +114,16 @@ def test_a_changed_search_does_not_repeat_a_later_change_in_place(api, shell, fo
     api.play(call("file_search", pattern="kg"), python("df.mass /= 1000"), say("Ok."), say("Done."))
     shell.run_all(LOAD, f"{AUTO}\nConvert.")
     (folder / "units.txt").write_text("kg")
-    assert "from the start" in shell.run(f"{AUTO}\nConvert.").text
-    assert "changed df in this kernel" in api.seen()
+    assert "makes df again" in shell.run(f"{AUTO}\nConvert.").error
+    assert not shell.run_all(LOAD, f"{AUTO}\nConvert.").error
+    assert (shell["r"].text, list(shell["df"].mass)) == ("Done.", [1, 3])
 
 
 def test_a_change_with_no_model_fails_by_name(api, shell, monkeypatch):
     api.play(say("Two rows."))
     shell.run_all(LOAD, f"{AUTO}\nDescribe `df`.")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    ran = shell.restart().run_all(LOAD.replace("3000", "3001"), f"{AUTO}\nDescribe `df`.")
+    ran = shell.restart().run_all(LOAD + "[:1]", f"{AUTO}\nDescribe `df`.")
     assert "df has changed" in ran.error
     assert "ANTHROPIC_API_KEY" in ran.error
     assert shell["r"].status == "failed"
@@ -162,7 +173,8 @@ def test_the_shell_is_not_run_again_but_its_files_come_back(api, shell, folder):
         assert ((folder / "log").read_text(), shell["r"].replayed) == ("a\nb\n", True)
         (folder / "log").unlink()
     (folder / "new.csv").write_text("")
-    assert "new.csv is new" in shell.restart().run("%%agent\nLog.").error
+    assert not shell.restart().run("%%agent --to r\nLog.").error
+    assert "was not run again" in shell["r"].unchecked[0]
 
 
 def test_the_conversations_own_edits_are_no_change(api, shell, folder):
@@ -179,18 +191,17 @@ def test_the_conversations_own_edits_are_no_change(api, shell, folder):
         assert [(folder / name).read_text() for name in ("notes.txt", "n.txt")] == ["two", "2\n"]
 
 
-def test_the_users_later_edits_are_kept_or_backed_up(api, shell, folder):
+def test_the_users_later_edits_are_kept(api, shell, folder):
     table = python("from pathlib import Path; Path('table.csv').write_text('made')")
     api.play(write("report.md", "draft"), call("file_read", path="report.md"), table, say("Ok."))
     shell.run(f"{AUTO}\nWrite.")
-    assert "backed up" not in shell.restart().run(f"{AUTO}\nWrite.").text
+    assert "Your edit" not in shell.restart().run(f"{AUTO}\nWrite.").text
     for name in ("report.md", "table.csv"):
         (folder / name).write_text("mine")
     ran = shell.restart().run(f"{AUTO}\nWrite.")
     assert shell["r"].replayed
-    assert [(folder / name).read_text() for name in ("report.md", "table.csv")] == ["mine", "made"]
-    assert [p.read_text() for p in folder.glob("ctx_store/*/backups/*/table.csv")] == ["mine"]
-    assert "Your edit of table.csv is backed up" in ran.text
+    assert [(folder / name).read_text() for name in ("report.md", "table.csv")] == ["mine", "mine"]
+    assert "Your edit of report.md, table.csv was kept" in ran.text
 
 
 def test_fresh_and_shaping_settings_ask_anew(api, shell):

@@ -43,9 +43,14 @@ def test_an_edited_cell_branches_and_the_old_branch_is_kept(api, shell):
         ask(shell, words, words)
     ask(shell, "B, edited", "B")
     assert history(api) == ["A", "B, edited"]
+    assert (ask(shell, "C", "C"), len(api.requests)) == ("Answer 3.", 4)
+    assert "cells above it have changed" in shell["r"].stale[0]
+    ask(shell, "D", "D")
+    assert history(api) == ["A", "B, edited", "C", "D"]
     ask(shell, "C", "C")
-    assert history(api) == ["A", "B, edited", "C"]
+    assert shell["r"].stale  # for as long as the answer stands
     assert [ask(shell, words, words) for words in "BC"] == ["Answer 2.", "Answer 3."]
+    assert shell["r"].stale == []
 
 
 def test_running_an_earlier_cell_again_keeps_the_later_turns(api, shell):
@@ -65,7 +70,8 @@ def test_a_deleted_cell_leaves_the_history(api, shell):
     shell.restart()
     ask(shell, "A", "A")
     ask(shell, "C", "C")
-    assert history(api) == ["A", "C"]
+    ask(shell, "F", "F")
+    assert history(api) == ["A", "C", "F"]
 
 
 def test_a_cell_deleted_while_no_kernel_ran_leaves_too(api, shell):
@@ -74,9 +80,9 @@ def test_a_cell_deleted_while_no_kernel_ran_leaves_too(api, shell):
         ask(shell, words, words)
     save("a.ipynb", "A", "C")
     shell.restart("a.ipynb")
-    for words in "AC":
+    for words in "ACD":
         ask(shell, words, words)
-    assert history(api) == ["A", "C"]
+    assert history(api) == ["A", "C", "D"]
 
 
 def test_a_deleted_last_cell_is_not_recalled(api, shell):
@@ -210,13 +216,13 @@ def test_a_torn_line_is_set_aside_and_reported(api, shell, folder):
     assert [p.read_bytes() for p in path.parent.glob("torn-*")] == [b'{"id":9,"par']
 
 
-@pytest.mark.parametrize("fault", ["Line 3 of", "has format 2"])
+@pytest.mark.parametrize("fault", ["Line 3 of", "has format 99"])
 def test_damage_and_a_newer_format_are_refused_by_name(api, shell, folder, fault):
     ask(shell, "A", "A")
     (path,) = folder.glob("ctx_store/*/journal.jsonl")
     lines = path.read_text().splitlines(keepends=True)
     if "format" in fault:
-        lines[0] = json.dumps(json.loads(lines[0]) | {"format": 2}) + "\n"
+        lines[0] = json.dumps(json.loads(lines[0]) | {"format": 99}) + "\n"
     else:
         lines[2] = lines[2][:30] + "\n"
     path.write_text(damaged := "".join(lines) + '{"torn')

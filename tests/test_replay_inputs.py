@@ -1,6 +1,7 @@
 """Replay under ordinary habits: inputs that are easy to miss, and work that is easy to lose."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,30 +11,31 @@ from tests.test_replay import AUTO, LOAD, bash, python
 CELL = f"{AUTO}\nLook at `df`."
 CACHED = "import functools\n@functools.cache\ndef rate(): return {}"
 WRITE = "import pathlib; pathlib.Path({!r}).write_text({!r})"
+RELOAD = "; import helpers, importlib; score = importlib.reload(helpers).score"
 NEW_RUN = WRITE.format("runs/b.csv", "")
 
 # The user's first cell, the agent's code, the user's change, and how it is named.
 CHANGES = {
     "a variable in a query": ("n = 1", "df.query('mass > @n')", "n = 2000", "n has changed"),
-    "a cached function": (CACHED.format(1), "x = rate()", CACHED.format(2), "rate has changed"),
-    "a private variable": ("_n = 1", "x = _n", "_n = 2", "_n has changed"),
+    "a cached function": (CACHED.format(1), "rate()", CACHED.format(2), "rate has changed"),
+    "a private variable": ("_n = 1", "_n", "_n = 2", "_n has changed"),
     "a missing variable": ("pass", "survey", "survey = 1", "survey is new"),
     "a missing file": ("pass", "open('runs/' + 'b.csv')", NEW_RUN, "runs/b.csv is new"),
-    "a test for a file": ("import os", "x = os.path.exists('runs/b.csv')", NEW_RUN, "b.csv is new"),
-    "a wildcard": ("from glob import glob", "x = glob('runs/' + '*')", NEW_RUN, "b.csv is new"),
-    "a search": ("from pathlib import Path", "x = [*Path().rglob('*.csv')]", NEW_RUN, "is new"),
-    "a listing": ("import os", "x = os.listdir('runs')", NEW_RUN, "runs/b.csv is new"),
+    "a test for a file": ("import os", "os.path.exists('runs/b.csv')", NEW_RUN, "b.csv is new"),
+    "a wildcard": ("from glob import glob", "glob('runs/' + '*')", NEW_RUN, "b.csv is new"),
+    "a search": ("from pathlib import Path", "[*Path().rglob('*.csv')]", NEW_RUN, "is new"),
+    "a listing": ("import os", "os.listdir('runs')", NEW_RUN, "runs/b.csv is new"),
     "a module's function": (
         "from helpers import score",
-        "x = score()",
-        WRITE.format("helpers.py", "def score(): return 22"),
+        "score()",
+        WRITE.format("helpers.py", "def score(): return 22") + RELOAD,
         "score has changed",
     ),
     "a module that is loaded already": (
         "import helpers",
-        "from helpers import score",
-        WRITE.format("helpers.py", "def score(): return 22"),
-        "helpers.py has changed",
+        "from helpers import score; score()",
+        WRITE.format("helpers.py", "def score(): return 22") + RELOAD,
+        "22",
     ),
 }
 
@@ -48,7 +50,7 @@ def helpers(folder, monkeypatch):
 
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("kind", CHANGES)
-def test_a_change_that_no_output_shows_is_named(api, shell, folder, helpers, kind, restarts):
+def test_a_change_is_noticed_and_named(api, shell, folder, helpers, kind, restarts):
     setup, code, change, expected = CHANGES[kind]
     (folder / "runs").mkdir()
     (folder / "runs/a.csv").touch()
@@ -84,10 +86,13 @@ def test_a_private_variable_is_not_changed_twice(api, shell):
     assert shell["_mass"] == [6]
 
 
-def test_a_connection_that_cannot_be_checked_is_named(api, shell):
-    api.play(python("con.execute('select 1').fetchone()"), say("One."))
-    ran = shell.run_all("import sqlite3; con = sqlite3.connect(':memory:')", CELL, CELL)
-    assert "A change inside con would not be noticed" in ran.text
+def test_a_change_inside_a_connection_is_noticed(api, shell):
+    api.play(python("con.execute('select count(*) from t').fetchone()"), say("None."), say("One."))
+    shell.run(
+        "import sqlite3; con = sqlite3.connect(':memory:'); con.execute('create table t (x)')"
+    )
+    shell.run_all(CELL, CELL, "con.execute('insert into t values (1)')", CELL)
+    assert shell["r"].text == "One."
     shell["con"].close()
 
 
@@ -99,33 +104,36 @@ def test_a_file_that_comes_out_differently_counts_where_it_was_read(api, shell, 
         monkeypatch.setenv("N", number)
         shell.restart().run(CELL)
         assert shell["r"].text == answer
-    assert api.results()[-1].count("2") > api.results(-2)[-1].count("2")
+    assert Path("n.txt").read_text() == "2\n"
 
 
 @pytest.mark.parametrize("name", ["../report.md", "link/report.md", "report.md"])
 @pytest.mark.parametrize("is_delegated", [False, True])
-def test_an_edit_is_backed_up_wherever_it_is_and_whoever_wrote_the_file(
+def test_an_edit_is_kept_wherever_it_is_and_whoever_wrote_the_file(
     api, shell, folder, name, is_delegated
 ):
     (folder / "link").symlink_to(folder.parent)
     write = [python(WRITE.format(name, "draft") + ";"), say("Written.")]
     api.play(*[call("agent_delegate", task="Write.")] * is_delegated, *write, say("Written."))
     shell.run(CELL)
-    assert "backed up" not in shell.restart().run(CELL).text
+    assert "Your edit" not in shell.restart().run(CELL).text
     (folder / name).write_text("mine")
-    assert "backed up" in shell.restart().run(CELL).text
+    assert f"Your edit of {name} was kept" in shell.restart().run(CELL).text
     assert shell["r"].replayed
-    assert [p.read_text() for p in folder.glob("ctx_store/*/backups/*/*")] == ["mine"]
+    assert (folder / name).read_text() == "mine"
 
 
-def test_a_change_that_is_made_again_to_the_users_file_is_told(api, shell, folder):
+def test_a_change_to_the_users_file_is_not_made_again_unasked(api, shell, folder):
     (folder / "raw.csv").write_text("all")
     api.play(bash("echo some > raw.csv"), say("Cut."))
     shell.run(CELL)
-    assert "made again" not in shell.restart().run(CELL).text
+    shell.restart().run(CELL)
+    assert shell["r"].stale == []
     (folder / "raw.csv").write_text("all")
-    kept = shell.restart().run(CELL).text.partition("What it held is in ")[2]
-    assert (folder / kept.partition(".")[0].replace("\\", "")).read_text() == "all"
+    shell.restart().run(CELL)
+    assert (folder / "raw.csv").read_text() == "all" and "--redo" in shell["r"].stale[0]
+    shell.run(CELL.replace("--to", "--redo --to"))
+    assert ((folder / "raw.csv").read_text(), len(api.requests)) == ("some\n", 2)
 
 
 def test_undo_keeps_an_edit_made_while_the_run_was_stopped(api, shell, folder):

@@ -1,12 +1,7 @@
-"""Replay, export and resume in real kernels and under real notebook runners."""
+"""Replay and resume in real kernels and under real notebook runners."""
 
-import os
 import random
-import shutil
-import subprocess
-import sys
 import time
-import zipfile
 from collections import Counter
 
 import nbclient
@@ -14,9 +9,7 @@ import nbformat
 import papermill
 import pytest
 
-from ctx_magic import AgentError
 from ctx_magic.journal.file import Journal
-from ctx_magic.replay.verify import verify
 from tests.support.endpoint import call, say
 from tests.support.kernel import wait_for
 
@@ -66,11 +59,6 @@ def shown(cell, kind):
     return [output.data[kind] for output in cell.outputs if kind in output.get("data", {})]
 
 
-def ctx_magic(*arguments):
-    command = [sys.executable, "-m", "ctx_magic", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=250)
-
-
 def test_a_run_made_in_lab_replays_under_nbclient_and_papermill(
     api, new_kernel, folder, data, monkeypatch
 ):
@@ -95,111 +83,6 @@ def test_a_run_made_in_lab_replays_under_nbclient_and_papermill(
         assert "Twice." in "".join(shown(book.cells[-2], "text/plain"))
         assert shown(book.cells[-1], "text/plain") == ["False"]
     assert len(api.requests) == 9
-
-
-def test_an_export_verifies_elsewhere_and_fails_on_one_changed_byte(
-    api, folder, data, tmp_path, monkeypatch
-):
-    script(api)
-    book = nbclient.execute(notebook(*CELLS, "%agent export run.ipynb", "%agent export my run.zip"))
-    assert "data/birds.csv, data/notes.txt" in book.cells[-1].outputs[0].text
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    exported = nbformat.read("run.ipynb", 4)
-    nbformat.validate(exported)
-    assert not any("%agent" in cell.source or "load_ext" in cell.source for cell in exported.cells)
-    assert "pandas" in exported.metadata.ctx_magic.packages
-
-    shutil.copy("my run.zip", tmp_path)
-    done = ctx_magic("verify", tmp_path / "my run.zip")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "Files made: 3 identical, 0 binary and present. Plots: 1 identical" in done.stdout
-
-    zipfile.ZipFile("my run.zip").extractall(there := tmp_path / "there")
-    table = there / "data/birds.csv"
-    table.write_text(table.read_text().replace("900", "901"))
-    done = ctx_magic("verify", there / "my run.ipynb")
-    assert done.returncode == 1
-    assert "data/birds.csv differs" in done.stderr
-
-
-def test_verify_names_an_output_or_a_file_that_differs(api, shell, folder, monkeypatch):
-    api.play(python("import os; print(os.environ['A'])"), python("b = os.environ['B']"))
-    api.play(python("print(b, file=open('b.txt', 'w'))"), say("Done."))
-    for name in "AB":
-        monkeypatch.setenv(name, "1")
-    assert not shell.run_all(f"{AUTO}\nGo.", "%agent export run.ipynb").error
-    for name, expected in (("B", "b.txt differs"), ("A", "Cell 3.* gives “2” in place of “1”")):
-        monkeypatch.setenv(name, "2")
-        with pytest.raises(AgentError, match=expected):
-            verify(folder / "run.ipynb", 60)
-
-
-def test_verify_compares_plots_and_binary_files_where_the_packages_are_the_same(
-    api, folder, monkeypatch
-):
-    api.play(
-        python("import os, numpy, matplotlib.pyplot as plt"),
-        python("numpy.save('a.npy', [int(os.environ['A'])])"),
-        python("plt.figure(figsize=(30, 2)); plt.plot([0, int(os.environ['B']), 3]); plt.show()"),
-        python("plt.plot([1, 2]); plt.savefig('line.png'); plt.savefig('line.pdf')"),
-        say("Done."),
-    )
-    for name in "AB":
-        monkeypatch.setenv(name, "1")
-    nbclient.execute(notebook("%load_ext ctx_magic", f"{AUTO}\nGo.", "%agent export run.ipynb"))
-    export = folder / "run.ipynb"
-    assert "2 identical, 1 binary and present. Plots: 2 identical" in verify(export, 60)
-    for name, expected in (("B", "Cell 5.* another plot"), ("A", "a.npy differs")):
-        monkeypatch.setenv(name, "2")
-        with pytest.raises(AgentError, match=expected):
-            verify(export, 60)
-
-    book = nbformat.read(export, 4)
-    book.metadata.ctx_magic.packages.matplotlib = "1.0"
-    nbformat.write(book, export)
-    assert "Plots: 2 present.\nmatplotlib is" in verify(export, 60)
-
-
-@pytest.mark.parametrize("name", ["run.ipynb", "run.zip"])
-def test_an_export_finds_modules_and_data_outside_its_folder(api, folder, name):
-    (folder.parent / "above.txt").write_text("1")
-    (folder.parent / "linked.txt").write_text("2")
-    (folder / "data").symlink_to(folder.parent)
-    (folder / "helpers.py").write_text("three = 3")
-    api.play(python("open('data/linked.txt').read(), above, helpers.three"), say("Done."))
-    first = "%load_ext ctx_magic\nimport helpers\nabove = open('../above.txt').read()"
-    nbclient.execute(notebook(first, f"{AUTO}\nGo.", f"%agent export {name}"))
-    assert "Input files: 3 with the same hash" in verify(folder / name, 60)
-
-
-def test_an_export_warns_of_what_it_cannot_trace(api, shell, folder):
-    (folder / "a.csv").touch()
-    api.play(say("Done."))
-    computed, export = "n = 'a'; open(f'{n}.csv').close()", "%agent export run.zip"
-    said = shell.run_all(computed, "%cd .", f"{AUTO}\nGo.", export).text
-    assert "path that it computes" in said and "changes folder" in said
-    said = shell.restart().run_all(f"{computed}  # reads '*.csv'", f"{AUTO}\nGo.", export).text
-    assert "bundled: a.csv" in said and "computes" not in said
-
-
-def test_export_and_verify_refuse_what_is_not_theirs(api, shell, folder):
-    api.play(say("Hello."))
-    shell.run(f"import os\nos.environ['ANTHROPIC_API_KEY'] = {os.environ['ANTHROPIC_API_KEY']!r}")
-    shell.run("%%agent\nHi.")
-    nbformat.write(notebook("precious = 1"), "mine.ipynb")
-    assert "not an earlier export" in shell.run("%agent export mine.ipynb").error
-    assert "ends in .ipynb" in shell.run("%agent export").error
-    assert not shell.run_all("%agent export a.ipynb", "%agent export a.ipynb").error
-    assert "ANTHROPIC" not in (folder / "a.ipynb").read_text()
-    (folder / "junk.ipynb").write_bytes(b"\xff\x00")
-    for name, expected in (
-        ("mine", "not an export"),
-        ("junk", "not an export"),
-        ("no", "Cannot read"),
-    ):
-        with pytest.raises(AgentError, match=expected):
-            verify(folder / f"{name}.ipynb", 60)
 
 
 def test_a_kill_between_three_calls_leaves_three_results(api, new_kernel, folder):

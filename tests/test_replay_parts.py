@@ -1,15 +1,8 @@
-"""The judgements under replay: fingerprints, the names in code, like outputs, and the journal."""
+"""The judgements under replay: the names in code, secrets, and the journal."""
 
-import copy
-import dataclasses
 import shutil
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,105 +12,11 @@ from ctx_magic.conversation import Conversation
 from ctx_magic.journal.events import Event, Note, Start
 from ctx_magic.journal.file import Journal
 from ctx_magic.journal.store import Store
-from ctx_magic.replay import outputs, secrets
-from ctx_magic.replay.fingerprints import fingerprint
-from ctx_magic.replay.names import variables_in
+from ctx_magic.replay import secrets
+from ctx_magic.tracing.names import variables_in
 from tests.support.endpoint import say
 
-TIMED = "spent = time.time() - t\nprint(f'fit {spent:.6f}')\nprint('b', b)"
 ROOT = Path(__file__).parents[1]
-LEAVES = st.none() | st.integers() | st.text(max_size=3) | st.binary(max_size=3) | st.dates()
-VALUES = st.recursive(
-    LEAVES | st.frozensets(LEAVES, max_size=3),
-    lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=1)
-    ),
-)
-
-
-@given(VALUES, VALUES)
-def test_fingerprints_agree_exactly_when_values_do(one, other):
-    assert fingerprint(one) == fingerprint(copy.deepcopy(one))
-    assert (fingerprint(one) == fingerprint(other)) == (one == other)
-
-
-@dataclasses.dataclass
-class Box:
-    content: object
-
-
-def table(**changes):
-    columns = {
-        "n": [1, 2],
-        "text": ["a", None],
-        "when": pd.to_datetime(["2020-01-01", "2021-01-01"]),
-        "kind": pd.Categorical(["x", "y"]),
-        "lists": [[1], [2]],
-        "gaps": pd.array([1, None], "Int64"),
-    }
-    return pd.DataFrame(columns | changes)
-
-
-def test_one_changed_value_anywhere_changes_the_fingerprint():
-    long = np.zeros(1_000_000)
-    values = [
-        table(),
-        table(n=[1, 3]),
-        table(text=["b", None]),
-        table(when=pd.to_datetime(["2020-01-01", "2021-01-02"])),
-        table(kind=pd.Categorical(["y", "x"])),
-        table(lists=[[1], [3]]),
-        table(gaps=pd.array([2, None], "Int64")),
-        table().rename(columns={"n": "m"}),
-        table().set_axis([5, 6]),
-        table().set_index(["n", "kind"]),
-        table(n=[1, 3]).set_index(["n", "kind"]),
-        long,
-        long.reshape(1000, 1000),
-        np.where(np.arange(len(long)) == 500_000, 1e-9, long),
-        np.ma.array([1, 2], mask=[0, 1]),
-        np.ma.array([1, 2], mask=[1, 0]),
-        pd.Categorical(["a", "b"], ["a", "b"], ordered=True),
-        pd.Categorical(["a", "b"], ["b", "a"], ordered=True),
-        {"1": "a"},
-        {1: "a"},
-        np.float32(1),
-        np.float32(2),
-        np.random.default_rng(1),
-        np.random.default_rng(2),
-        Path("a"),
-        Path("b"),
-    ]
-    for wrapped in (values, [Box({"key": [value]}) for value in values]):
-        marks = [fingerprint(value) for value in wrapped]
-        assert len(set(marks)) == len(values)
-        assert marks == [fingerprint(value) for value in copy.deepcopy(wrapped)]
-
-
-def test_it_does_not_matter_how_pandas_stores_text():
-    column = pd.Series(["a", np.nan])
-    assert fingerprint(column.astype(object)) == fingerprint(column.astype("string"))
-
-
-def test_awkward_values_have_a_fingerprint():
-    class Angry:
-        def __reduce_ex__(self, protocol):
-            raise RuntimeError
-
-    (cycle := []).append(cycle)
-    numbers = iter(range(3))
-    for value in (cycle, Angry(), threading.Lock(), 10**5000, "\ud800", (n for n in "a"), numbers):
-        assert fingerprint(value) == fingerprint(value)
-    assert next(numbers) == 0
-
-
-def test_a_fingerprint_is_the_same_in_another_process():
-    value = (
-        "[{'a', 'b', 'c', 'd'}, {'k': frozenset('xyz')}, range(3), __import__('re').compile('a')]"
-    )
-    code = f"from ctx_magic.replay.fingerprints import fingerprint; print(fingerprint({value}))"
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed.strip() == fingerprint(eval(value))
 
 
 @pytest.mark.parametrize(
@@ -143,50 +42,10 @@ def test_code_needs_only_what_it_reads_before_binding(code, needed):
     assert variables_in(code)[0] == set(needed.split())
 
 
-@given(st.text(), st.text())
-def test_any_text_can_be_read_and_compared(code, text):
-    variables_in(code)
-    assert outputs.difference(text, text + "\n", code) == ""
-    assert outputs.difference(f"mean 1\n{text}", f"mean 2\n{text}") or "\r" in text[:1]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "code", "is_same"),
-    [
-        ("<Axes at 0x7f01>", "<Axes at 0x7e22>", "", True),
-        ("{'a', 'b'}", "{'b', 'a'}", "", True),
-        ("0.30000000000000004", "0.30000000000000010", "", True),
-        ("done in 1.2 s", "done in 0.9 s", "time.time()", True),
-        ("/home/a/x.py:1: FutureWarning: a\n  f()\n3", "3", "", True),
-        (
-            "Traceback (most recent call last):\n  a\nKeyError: 1",
-            "Traceback (most recent call last):\n  b\nKeyError: 1",
-            "",
-            True,
-        ),
-        (
-            "Traceback (most recent call last):\nKeyError: 1",
-            "Traceback (most recent call last):\nOSError: 1",
-            "",
-            False,
-        ),
-        ("mean reaction 350 ms", "mean reaction 410 ms", "df.mean()", False),
-        ("2020-01-01 10:00:00", "2020-01-02 10:00:00", "df.when.max()", False),
-        ("rows 5, took 1.2 s", "rows 6, took 1.2 s", "time.time()", False),
-        ("0.123456", "0.123457", "", False),
-        ("0.123456", "0.123457", "for i in tqdm(x): pass\nmean", False),
-        ("0.123456", "0.123457", "t = time.time(); time.sleep(1); print(mean)", False),
-        ("0.123456", "0.123457", "t = time.time(); spent = time.time() - t; spent", True),
-        ("fit 0.123456\nb 1.000001", "fit 0.200001\nb 1.000001", TIMED, True),
-        ("fit 0.123456\nb 1.000001", "fit 0.123456\nb 1.000002", TIMED, False),
-        ("0 0.123456", "0 0.200001", "rows.append(time.time() - t)\npd.DataFrame(rows)", True),
-        ("['a.csv']", "['a.csv', 'ctx_store', 'My notes.ipynb']", "os.listdir()", True),
-        ("['a.csv']", "['a.csv', 'b.csv']", "os.listdir()", False),
-        ("['a', 'b']", "['b', 'a']", "ranking", False),
-    ],
-)
-def test_which_outputs_are_the_same(old, new, code, is_same):
-    assert (outputs.difference(old, new, code) == "") == is_same
+@given(st.text())
+def test_any_text_can_be_read_as_code(code):
+    needed, bound = variables_in(code)
+    assert all(isinstance(name, str) for name in needed | bound)
 
 
 @pytest.mark.parametrize(
@@ -266,5 +125,5 @@ def test_the_journals_page_names_every_event_and_field():
     for kind in Event.__origin__.__args__:
         name = kind.model_fields["kind"].default
         (row,) = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
-        fields = kind.model_fields.keys() - {"id", "parent", "time", "kind"}
+        fields = kind.model_fields.keys() - {"id", "parent", "time", "kind", "format", "copied"}
         assert {field for field in fields if f"`{field}`" not in row} == set(), name

@@ -1,4 +1,4 @@
-"""Sharing, trust and undo."""
+"""Sharing and trust."""
 
 import json
 import shutil
@@ -16,10 +16,6 @@ def python(code):
 
 def write(path, content):
     return call("file_write", path=path, content=content)
-
-
-def edit(path, old, new):
-    return call("file_edit", path=path, old=old, new=new)
 
 
 @pytest.fixture
@@ -116,20 +112,25 @@ def test_a_newer_share_adds_to_the_one_already_read(api, recorded, shell, folder
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ('"path":"report.md","before"', '"path":"../report.md","before"', "outside the workspace"),
+        (
+            '"path":"report.md","before"',
+            '"path":"../report.md","before"',
+            "../report.md is missing",
+        ),
         ('"path":"report.md","before"', '"path":"conftest.py","before"', "needs approval"),
         ('"texts":{', '"texts":{"../report.md":"x",', "is damaged"),
         ('"conversations":[{"name":"', '"conversations":[{"name":"../', "is damaged"),
-        ('"format":1', '"format":2', "Upgrade"),
+        ('"format":2', '"format":99', "Upgrade"),
     ],
 )
 def test_an_altered_share_writes_nothing_unasked(recorded, shell, colleague, old, new, expected):
     shell.run("%agent share")
     shared = (there := colleague("study.ctx.json")) / "study.ctx.json"
-    shared.write_text(shared.read_text().replace(old, new, 1))
+    shared.write_text(shared.read_text().replace(old, new))
     shell.restart().run(CELLS[0])
-    error = shell.run(CELLS[1], answers=["y"]).error or shell.run(CELLS[2]).error
-    assert expected in error
+    if not (ran := shell.run(CELLS[1], answers=["y"])).error:
+        ran = shell.run(CELLS[2])
+    assert expected in ran.error + ran.text
     assert not (there.parent / "report.md").exists()
     assert not (there / "conftest.py").exists()
 
@@ -154,33 +155,3 @@ def test_what_looks_like_a_secret_stops_it(api, shell, folder, command):
     assert not list(folder.glob("out*"))
     assert not shell.run(f"%agent {command} --allow-secrets").error
     assert list(folder.glob("out*"))
-
-
-def test_undo_goes_back_a_turn_at_a_time(api, shell, folder):
-    (folder / "notes.txt").write_bytes(b"one\r\n")
-    api.play(edit("notes.txt", "one", "two"), edit("notes.txt", "two", "three"), say("Ok."))
-    api.play(
-        write("out/new.md", "new") + edit("notes.txt", "three", "four"), say("Ok."), say("Hi.")
-    )
-    shell.restart("a.ipynb").run_all("%%agent\nOne", "%%agent\nTwo", "%%agent\nHello")
-
-    assert "Removed out/new.md" in shell.restart("a.ipynb").run("%agent undo").text
-    assert (folder / "notes.txt").read_bytes() == b"three\r\n"
-    assert not (folder / "out/new.md").exists()
-    shell.run("%agent undo")
-    assert (folder / "notes.txt").read_bytes() == b"one\r\n"
-    assert "nothing to undo" in shell.run("%agent undo").error
-    api.play(say("I see."))
-    shell.run("%%agent\nAnd now?")
-    assert "undid your changes to notes.txt" in api.seen()
-
-
-def test_undo_keeps_the_users_edit_and_names_what_it_cannot_restore(api, shell, folder):
-    steps = [write("a.md", "a"), write("b.md", "b"), python("x = open('c.txt', 'w').write('c')")]
-    api.play(*steps, call("shell_run", command="touch d.txt"), say("Ok."))
-    shell.run("%%agent --approve auto\nGo.")
-    (folder / "a.md").write_text("mine")
-    said = shell.run("%agent undo").text
-    assert sorted(p.name for p in folder.glob("?.*")) == ["a.md", "c.txt", "d.txt"]
-    for part in ("Left a.md", "Python and the shell", "Files: c.txt, d.txt", "Variables: x"):
-        assert part in said

@@ -29,7 +29,7 @@ def test_a_map_replays_and_a_changed_item_alone_is_asked_again(api, shell, folde
     assert "outputs of 2 compared" in verify(folder / "run.ipynb", 60)
 
     ran = shell.run_all("words[1] = 'dddd'", MAP)
-    assert "the items have changed. It goes on live with only the items that are new" in ran.text
+    assert "the items have changed. Only the items that differ" in ran.text
     assert ([r.value for r in shell["sizes"]], len(api.requests)) == ([1, 4, 3], 4)
 
 
@@ -55,7 +55,11 @@ def test_failed_items_replay_after_a_restart_and_are_retried_on_a_second_run(api
 
 def test_a_sub_agents_variables_come_back_and_its_reads_count(api, shell, folder):
     (folder / "notes.txt").write_text("one")
-    child = [call("file_read", path="notes.txt"), call("python_run", code="m = n + 1"), say("Set.")]
+    child = [
+        call("file_read", path="notes.txt"),
+        call("python_run", code="m = n + 1; m"),
+        say("Set."),
+    ]
     api.play(call("agent_delegate", task="Set m."), *child, say("It is set."))
     cells = ["n = 1", f"{AUTO} --to r\nDelegate."]
     shell.run_all(*cells)

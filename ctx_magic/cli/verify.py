@@ -8,8 +8,8 @@ from pathlib import Path
 def command(notebook: Path, *, timeout: int = 3600) -> None:
     """Run an export in a clean folder, and compare its outputs and files with the recorded ones.
 
-    It runs the notebook's code, with your rights. It names the first difference, and then exits
-    with 1.
+    It runs the notebook's code, with your rights. It shows the first difference as a diff, and
+    then exits with 1.
 
     Args:
         notebook: What `%agent export` wrote: an .ipynb with its input files beside it, or a .zip.

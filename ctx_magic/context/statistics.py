@@ -39,7 +39,7 @@ def turns(events: Iterable[Event]) -> list[Json]:
     for event in events:
         if isinstance(event, Compaction | Summary):
             reductions.append(event)
-        elif isinstance(event, Reply):
+        elif isinstance(event, Reply) and not event.copied:
             usage = event.usage
             records.append(
                 {
@@ -77,7 +77,7 @@ class Totals:
 
 
 def totals(events: Iterable[Event]) -> Totals:
-    replies = [event for event in events if isinstance(event, Reply)]
+    replies = [event for event in events if isinstance(event, Reply) and not event.copied]
     read = _sum(reply.usage.read for reply in replies)
     return Totals(
         turns=sum(reply.purpose in ("turn", "sub-agent") for reply in replies),

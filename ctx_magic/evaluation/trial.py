@@ -13,7 +13,7 @@ from ctx_magic.context.statistics import totals
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.bench import Bench
 from ctx_magic.interpreter.separate import SeparatePython
-from ctx_magic.journal.events import Child, Deed, Event, Observation, Reply
+from ctx_magic.journal.events import Child, Event, Observation, Reply, StepRecord
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model, TooLong, User
 from ctx_magic.result import Result
@@ -90,7 +90,7 @@ def _converse(agent: Agent, bench: Bench) -> Result:
 def _measures(events: list[Event]) -> dict[str, Any]:
     summed, usages = totals(events), [e.usage for e in events if isinstance(e, Reply)]
     steps = [step for event in events if isinstance(event, Child) for step in event.steps]
-    calls: list[Observation | Deed] = [
+    calls: list[Observation | StepRecord] = [
         *(event for event in events if isinstance(event, Observation)),
         *steps,
     ]

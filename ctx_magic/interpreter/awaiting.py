@@ -9,13 +9,14 @@ from functools import cache
 from typing import Any
 
 from ctx_magic.tools.deadline import throw_into
+from ctx_magic.tracing.threads import AWAIT_THREAD
 
 
 @cache
 def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     """One for the process, so that a client made in one step still works in the next."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="ctx-magic await", daemon=True)
+    thread = threading.Thread(target=loop.run_forever, name=AWAIT_THREAD, daemon=True)
     thread.start()
     return loop, thread
 

@@ -19,12 +19,16 @@ from ctx_magic.journal.events import Json
 from ctx_magic.tools.host import Execution
 from ctx_magic.tools.output import Output
 from ctx_magic.tools.processes import run_process, shell_words
+from ctx_magic.tracing.plots import figure_digest, image_digest
+from ctx_magic.tracing.threads import users_threads
 from ctx_magic.workspace.text import clip
 
 LIBRARIES = (  # those that a model reaches for, at the cost of a turn when one is missing
     *("numpy", "pandas", "polars", "pyarrow", "duckdb", "xarray", "scipy", "statsmodels"),
     *("sklearn", "torch", "sympy", "networkx", "matplotlib", "seaborn", "plotly", "altair"),
 )
+FIGURE = "matplotlib.figure.Figure"
+PLOT_DIGEST = "application/x.ctx-magic-plot-digest"
 FIGURES = ("image/svg+xml", "application/vnd.plotly", "application/vnd.vega")
 
 
@@ -68,8 +72,13 @@ class KernelPython(PlainPython):
     def _displays(self, done: Execution, output: Output) -> Iterator[None]:
         shell = self._shell
 
-        def publish(data: Json, *_: object, **__: object) -> None:
-            _collect(data, done, output)
+        others, usual_publish = users_threads(), shell.display_pub.publish
+
+        def publish(data: Json, *more: object, **named: object) -> None:
+            if threading.current_thread() in others:
+                usual_publish(data, *more, **named)
+            else:
+                _collect(data, done, output)
 
         def system(command: str) -> None:
             words = shell_words(shell.var_expand(command, depth=1))
@@ -79,6 +88,9 @@ class KernelPython(PlainPython):
                 raise TooMuchOutput
 
         with ExitStack() as stack:
+            bundles = shell.display_formatter.mimebundle_formatter
+            bundles.for_type(FIGURE, lambda figure: {PLOT_DIGEST: figure_digest(figure)})
+            stack.callback(bundles.pop, FIGURE, None)
             for holder, name, value in (
                 (shell.display_pub, "publish", publish),
                 (shell.display_pub, "clear_output", lambda *_, **__: None),
@@ -103,6 +115,7 @@ def _collect(bundle: Json, done: Execution, output: Output) -> None:
         data = base64.b64decode(picture) if isinstance(picture, str) else picture
         if data not in done.images:  # a figure that is the last value is also flushed
             done.images.append(data)
+            done.plots.append(bundle.get(PLOT_DIGEST) or image_digest(data))
     elif figure := {kind: data for kind, data in bundle.items() if kind.startswith(FIGURES)}:
         done.displays.append(figure | {"text/plain": "A figure"})
         output.add_line("[A figure was shown to the user. To see it yourself, make it a PNG.]")

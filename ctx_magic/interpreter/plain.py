@@ -14,8 +14,9 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +26,10 @@ from ctx_magic.interpreter.descriptors import captured
 from ctx_magic.tools.deadline import TimeUp, within
 from ctx_magic.tools.host import Execution
 from ctx_magic.tools.output import MOST_BYTES, Output
+from ctx_magic.tracing.backups import Unguarded
+from ctx_magic.tracing.plots import figure_digest
+from ctx_magic.tracing.python import Tracer
+from ctx_magic.tracing.threads import users_threads
 
 _STEPS = count(1)
 _ONE_AT_A_TIME = threading.RLock()  # the working folder and the streams belong to the process
@@ -54,6 +59,7 @@ def _no_input(*_: object, **__: object) -> NoReturn:
 class PlainPython:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
+        self.made: set[str] = set()
 
     def variables(self) -> dict[str, object]:
         return {
@@ -65,15 +71,21 @@ class PlainPython:
     def notes(self, recent_cells: int) -> list[str]:
         return []
 
-    def run(self, code: str, folder: Path, seconds: float, output: Output) -> Execution:
+    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
         done = Execution()
         try:
-            with _ONE_AT_A_TIME, chdir(folder), _streams(output), self._displays(done, output):
+            with (
+                _ONE_AT_A_TIME,
+                chdir(tracer.root),
+                _streams(output),
+                self._displays(done, output),
+                tracer.watching(code, self.variables),
+            ):
                 within(seconds, lambda: self._evaluate(code, done, output))
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Unguarded):
             raise
         except BaseException as error:
-            done.failed = True
+            done.failed, done.cut_short = True, isinstance(error, TimeUp | TooMuchOutput)
             output.add_line(_explain(error, seconds))
         return done
 
@@ -123,6 +135,7 @@ class PlainPython:
                 for number in sorted(figures() - before):
                     pyplot = sys.modules["matplotlib.pyplot"]
                     pyplot.close(figure := pyplot.figure(number))
+                    done.plots.append(figure_digest(figure))
                     figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
                     done.images.append(buffer.getvalue())
 
@@ -131,9 +144,11 @@ class PlainPython:
 def _streams(output: Output) -> Iterator[None]:
     """Replace `write`, not the stream: a logging handler made meanwhile would keep our stand-in."""
 
-    owner = os.getpid()
+    owner, others = os.getpid(), users_threads()
 
-    def write(text: str) -> int:
+    def write(usual: Callable[[str], int], text: str) -> int:
+        if threading.current_thread() in others:
+            return usual(text)
         if os.getpid() != owner:  # a fork has only a copy of `output`
             os.write(1, text.encode(errors="replace"))
             return len(text)
@@ -144,8 +159,8 @@ def _streams(output: Output) -> Iterator[None]:
 
     with ExitStack() as stack:
         for holder, name, value in (
-            (sys.stdout, "write", write),
-            (sys.stderr, "write", write),
+            (sys.stdout, "write", partial(write, sys.stdout.write)),
+            (sys.stderr, "write", partial(write, sys.stderr.write)),
             (sys, "stdin", io.StringIO()),
             (builtins, "input", _no_input),
             (getpass, "getpass", _no_input),

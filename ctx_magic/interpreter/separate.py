@@ -13,20 +13,22 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
 
-from ctx_magic.interpreter.audit import Access, heard_by
 from ctx_magic.interpreter.plain import PlainPython
+from ctx_magic.journal.events import Trace
 from ctx_magic.registry import set_apart
 from ctx_magic.tools.host import Execution
 from ctx_magic.tools.output import MOST_BYTES, Output
 from ctx_magic.tools.processes import POLL, command_environment, end_process
+from ctx_magic.tracing.backups import Unguarded
+from ctx_magic.tracing.python import Tracer
 
 GRACE = 5  # seconds past the time limit, in which the process may start, or stop the code itself
 LONGEST_ANSWER = 8 * MOST_BYTES
@@ -41,7 +43,7 @@ class SeparatePython:
     ) -> None:
         self._given, self._stop, self._cage = given, stop, cage
         self._process: subprocess.Popen[bytes] | None = None
-        self.written: set[str] = set()  # the real paths that its code has opened for writing
+        self.made: set[str] = set()
 
     def variables(self) -> dict[str, object]:
         return self._given
@@ -49,18 +51,19 @@ class SeparatePython:
     def notes(self, recent_cells: int) -> list[str]:
         return []
 
-    def run(self, code: str, folder: Path, seconds: float, output: Output) -> Execution:
-        copies = {} if self._process else self._start(folder, output)
+    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
+        copies = {} if self._process else self._start(tracer.root, output)
         assert self._process
         with ThreadPoolExecutor(1) as courier:
-            answer = courier.submit(_exchange, self._process, (copies, code, folder, seconds))
+            answer = courier.submit(_exchange, self._process, (copies, code, seconds, tracer))
             deadline = time.monotonic() + seconds + GRACE
             is_late = False
             while not (wait([answer], POLL).done or is_late or self._stop.is_set()):
                 is_late = time.monotonic() > deadline
             if answer.done() and not answer.exception():
-                done, printed, written = answer.result()
-                self.written |= written
+                done, printed, tracer.trace, refusal = answer.result()
+                if refusal:
+                    raise Unguarded(refusal)
                 output.add(printed)
                 return done
             status = self.close()
@@ -68,7 +71,7 @@ class SeparatePython:
             raise KeyboardInterrupt
         late = f"Stopped at the time limit of {seconds:g} s."
         output.add_line(f"{late if is_late else f'Python ended with status {status}.'} {LOST}")
-        return Execution(failed=True)
+        return Execution(failed=True, cut_short=True)
 
     def close(self) -> int | None:
         process, self._process = self._process, None
@@ -100,15 +103,14 @@ class SeparatePython:
         return copies
 
 
-def _exchange(process: subprocess.Popen[bytes], order: object) -> tuple[Execution, str, set[str]]:
+def _exchange(process: subprocess.Popen[bytes], order: object) -> tuple[Execution, str, Trace, str]:
     """The answer is JSON, since a pickle would let the code run outside its process."""
     assert process.stdin and process.stdout
     pickle.dump(order, process.stdin)
     process.stdin.flush()
-    failed, images, displays, printed, written = json.loads(process.stdout.readline(LONGEST_ANSWER))
-    pictures = list(map(base64.b64decode, images))
-    done = Execution(bool(failed), pictures, list(map(dict, displays)))
-    return done, str(printed), set(map(str, written))
+    execution, printed, trace, refusal = json.loads(process.stdout.readline(LONGEST_ANSWER))
+    done = Execution(**execution | {"images": list(map(base64.b64decode, execution["images"]))})
+    return done, str(printed), Trace.model_validate(trace), str(refusal)
 
 
 def _serve() -> None:
@@ -124,34 +126,25 @@ def _serve() -> None:
         for stream in (1, 2):
             os.dup2(spilled.fileno(), stream)
         while True:
-            copies, code, folder, seconds = orders.get()
+            copies, code, seconds, tracer = orders.get()
             output = Output()
             for name, copy in copies.items():
                 try:
                     python.namespace[name] = pickle.loads(copy)
                 except Exception as error:
                     output.add_line(f"[{name} could not be copied to this process: {error}]")
-            with _noting_writes() as written:
-                done = python.run(code, folder, seconds, output)
+            try:
+                done, refusal = python.run(code, seconds, output, tracer), ""
+            except Unguarded as reason:
+                done, refusal = Execution(failed=True), str(reason)
             spilled.seek(0)
             output.add(spilled.read(MOST_BYTES))
             spilled.truncate(spilled.seek(0))
             images = [base64.b64encode(image).decode() for image in done.images]
-            answer = json.dumps([done.failed, images, done.displays, output.text(), list(written)])
+            execution, trace = vars(done) | {"images": images}, tracer.trace.model_dump(mode="json")
+            answer = json.dumps([execution, output.text(), trace, refusal])
             outgoing.write(f"{answer}\n".encode())
             outgoing.flush()
-
-
-@contextmanager
-def _noting_writes() -> Iterator[set[str]]:
-    written: set[str] = set()
-
-    def note(access: Access) -> None:
-        if access.writes:
-            written.add(str(access.place))
-
-    with heard_by(note):
-        yield written
 
 
 def _listen(incoming: IO[bytes], orders: queue.SimpleQueue[Any]) -> None:

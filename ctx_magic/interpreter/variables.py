@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from types import ModuleType
@@ -63,6 +62,11 @@ def describe_fully(value: Any) -> str:
     return describe(value) + more
 
 
+def has_shape(description: str) -> bool:
+    """Whether it describes a table, an array or a collection, and not a single value."""
+    return bool(re.match(r"(?!str |bytes |module )\w+ (of )?\d", description))
+
+
 def _is_array(kind: type) -> bool:
     return any(base.__module__.partition(".")[0] in ARRAY_LIBRARIES for base in kind.__mro__)
 
@@ -77,29 +81,11 @@ def snapshot(variables: Mapping[str, object]) -> dict[str, tuple[int, str]]:
 
 
 def changed(
-    before: dict[str, tuple[int, str]], variables: Mapping[str, object], codes: Iterable[str]
+    before: dict[str, tuple[int, str]], variables: Mapping[str, object], touched: Container[str]
 ) -> dict[str, str]:
-    """Those rebound, reshaped or assigned into by the code that ran. Modules are left out."""
-    touched = {name for code in codes for name in _assigned_into(code)}
+    """Return those that were rebound, reshaped or `touched`. Modules are left out."""
     return {
         name: state[1]
         for name, state in snapshot(variables).items()
         if (before.get(name) != state or name in touched) and not state[1].startswith("module ")
     } | {name: "deleted" for name in before if name not in variables}
-
-
-def _assigned_into(code: str) -> Iterable[str]:
-    """`df` for `df.mass /= 2`, `df["a"] = 1`, `df += 1` and `df.fillna(0, inplace=True)`."""
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(code)):
-            root: ast.AST | None = None
-            if isinstance(node, ast.AugAssign):
-                root = node.target
-            elif isinstance(node, ast.Attribute | ast.Subscript):
-                root = None if isinstance(node.ctx, ast.Load) else node
-            elif isinstance(node, ast.Call) and any(k.arg == "inplace" for k in node.keywords):
-                root = node.func
-            while isinstance(root, ast.Attribute | ast.Subscript):
-                root = root.value
-            if isinstance(root, ast.Name):
-                yield root.id

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT = 1
+FORMAT = 2
 
 Json = dict[str, Any]
 Status = Literal["done", "interrupted", "budget", "max_turns", "refused", "failed"]
@@ -26,13 +26,14 @@ class Node(Frozen):
     id: int = 0
     parent: int | None = None
     time: float = 0
+    format: int = FORMAT
+    copied: bool = False  # a refresh or a changed history brought it over from another branch
 
 
 class Start(Node):
     """The root. It keeps the stable prefix, so an upgrade does not change what is sent."""
 
     kind: Literal["start"] = "start"
-    format: int = FORMAT
     system: str
     tools: list[Json]
 
@@ -57,7 +58,8 @@ class Prompt(Node):
     answer_schema: Json | None = None
     continues: bool = False  # it carries on the previous run, which stopped early
     key: str = ""  # a cell's words and the settings that shape its answer, hashed
-    inputs: dict[str, str] = {}  # variable -> fingerprint, of those that the words name
+    named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
+    items: str = ""  # the hash of a map's items
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
 
 
@@ -135,13 +137,6 @@ class Reply(Node):
         return [Call(**block) for block in self.content if block["type"] == "tool_use"]
 
 
-class Begun(Node):
-    """A call is about to have effects. With no `Observation` after it, they are unknown."""
-
-    kind: Literal["begun"] = "begun"
-    call: str
-
-
 class Image(Frozen):
     media_type: str
     data: str  # base64
@@ -149,30 +144,47 @@ class Image(Frozen):
     tokens: int
 
 
-class Write(Frozen):
-    """A file tool changed a file. Both versions are in the store, under their hashes."""
+class FileChange(Frozen):
+    """A step changed a file. A state is a hash, `size:mtime` for a huge file, or "" for no file.
 
-    path: str
-    before: str | None
-    after: str
-
-
-class Made(Frozen):
-    """Python, the shell or a sub-agent changed a file. A state is a hash, or "" for no file."""
+    `how` is "write" if the whole file was written anew, "edit" if the result depends on what the
+    file held, and "unknown" if compiled code or another process made the change.
+    """
 
     path: str
     before: str | None  # None if it is not known
     after: str
+    how: Literal["write", "edit", "unknown"] = "write"
 
 
 class Trace(Frozen):
-    """What a cell's step depended on and left behind, from which replay tells a change."""
+    """What a step read and what it changed."""
 
-    variables: dict[str, str] = {}  # name -> fingerprint, at its first use in the run
-    files: dict[str, str] = {}  # path -> state, as it was read
-    sought: dict[str, tuple[str, ...]] = {}  # a wildcard or an absent path -> what matched it
-    folder: str | None = None  # the stored version that lists every file's state
-    made: tuple[Made, ...] = ()
+    repeatable: bool = False  # a replay may do the step again
+    action: str = ""  # why the step happens only once, as in "it edits a.csv in place"
+    once: bool = False  # not even an export runs it: the model marked it, or it was cut short
+    reads: dict[str, str] = {}  # path -> state
+    patterns: dict[str, tuple[str, ...]] = {}  # a wildcard or a listing -> the paths that matched
+    changes: tuple[FileChange, ...] = ()
+    variables: dict[str, str] = {}  # name -> fingerprint, of those that it used
+    assigned: dict[str, tuple[str, str]] = {}  # name -> fingerprints before and after, or ""
+    saved: dict[str, str] = {}  # name -> the stored version of a variable that an action left
+    plots: tuple[str, ...] = ()  # a hash of each plot's data and labels
+    found: dict[str, str] = {}  # path -> a hash of what a search showed of that file
+    corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
+    gaps: tuple[str, ...] = ()  # what could not be traced
+    seconds: float = 0
+
+    def replace(self, **fields: object) -> Trace:
+        return self.model_copy(update=fields)
+
+
+class Begun(Node):
+    """A call is about to have effects. With no `Observation` after it, they are unknown."""
+
+    kind: Literal["begun"] = "begun"
+    call: str
+    changes: tuple[FileChange, ...] = ()  # what a file tool is about to do
 
 
 class Observation(Node):
@@ -183,14 +195,15 @@ class Observation(Node):
     tool: str
     text: str
     failed: bool = False
+    declined: bool = False  # the user did not allow the call
+    cut_short: bool = False  # an interrupt, a kill or a limit ended it after it had started
+    refreshed: bool = False  # a refresh found that this step gave another result than before
     facts: dict[str, str] = {}  # such as the exit code; the wrapper spells them out
     opening: str = ""
     closing: str = ""
     images: tuple[Image, ...] = ()
     saved: str | None = None  # the file that holds the whole text, if it is long
     saved_arguments: dict[str, str] = {}  # the files that hold the call's bulky arguments
-    reads: dict[str, str] = {}  # path -> hash of what was seen
-    writes: tuple[Write, ...] = ()
     trace: Trace = Trace()
     details: Json = {}  # anything more that this tool keeps; never sent to the model
 
@@ -208,14 +221,24 @@ class Citation(Frozen):
     report: str = ""  # the file that cites it, or "" for the answer
 
 
-class Deed(Frozen):
-    """One step of a sub-agent. Text is clipped, unless it is Python that ran in the kernel."""
+class StepRecord(Frozen):
+    """A call with its result and its trace: all that a replay needs of one step."""
 
     tool: str
-    argument: str
-    result: str
+    input: Json = {}
+    result: str = ""  # clipped if it is long
+    digest: str = ""  # the hash of the whole result, if `result` is clipped
     failed: bool = False
-    in_kernel: bool = False
+    refreshed: bool = False
+    process: str = ""  # the sub-agent in whose own process it ran, or "" for the kernel
+    time: float = 0
+    trace: Trace = Trace()
+
+    @property
+    def argument(self) -> str:
+        """The code, command, path or other first argument."""
+        first = next(iter(self.input.values()), "")
+        return str(self.input.get("code") or self.input.get("command") or first)
 
 
 class Child(Node):
@@ -230,13 +253,15 @@ class Child(Node):
     value: Any = None
     message: str = ""
     citations: tuple[Citation, ...] = ()
-    steps: tuple[Deed, ...] = ()
-    reads: dict[str, str] = {}  # path -> hash of the whole file
-    writes: tuple[Write, ...] = ()
+    steps: tuple[StepRecord, ...] = ()  # its own, and those of its sub-agents
+    trace: Trace = Trace()  # of what no step holds: its item's file, or files from an executor
     position: int | None = None  # of its item in a map
     label: str = ""  # of that item, if it has one: a file's name, a key or a row's index
     key: str = ""  # the hash of the item, the prompt and all else that shapes a worker's answer
     reused: bool = False  # an earlier map had done this item
+    stale: tuple[str, ...] = ()  # of a reused item: what differs for no known cause
+    unchecked: tuple[str, ...] = ()  # of a reused item: what could not be checked
+    given: tuple[str, ...] = ()  # the variables that were copied to its own process
 
 
 class Item(Frozen):
@@ -279,8 +304,20 @@ class End(Node):
     variables: dict[str, str] = {}  # name -> description, of those that changed
     files: dict[str, str] = {}  # path -> created, changed or deleted
     citations: tuple[Citation, ...] = ()  # the answer's in order, then those of written reports
-    trace: Trace = Trace()  # of the work that no call of this run holds, such as a map's
+    trace: Trace = Trace()  # of work that no step holds; only format 1 has any
     killed: bool = False  # its process died, and a later one wrote this event
+
+
+class Refresh(Node):
+    """The recorded steps were run on changed data.
+
+    If the model had no need to be asked, it hangs on the run's `End`, as a rating does.
+    """
+
+    kind: Literal["refresh"] = "refresh"
+    causes: tuple[str, ...] = ()  # what had changed
+    moved: tuple[str, ...] = ()  # each result that differs: its step, and then a diff
+    changes: tuple[FileChange, ...] = ()  # what it did to the disk
 
 
 class Rating(Node):
@@ -304,6 +341,13 @@ Event = Annotated[
     | Compaction
     | Summary
     | End
+    | Refresh
     | Rating,
     Field(discriminator="kind"),
 ]
+
+
+def is_leaf(event: Event, events: list[Event]) -> bool:
+    """Whether the event only annotates an `End`, so that no branch goes on from it."""
+    is_annotation = isinstance(event, Rating | Refresh)
+    return is_annotation and isinstance(events[event.parent or 0], End)

@@ -8,15 +8,16 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import FORMAT, Event
+from ctx_magic.journal.migration import Migration, text_in
 from ctx_magic.journal.seal import LENGTH, Notary
 
 E = TypeVar("E", bound=Event)
@@ -86,23 +87,26 @@ class Journal:
 
     def read(self) -> bytes:
         """Read the whole lines, which needs no lock. Returns what follows them."""
-        events: list[Event] = []
+        lines: list[bytes] = []
         foreign, running, size, rest = set(), hashlib.sha256(), 0, b""
         with self.path.open("rb") as file:
             for line in file:
                 if not line.endswith(b"\n"):
                     rest = line
                     break
-                events.append(self._parse(line, len(events)))
+                lines.append(line)
                 running.update(line[:-_SEAL_SIZE])
                 if not line.endswith(self._ending(running.digest())):
-                    foreign.add(len(events) - 1)
+                    foreign.add(len(lines) - 1)
                 size += len(line)
+        events = self._parse(lines)
         self.events, self.foreign, self._hash, self._size = events, foreign, running, size
         return rest
 
-    def append(self, event: E, parent: int | None) -> E:
-        return self.copy_in(event.model_copy(update={"time": time.time()}), parent, trusted=True)  # type: ignore[return-value]
+    def append(self, event: E, parent: int | None, *, trusted: bool = True) -> E:
+        """A copied event keeps its time."""
+        timed = event if event.copied else event.model_copy(update={"time": time.time()})
+        return cast(E, self.copy_in(timed, parent, trusted=trusted))
 
     def copy_in(self, event: Event, parent: int | None, *, trusted: bool) -> Event:
         """Append an event that keeps its own time."""
@@ -133,20 +137,27 @@ class Journal:
     def _ending(self, digest: bytes) -> bytes:
         return _SEAL % self._notary.seal(digest).encode()
 
-    def _parse(self, line: bytes, number: int) -> Event:
+    def _parse(self, lines: list[bytes]) -> list[Event]:
+        events: list[Event] = []
+        data, number = [], 0
         try:
-            if number == 0:
-                check_format(json.loads(line)["format"], self.path)
-            event = EVENT.validate_json(line)
-            is_root = event.parent is None and event.kind == "start"
-            if event.id == number and (event.parent in range(number) if number else is_root):
-                return event
-        except (ValidationError, ValueError, LookupError, TypeError):
-            pass
-        raise AgentError(
-            f"Line {number + 1} of {self.path} is damaged. The file was left as it is. "
-            "Restore it from a backup, or start a new conversation with --new."
-        )
+            for number, line in enumerate(lines):  # noqa: B007, since an error names it
+                data.append(fields := json.loads(line))
+                check_format(fields.get("format", 1), self.path)
+            migration = Migration(partial(text_in, self.path))
+            for number, fields in enumerate(data):  # noqa: B007
+                migration.upgrade(fields)
+            for number, fields in enumerate(data):
+                events.append(event := EVENT.validate_python(fields))
+                is_root = event.parent is None and event.kind == "start"
+                if event.id != number or not (event.parent in range(number) if number else is_root):
+                    raise ValueError
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise AgentError(
+                f"Line {number + 1} of {self.path} is damaged. The file was left as it is. "
+                "Restore it from a backup, or start a new conversation with --new."
+            ) from None
+        return events
 
 
 def check_format(found: int, path: Path) -> None:

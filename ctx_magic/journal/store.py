@@ -51,7 +51,7 @@ class Store:
         Once it is there, the same bytes stay there under any name.
         """
         key = digest(data)
-        private = _private_folder() / key
+        private = private_folder() / key
         if data and (private.exists() or is_secret_path(Path(name)) or holds_secret(data)):
             private.parent.mkdir(0o700, parents=True, exist_ok=True)
             _put_version(private, data)
@@ -101,7 +101,7 @@ class Store:
     def _copies(self, key: str) -> list[Path]:
         if not re.fullmatch("[0-9a-f]{64}", key):
             return []
-        paths = (self.folder / "versions" / key, _private_folder() / key)
+        paths = (self.folder / "versions" / key, private_folder() / key)
         return [path for path in paths if path.is_file()]
 
     def _put_once(self, name: str, data: bytes) -> None:
@@ -109,7 +109,7 @@ class Store:
             write_atomically(self.folder / name, data)
 
 
-def _private_folder() -> Path:
+def private_folder() -> Path:
     return Path(jupyter_data_dir(), "ctx_magic_versions")
 
 

@@ -12,18 +12,17 @@ from ctx_magic.documents.kinds import Unreadable
 from ctx_magic.documents.marks import LOCATOR, QUOTES, cited
 from ctx_magic.documents.quotes import Haystack
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Begun, Citation, Event, Note, Observation, Prompt, Reply
+from ctx_magic.journal.events import Citation, Event, Note, Observation, Prompt
+from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.run import Run
 from ctx_magic.result import is_delivery
 from ctx_magic.web import copies
 from ctx_magic.web.addresses import is_address
-from ctx_magic.workspace.files import listing
 from ctx_magic.workspace.text import strings
 
 MOST_CHARACTERS = 20_000_000  # in a source or a report
 MOST_LISTED = 20
 REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
-CLOCK_TICK = 0.02  # seconds by which a file's time can lag
 MALFORMED = 'it is not in the form [source: PATH_OR_URL "exact words"]'
 _QUOTING = re.compile(f"[{QUOTES}]| ['‘‚`]")
 DOUBT = "These quotations were not found in their sources:"
@@ -79,37 +78,12 @@ def _of_this_run(branch: list[Event]) -> list[Event]:
 
 
 def _reports(run: Run, events: list[Event]) -> list[Path]:
-    """The prose files that its tools wrote, and the new ones that its code named or made."""
-    workspace = run.workspace
-    writes = [w.path for e in events if isinstance(e, Observation) for w in e.writes]
-    calls = [call for e in events if isinstance(e, Reply) for call in e.calls]
-    code = "\n".join(str(c.input.get("code") or c.input.get("command") or "") for c in calls)
-    places = []
-    for name in dict.fromkeys([*writes, *re.findall(r"[\w./-]+", code), *_made(run, events, code)]):
-        if name.lower().endswith(REPORT_SUFFIXES):
-            with suppress(AgentError, OSError):
-                place = workspace.resolve(name)
-                is_new = name in writes or place.stat().st_mtime >= events[0].time
-                if is_new and workspace.holds(place) and not workspace.in_store(place):
-                    places.append(place)
-    return places
-
-
-def _made(run: Run, events: list[Event], code: str) -> list[str]:
-    """Code may compute a name, so a file counts if it changed during a step. Not so for a
-    sub-agent, whose neighbours write at the same time."""
-    if not code.strip():
-        return []
-    begun = {event.call: event.time - CLOCK_TICK for event in events if isinstance(event, Begun)}
-    ended = (e for e in events if isinstance(e, Observation) and e.call in begun)
-    steps = [(begun[e.call], e.time) for e in ended if e.tool in ("python_run", "shell_run")]
-    is_alone = "/agents/" not in run.conversation.store.address("")
-    return [
-        name
-        for name, (_, nanoseconds) in listing(run.workspace).items()
-        if name.lower().endswith(REPORT_SUFFIXES)
-        and (name in code or (is_alone and any(a <= nanoseconds / 1e9 <= b for a, b in steps)))
-    ]
+    """Return the prose files that the run's steps wrote."""
+    names = dict.fromkeys(change.path for change in changes_in(events) if change.after)
+    paths = (
+        run.workspace.resolve(name) for name in names if name.lower().endswith(REPORT_SUFFIXES)
+    )
+    return [path for path in paths if run.workspace.holds(path)]
 
 
 class _Sources:
@@ -167,9 +141,10 @@ class _Sources:
         """A check reads no file that the model would have to ask for, unless it has had it."""
         workspace = self._run.workspace
         if workspace.read_risk(place):
-            name = workspace.name(place)
-            seen = (event for event in self._branch if isinstance(event, Observation))
-            if not any(name in (*e.reads, *(write.path for write in e.writes)) for e in seen):
+            steps = (event for event in self._branch if isinstance(event, Observation))
+            traces = (step.trace for step in steps if step.tool.startswith("file_"))
+            names = (name for t in traces for name in (*t.reads, *(c.path for c in t.changes)))
+            if place not in map(workspace.resolve, names):
                 raise AgentError("it has not been read with file_read")
         if not place.is_file():
             raise AgentError("there is no such file")

@@ -29,5 +29,6 @@ def briefed(run: Run, text: str, notes: list[str], ended: dict[str, str] | None 
         text=text,
         briefing=briefing(run.view.variables | gone, shapes, named, notes, schema),
         variables=shapes,
+        named=named,
         answer_schema=schema,
     )

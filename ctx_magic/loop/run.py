@@ -56,6 +56,7 @@ class Run:
     approvals: Approvals
     schema: TypeAdapter[Any] | None = None
     stop: threading.Event = field(default_factory=threading.Event)
+    is_alone: bool = True  # no other agent is at work in the workspace
     was_interrupted: bool = False
     turns: int = 0
     ceiling: int = 1 << 60  # on the prompt; lowered when a server finds one too long

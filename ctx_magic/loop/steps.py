@@ -7,13 +7,14 @@ from itertools import takewhile
 
 from ctx_magic.context import noise
 from ctx_magic.conversation import Conversation
-from ctx_magic.journal.events import Begun, Call, Observation
+from ctx_magic.journal.events import Begun, Call, Observation, Trace
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.searching import provider_search
 from ctx_magic.settings import listed
 from ctx_magic.tools.base import Outcome, Spawner, Step
 from ctx_magic.tools.dispatch import dispatch
 from ctx_magic.tools.offload import observation
+from ctx_magic.tracing.states import has_state
 
 SMALLEST_PAGE = 500
 CHARACTERS_A_TOKEN = 4
@@ -35,8 +36,9 @@ def answer_calls(run: Run) -> None:
             outcome = dispatch(step, run.view.mask)
         except KeyboardInterrupt:
             run.conversation.recover()
-            if so_far := step.output.text():
-                observe(run, call, Outcome(f"{CUT_SHORT} Output so far:\n{so_far}", True), room)
+            if (so_far := step.output.text()) or step.trace.action:
+                text = f"{CUT_SHORT} Output so far:\n{so_far}" if so_far else CUT_SHORT
+                observe(run, call, Outcome(text, True, cut_short=True, trace=step.trace), room)
             raise
         room -= _size(observe(run, call, outcome, room))
 
@@ -69,6 +71,7 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         store=run.conversation.store,
         settings=run.settings,
         host=run.host,
+        python=run.host.python,
         approvals=run.approvals,
         record=run.record,
         stop=run.stop,
@@ -76,16 +79,21 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         schema=run.schema,
         search=partial(provider_search, run),
         spawner=run.spawner,
+        is_alone=run.is_alone,
     )
 
 
 def observe(run: Run, call: Call, outcome: Outcome, room: int) -> Observation:
+    return run.record(wrapped(run, call, outcome, room))
+
+
+def wrapped(run: Run, call: Call, outcome: Outcome, room: int) -> Observation:
     settings, view = run.settings, run.view
     seen = observation(call, outcome, run.conversation.store, min(room, run.limits.inline))
     level = noise.raised(settings.noise, noise.repeats(view, call, seen.text))
     seed = f"{settings.seed}:{view.observed}"
     opening, closing = noise.wrapper(call.name, seen.facts, level, seed, listed(settings.templates))
-    return run.record(seen.model_copy(update={"opening": opening, "closing": closing}))
+    return seen.model_copy(update={"opening": opening, "closing": closing})
 
 
 def close_calls(conversation: Conversation) -> list[Observation]:
@@ -93,7 +101,7 @@ def close_calls(conversation: Conversation) -> list[Observation]:
     conversation.recover()
     if not (calls := conversation.view.exchanges[-1].unanswered):
         return []
-    begun = {event.call for event in conversation.branch() if isinstance(event, Begun)}
+    begun = {event.call: event for event in conversation.branch() if isinstance(event, Begun)}
     return [
         conversation.record(
             Observation(
@@ -101,7 +109,16 @@ def close_calls(conversation: Conversation) -> list[Observation]:
                 tool=call.name,
                 text=CUT_SHORT if call.id in begun else NOT_RUN,
                 failed=True,
+                cut_short=call.id in begun,
+                trace=_cut_short(begun[call.id], conversation) if call.id in begun else Trace(),
             )
         )
         for call in calls
     ]
+
+
+def _cut_short(begun: Begun, conversation: Conversation) -> Trace:
+    """Of the changes that a file tool had announced, keep those that reached the disk."""
+    root = conversation.store.root
+    made = tuple(c for c in begun.changes if has_state(root / c.path, c.after))
+    return Trace(action="it was cut short", once=True, changes=made)

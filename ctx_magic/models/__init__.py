@@ -24,12 +24,15 @@ class Connection:
         self._held: tuple[object, Model] | None = None
         self._lock = threading.Lock()
 
-    def settle(self, settings: AgentSettings, user: User) -> AgentSettings:
-        """Connect, and return the settings that did: with no key, the user may choose `local`."""
+    def settle(self, settings: AgentSettings, user: User, need: str = "") -> AgentSettings:
+        """Connect, and return the settings that did: with no key, the user may choose `local`.
+
+        `need` says why a model is wanted, and comes before that offer.
+        """
         try:
             self.to(settings, user)
         except NoKey as missing:
-            if not (runtime() and user.confirm(OFFER)):
+            if not (runtime() and user.confirm(f"{need} {OFFER}".strip())):
                 install = "" if runtime() else f" It needs llama.cpp. {HOW_TO_INSTALL}"
                 raise NoKey(f"{missing}\n{NO_KEY_NEEDED}{install}") from None
             settings = settings.but(model=LOCAL)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -94,9 +94,9 @@ class Cell(Console):
         with self._changing():
             self._record.add_of_child(call, child, event)
 
-    def replaying(self, label: str) -> None:
+    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
         with self._changing():
-            self._record.replaying = label
+            self._record.replaying, self._record.verdict = label, list(lines)
 
     def stream(self, text: str) -> None:
         with self._changing():
@@ -128,6 +128,12 @@ class Cell(Console):
     def confirm(self, question: str) -> bool:
         said = self._click(Question("confirm", question))
         return super().confirm(question) if said is None else said["choice"] == "yes"
+
+    def choose(self, question: str, choices: dict[str, str]) -> str:
+        said = self._click(Question("choose", question, choices=choices))
+        if said is None:
+            return super().choose(question, choices)
+        return said["choice"] if said["choice"] in choices else ""
 
     def _click(self, question: Question | None) -> Json | None:
         return self._live.ask(question, self._touch) if self._live and question else None

@@ -12,9 +12,9 @@ from pathlib import Path
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Event, Json, Observation, Prompt, Setup
 from ctx_magic.journal.file import Journal
+from ctx_magic.journal.steps import changes_in
 from ctx_magic.notebook.markup import LINE, heading, quiet, verbatim
 from ctx_magic.notebook.safe import as_markdown, markdown_as_html
-from ctx_magic.replay.recordings import changes
 from ctx_magic.result import Result
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
@@ -108,7 +108,7 @@ def _files(
     events: list[Event], suffixes: tuple[str, ...], root: Path, store: Path
 ) -> list[tuple[str, bytes | None]]:
     """Reports and pictures as this run left them: the other run may have used the same names."""
-    hashes = {change.path: change.after for _, change in changes(events)}
+    hashes = {change.path: change.after for change in changes_in(events)}
     found = []
     for name, wanted in hashes.items():
         if wanted and (suffix := Path(name).suffix.lower()) in suffixes:

@@ -18,7 +18,10 @@ CELL_FLAGS = {  # name -> what it takes ("" for a switch), and its help
     "map": ("VAR", "Run the prompt on each item of a list or DataFrame, or on each matching file."),
     "new": ("", "Start a new conversation."),
     "fresh": ("", "Ask the model, even if this cell could be replayed."),
+    "keep": ("", "Show the recorded answer whatever has changed, with a label that says so."),
+    "redo": ("", "Run the recorded steps again for real, actions included."),
 }
+MODES = ("fresh", "keep", "redo")  # the ways to treat a recorded answer
 
 
 @dataclass
@@ -55,6 +58,8 @@ def parse(line: str) -> Flags:
             flags.cell[name] = value
         else:
             flags.settings[name] = _typed(value, type(traits[name].default()))
+    if len(modes := [f"--{mode}" for mode in MODES if mode in flags.cell]) > 1:
+        raise AgentError(f"{' and '.join(modes)} cannot be used together. Choose one.")
     target = flags.cell.get("to", "_")
     if not target.isidentifier() or keyword.iskeyword(target):
         raise AgentError(f"--to needs the name of a variable, not {target!r}.")

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ctx_magic.replay.hints import Hints, Saved
+from ctx_magic.tracing.cells import CellTracer
 
 
 class FrontEnd:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
+        self.tracer = CellTracer()
         self.typed = ""  # the running cell, as it was written
         self._cell, self._execution, self._asked = "", 0, 0
         self._deleted: set[str] = set(self._request("metadata").get("deletedCells") or ())
@@ -22,6 +24,10 @@ class FrontEnd:
         self._execution, self._asked = self._execution + 1, 0
         self._deleted.update(self._request("metadata").get("deletedCells") or ())
         self._deleted.discard(self._cell)
+        self.tracer.begin()
+
+    def after_cell(self, result: Any) -> None:
+        self.tracer.end(self._shell.history_manager.input_hist_raw, self._shell.user_ns)
 
     def hints(self, *, asks: bool = False) -> Hints:
         cell = f"{self._cell}#{self._asked}" if self._cell and self._asked else self._cell

@@ -50,7 +50,7 @@ class AgentMagics(Magics):
         # IPython takes `>>> ` out of any cell, so the prompt comes from the cell as it was typed.
         first, _, body = self.front_end.typed.lstrip().partition("\n")
         is_this_cell = first.split() == ["%%agent", *line.split()]
-        with first_sight.shown(self.shell):
+        with self.front_end.tracer.paused(), first_sight.shown(self.shell):
             self.session.ask(body if is_this_cell else cell, flags.parse(line))
 
     @no_var_expand
@@ -60,8 +60,9 @@ class AgentMagics(Magics):
         name, _, rest = line.strip().partition(" ")
         command = commands.find(name)
         try:
-            self.session.cells.recall(self.front_end.hints())
-            return command(self.session, rest.strip())
+            with self.front_end.tracer.paused():
+                self.session.cells.recall(self.front_end.hints())
+                return command(self.session, rest.strip())
         except OSError as error:
             raise AgentError(f"%agent {name} could not read or write a file: {error}") from None
 
@@ -77,4 +78,5 @@ def install(shell: Any) -> None:
         shell.register_magics(magics)
         shell.configurables.append(magics.settings)
         shell.events.register("pre_run_cell", magics.front_end.before_cell)
+        shell.events.register("post_run_cell", magics.front_end.after_cell)
         shell.Completer.custom_matchers.append(completion.matcher)

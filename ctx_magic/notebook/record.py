@@ -19,6 +19,7 @@ from ctx_magic.journal.events import (
     Observation,
     Plan,
     Prompt,
+    Refresh,
     Reply,
     Summary,
 )
@@ -75,6 +76,7 @@ class Record:
     def __init__(self, plan: tuple[Item, ...] = ()) -> None:
         self.notices: dict[str, None] = {}
         self.replaying = ""  # the label of the replay, for as long as it lasts
+        self.verdict: list[str] = []  # what the replay checked, and what it found
         self.paid = Spending()  # of what was asked for now, and not replayed
         self._first_plan = plan
         self._begin()
@@ -85,6 +87,7 @@ class Record:
         self.requests: list[Event] = []  # replies, and the reductions between them
         self.items: list[Child] = []  # of a `--map` cell
         self.end: End | None = None
+        self.refresh: Refresh | None = None
         self.worth = Spending()  # of all that is shown
         self._turns = 0
         self._by_call: dict[str, Step] = {}
@@ -110,6 +113,8 @@ class Record:
             self.add_of_child(event.call, event.name, event)
         elif isinstance(event, Plan):
             self.plan = event.items
+        elif isinstance(event, Refresh):
+            self.refresh = event
         elif isinstance(event, End):
             self.end = event
 
@@ -127,7 +132,7 @@ class Record:
         if isinstance(event, Child) and event.position is not None and not call:
             self.items.append(event)
         if isinstance(event, Child) and not child.steps:  # it is replayed, or was done before
-            child.lines += [(deed.tool, _shortened(deed.argument)) for deed in event.steps]
+            child.lines += [(step.tool, _shortened(step.argument)) for step in event.steps]
             child.steps = len(event.steps)
 
     @property
@@ -138,8 +143,11 @@ class Record:
 
     @property
     def label(self) -> str:
-        is_mixed = self.paid.prompt < self.worth.prompt
-        return self.replaying or "Partly replayed" * is_mixed
+        if self.replaying:
+            return self.replaying
+        if self.refresh:
+            return "Refreshed: the recorded steps were run again"
+        return "Partly replayed" if self.paid.prompt < self.worth.prompt else ""
 
     @property
     def cost(self) -> str:
@@ -147,7 +155,8 @@ class Record:
         line, paid = footer(self.totals), self.paid.dollars
         if self.replaying:
             return f"When recorded: {line}" if self.worth.prompt else "Replayed"
-        return line + (f" · {dollars(paid)} paid now" if self.label and paid is not None else "")
+        is_mixed = self.paid.prompt < self.worth.prompt and paid is not None
+        return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
     @property
     def calls(self) -> list[Step]:

@@ -14,7 +14,7 @@ from ctx_magic.notebook.markup import QUIET, badge, card, columns, counted, fold
 from ctx_magic.notebook.record import Record
 from ctx_magic.notebook.safe import as_html, as_markdown, unbroken
 from ctx_magic.notebook.step_view import step_html
-from ctx_magic.replay.witness import was_declined
+from ctx_magic.workspace.text import some
 
 LIVE_STEPS = 6
 ROOM = 320_000  # bytes of JSON for the steps of a saved cell
@@ -42,7 +42,7 @@ def in_progress(record: Record, status: str, below: str) -> Json:
 def work(record: Record) -> Json:
     """The plan, the chart and the steps. With no plan, all of it folds into one line."""
     calls = record.calls
-    failures = sum(r.failed and not was_declined(r) for step in calls if (r := step.result))
+    failures = sum(r.failed and not r.declined for step in calls if (r := step.result))
     counts = [counted(len(calls), "step")] * bool(calls) + [f"{failures} failed"] * bool(failures)
     title = ", ".join(counts + [counted(record.children, "sub-agent")] * bool(record.children))
     picture = chart(record.requests, record.totals) if record.requests else ""
@@ -53,10 +53,27 @@ def work(record: Record) -> Json:
     elif record.requests or record.steps:
         inside = " · ".join([title] * bool(title) + ["cache chart"] * bool(picture))
         html = folded(f'<span style="{QUIET}">{inside}</span>', card(above + _steps(record)))
-    notices = list(record.notices)[-5:]
+    notices = [*record.verdict, *_refreshed(record), *list(record.notices)[-5:]]
+    moved = record.refresh.moved if record.refresh else ()
+    if moved:
+        diffs = "".join(map(markup.verbatim, moved))
+        html = folded(f"{counted(len(moved), 'result')} moved", diffs) + html
     label = f'<div style="margin-bottom:4px">{badge(record.label)}</div>' * bool(record.label)
     lines = [record.label, *notices, checklist(record.plan), title]
-    return _bundle(label + "".join(map(quiet, notices)) + html, lines)
+    bundle = _bundle(label + "".join(map(quiet, notices)) + html, lines)
+    return bundle | {"text/plain": "\n".join([bundle["text/plain"], *moved])}
+
+
+def _refreshed(record: Record) -> list[str]:
+    if not (refresh := record.refresh):
+        return []
+    lines = [f"Before the refresh, {some(refresh.causes)}."] if refresh.causes else []
+    if not refresh.causes and refresh.moved:
+        lines.append("Some results have moved, though no input that could be traced has changed.")
+    if refresh.changes:
+        names = some(dict.fromkeys(change.path for change in refresh.changes))
+        lines.append(f"The refresh wrote {names}. %agent undo takes that back.")
+    return lines
 
 
 def overview(conversation: Conversation) -> Json:

@@ -9,7 +9,7 @@ from typing import Any
 from ctx_magic.agent import Agent
 from ctx_magic.errors import AgentError
 from ctx_magic.notebook.cell import Cell
-from ctx_magic.notebook.flags import Flags
+from ctx_magic.notebook.flags import MODES, Flags
 from ctx_magic.notebook.frontend import FrontEnd
 from ctx_magic.replay.cells import Answer, Asked, Cells, Question
 from ctx_magic.replay.hints import Hints
@@ -48,7 +48,7 @@ class Session:
             self._schema(flags),
             flags.settings,
             is_new="new" in flags.cell,
-            is_fresh="fresh" in flags.cell,
+            mode=next((mode for mode in MODES if mode in flags.cell), ""),
             notes=list(notes),
             about=about,
             over=None if over is None else (over, self.shell.user_ns.get(over, over)),
@@ -66,7 +66,7 @@ class Session:
             print("The last cell was replayed to its end, so there is nothing to continue.")
             answer = replace(origin.answer, executed=[])
         elif origin and (question := origin.question).over:  # a map goes on by being run again
-            again = replace(question, settings=question.settings | given.settings, is_fresh=False)
+            again = replace(question, settings=question.settings | given.settings, mode="")
             answer = self.cells.ask(again, replace(origin.hints, is_batch=False, execution=-2))
         else:
             answer = self.cells.go_on(given.settings, self._schema(flags), self.front_end.hints())

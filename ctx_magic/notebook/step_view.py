@@ -9,7 +9,6 @@ from ctx_magic.journal.events import Call
 from ctx_magic.notebook.markup import QUIET, counted, dollars, folded, quiet, verbatim
 from ctx_magic.notebook.record import Remark, Step, Worker, gist
 from ctx_magic.notebook.safe import as_html, line_as_html
-from ctx_magic.replay.witness import was_declined
 from ctx_magic.workspace.text import clip
 
 CODE = ("python_run", "shell_run")
@@ -51,7 +50,7 @@ def _arguments(call: Call) -> str:
 
 
 def _state(step: Step, is_over: bool) -> str:
-    if step.result and was_declined(step.result):
+    if step.result and step.result.declined:
         return f'<i style="{QUIET}">declined</i>'
     if step.result and step.result.failed:
         return '<b style="color:#e0533f">✗ failed</b>'

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ctx_magic.journal.events import Child, Event, Observation
+from ctx_magic.journal.events import Child, Event, Observation, Trace
 from ctx_magic.replay.cells import Asked
 from ctx_magic.result import Result, is_delivery
 
@@ -45,7 +45,7 @@ def code_for(asked: Asked, users_code: str) -> str:
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
-    names = ["status", "text", "cost", "message", "replayed", *(wanted & {"turns"})]
+    names = ["status", "text", "cost", "message", "replayed", "stale", *(wanted & {"turns"})]
     fields = {name: _literal(getattr(result, name)) for name in names}
     for event in result.events:
         if isinstance(event, Observation) and is_delivery(event):
@@ -56,9 +56,8 @@ def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
 
 
 def _bare(event: Event) -> Event:
-    return (
-        event.model_copy(update={"steps": (), "reads": {}}) if isinstance(event, Child) else event
-    )
+    bare = {"steps": (), "trace": Trace()}
+    return event.model_copy(update=bare) if isinstance(event, Child) else event
 
 
 def _events(events: list[Event]) -> str:

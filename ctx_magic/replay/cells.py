@@ -18,11 +18,10 @@ from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.replay.hints import Hints
 from ctx_magic.replay.line import Line, Spot, Turn
-from ctx_magic.replay.player import ITEMS
+from ctx_magic.replay.memory import KernelMemory
 from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.replay.shelf import Shelf
 from ctx_magic.replay.turn import Answering
-from ctx_magic.replay.witness import Memory
 from ctx_magic.result import Result
 from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.items import Batch
@@ -47,7 +46,7 @@ class Question:
     schema: Any = None
     settings: dict[str, Any] = field(default_factory=dict)  # its flags
     is_new: bool = False
-    is_fresh: bool = False
+    mode: str = ""  # fresh, keep or redo
     notes: list[str] = field(default_factory=list)
     about: str = ""  # anything more that tells it from a cell with the same words
     over: tuple[str, Any] | None = None  # what --map names, and its value
@@ -56,7 +55,7 @@ class Question:
 @dataclass(frozen=True)
 class Answer:
     result: Result
-    executed: list[Event]  # what was run, or replayed, for the first time in this kernel
+    executed: list[Event]  # what was run or repeated in this kernel; nothing if it was only shown
     conversation: Conversation
     key: str  # of the cell's words and settings
     batch: Batch | None = None  # the items, if it is a map
@@ -75,7 +74,7 @@ class Asked:
 class Cells:
     def __init__(self, settings: AgentSettings, hosting: Hosting) -> None:
         self._settings, self._hosting = settings, hosting
-        self.line, self._memory = Line(), Memory()
+        self.line, self._memory = Line(), KernelMemory()
         self.notes: list[str] = []  # for the model, with the next prompt that is sent
         self._homes: dict[Path, tuple[Agent, Shelf]] = {}
         self._agent: Agent | None = None
@@ -116,17 +115,17 @@ class Cells:
             task.notes += question.notes
             if question.over:
                 batch = Batch.of(question.over[1], agent.workspace)
-                task.work = MapJob(task.prompt, batch, None, question.is_fresh)
-            return self._answer(task, spot, key, hints, question.is_fresh)
+                task.work = MapJob(task.prompt, batch, None, question.mode == "fresh")
+            return self._answer(task, spot, key, hints, question.mode)
 
     def go_on(self, settings: dict[str, Any], schema: Any, hints: Hints) -> Answer:
         """Continue the last turn, which stopped early."""
         task, tip = self.agent.continuation(schema, **settings), self.line.turns[-1]
-        if ITEMS in tip.prompt.inputs:
+        if tip.prompt.items:
             raise AgentError("To go on with a map, run its cell again. Finished items are kept.")
         spot = Spot(tip.conversation, len(self.line.turns) - 1, tip)
         with self._away():
-            return self._answer(task, spot, tip.prompt.key, replace(hints, cell=tip.cell), False)
+            return self._answer(task, spot, tip.prompt.key, replace(hints, cell=tip.cell), "")
 
     def pass_over(self, prompt: str, hints: Hints) -> None:
         """For a cell that asks nothing now. Later cells were answered after its turn.
@@ -160,9 +159,11 @@ class Cells:
             self.notes.append(f"{news} the workspace.")
             shelf.notices.append(f"{news} {root}. --new starts a conversation in the new folder.")
 
-    def _answer(self, task: Task, spot: Spot, key: str, hints: Hints, is_fresh: bool) -> Answer:
+    def _answer(self, task: Task, spot: Spot, key: str, hints: Hints, mode: str) -> Answer:
         agent, shelf, conversation = self.agent, self.shelf, spot.conversation
         task.notes += self.notes
+        task.key, self._memory.cells = key, hints.history
+        bookmarked = shelf.marks(conversation.store.name).cells.get(hints.cell, -1)
         with self._hosting(agent, task) as host:
             for notice in dict.fromkeys(shelf.notices):
                 host.notify(notice)
@@ -172,15 +173,15 @@ class Cells:
                 task,
                 host,
                 self._memory,
-                key,
+                mode,
+                bookmarked=bookmarked if hints.cell or not hints.is_batch else None,
                 neighbours=shelf.created_beside(conversation, hints),
                 earlier=self.line.turns[: spot.kept],
-                later=self.line.after(spot),
                 on_opening=lambda prompt: self.line.bookmark(shelf, conversation, hints, prompt),
             )
             result = Result("interrupted")
             try:
-                result = answering.answer(is_fresh=is_fresh)
+                result = answering.answer()
             finally:
                 if answering.is_answered:
                     self._settle(spot, task, hints, result.replayed)

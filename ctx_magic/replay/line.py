@@ -16,15 +16,14 @@ from ctx_magic.agent import Route
 from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import End, Event, Prompt
+from ctx_magic.journal.steps import changes_in
 from ctx_magic.replay import sharing
 from ctx_magic.replay.hints import Hints, Saved, cell_id
 from ctx_magic.replay.recordings import (
     anchor,
-    changes,
     opens_turn,
     prompts_at,
     recordings,
-    was_absent,
 )
 from ctx_magic.replay.shelf import Bookmarks, Shelf
 from ctx_magic.workspace.files import digest
@@ -90,10 +89,6 @@ class Line:
             replaces,
         )
 
-    def after(self, spot: Spot) -> list[Turn]:
-        """The turns that follow the one in this spot."""
-        return self.turns[spot.kept + 1 :] if spot.replaces else []
-
     def settle(self, spot: Spot, turn: Turn) -> None:
         old = spot.replaces
         if old and old.conversation is turn.conversation and self._is_same(old, turn):
@@ -151,7 +146,7 @@ class Line:
         marks.deleted |= {cell for cell in marks.cells if cell_id(cell) in hints.deleted}
         gone = {turn.cell for turn in turns if turn.is_gone} | marks.unsaved(hints)
         marks.deleted |= {cell for cell in gone if cell_id(cell) != cell_id(hints.cell)}
-        marks.created |= {c.path for _, c in changes(conversation.journal.events) if was_absent(c)}
+        marks.created |= {c.path for c in changes_in(conversation.journal.events) if c.before == ""}
         marks.notebook = shelf.name_of(hints.notebook) or marks.notebook
         marks.opening, marks.used = _opening(hints), time.time()
         shelf.save(conversation, marks)

@@ -7,9 +7,9 @@ replay went on live from the middle.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ctx_magic.journal.events import End, Event, Made, Observation, Prompt, Reply, Start, Write
+from ctx_magic.journal.events import End, Event, Prompt, Reply, Start, is_leaf
 from ctx_magic.journal.file import Journal
 
 Recording = list[Event]
@@ -40,11 +40,40 @@ def prompts_at(journal: Journal, head: int | None, key: str) -> list[Prompt]:
     ]
 
 
+def of_cell(
+    journal: Journal, head: int | None, key: str, bookmarked: int | None
+) -> list[Recording]:
+    """Return a cell's recordings, the likeliest first.
+
+    Those that follow this very history come first. The others were answered before a cell above
+    changed. `bookmarked` is the prompt that the cell's id points to, -1 if the id is new, and None
+    if cells have no ids.
+    """
+    if not journal.events:
+        return []
+    here = [r for prompt in prompts_at(journal, head, key) for r in recordings(journal, prompt)]
+    if any(not isinstance(r[-1], End) for r in here) and journal.is_busy:
+        here = [r for r in here if isinstance(r[-1], End)]  # not killed, but still running
+
+    def repeats(last: int | None) -> int:
+        return sum(isinstance(e, Prompt) and e.key == key for e in journal.branch(last))
+
+    prompts = [e for e in journal.events if isinstance(e, Prompt) and e.key == key]
+    is_known = bookmarked is None or bookmarked in {prompt.id for prompt in prompts}
+    taken = {event.id for event in journal.branch(head)} | {r[0].id for r in here}
+    others = [p for p in prompts if is_known and p.id not in taken and not p.copied]
+    others = [p for p in others if p.id == bookmarked or repeats(p.parent) == repeats(head)]
+    done = [
+        r for p in others for r in recordings(journal, p) if getattr(r[-1], "status", "") == "done"
+    ]
+    return [r for group in (here, done) for r in sorted(group, key=lambda r: -r[-1].id)]
+
+
 def recordings(journal: Journal, prompt: Prompt) -> list[Recording]:
     """The newest first."""
     inside, parents = {prompt.id}, set()
     for event in journal.events[prompt.id + 1 :]:
-        if event.parent in inside and not opens_turn(event) and event.kind != "rating":
+        if event.parent in inside and not opens_turn(event) and not is_leaf(event, journal.events):
             inside.add(event.id)
             parents.add(event.parent)
     paths = [_trimmed(journal.branch(leaf, prompt.id - 1)) for leaf in inside - parents]
@@ -76,31 +105,13 @@ def runs(recording: Recording) -> list[list[Event]]:
     return [part for part in parts if part]
 
 
-def run_times(events: Iterable[Event]) -> set[float]:
-    """A kernel knows a run by the time of its `End`."""
-    return {event.time for event in events if isinstance(event, End)}
-
-
 def was_killed(run: list[Event]) -> bool:
     return not isinstance(end := run[-1], End) or end.killed
 
 
-def descendants(journal: Journal, head: int) -> Iterator[Event]:
-    inside = {head}
-    for event in journal.events[head + 1 :]:
+def descendants(journal: Journal, heads: set[int]) -> Iterator[Event]:
+    inside = set(heads)
+    for event in journal.events[min(heads) + 1 :]:
         if event.parent in inside:
             inside.add(event.id)
             yield event
-
-
-def changes(events: Iterable[Event]) -> Iterator[tuple[int, Write | Made]]:
-    """Each change to a file, with the id of the event that holds it."""
-    for event in events:
-        if isinstance(event, Observation) or (event.kind == "child" and not event.call):
-            yield from ((event.id, write) for write in event.writes)
-        if isinstance(event, Observation | End):
-            yield from ((event.id, made) for made in event.trace.made)
-
-
-def was_absent(change: Write | Made) -> bool:
-    return not change.before if isinstance(change, Write) else change.before == ""

@@ -14,16 +14,18 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import FORMAT, End, Event, Observation, Prompt
+from ctx_magic.journal.events import FORMAT, Event, Observation, Prompt
 from ctx_magic.journal.file import check_format
+from ctx_magic.journal.migration import Migration
 from ctx_magic.journal.seal import Notary
+from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.replay import demos, secrets
 from ctx_magic.replay.hints import Hints
-from ctx_magic.replay.recordings import changes, opens_turn, was_absent
+from ctx_magic.replay.recordings import opens_turn
 from ctx_magic.replay.shelf import Shelf
 from ctx_magic.workspace.files import SHARED, digest, write_atomically
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.text import strings
+from ctx_magic.workspace.text import some, strings
 
 MOST_NAMED = 100
 _NAME = r"\w[\w-]{0,63}"
@@ -68,28 +70,26 @@ def share(shelf: Shelf, heads: dict[Conversation, int], name: str, *, allows_sec
     write_atomically(shelf.root / (name + SHARED), data := shared.as_bytes())
     events = [event for branch in shared.conversations for event in branch.events]
     steps = [event for event in events if isinstance(event, Observation)]
-    read = {name for step in steps for name, seen in step.trace.files.items() if seen}
-    written = {change.path for _, change in changes(events)}
+    traces = [trace for _, trace in traces_in(events)]
+    written = {change.path for change in changes_in(events)}
+    read = {name for trace in traces for name, seen in trace.reads.items() if seen} - written
     held = {name for branch in shared.conversations for name in branch.files}
-    copied = {change.path for _, change in changes(events) if f"versions/{change.after}" in held}
+    copied = {change.path for change in changes_in(events) if f"versions/{change.after}" in held}
     lines = [
         f"Wrote {name}{SHARED} ({len(data) / 1000:,.0f} kB). It holds:",
         f"- {sum(map(opens_turn, events))} prompts with their answers, and {len(steps)} steps "
         "with their code, output and plots",
         "- the names and shapes of your variables",
-        f"- what the agent saw of: {_some(read - written)}" * bool(read - written),
-        f"- copies of the files that it wrote: {_some(copied)}" * bool(copied),
-        "- the names and hashes of the folder's files" * any(step.trace.folder for step in steps),
-        "- the names of files that its code listed"
-        * any(any(s.trace.sought.values()) for s in steps),
-        "With the notebook, its data and this file in one folder, Run All replays.",
     ]
-    return "\n".join(filter(None, lines))
-
-
-def _some(names: set[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(sorted(names)[:MOST_NAMED]) + f" and {more} more" * (more > 0)
+    if read:
+        lines.append(f"- what the agent saw of: {some(sorted(read), MOST_NAMED)}")
+    if copied:
+        lines.append(f"- copies of the files that it wrote: {some(sorted(copied), MOST_NAMED)}")
+    if any(any(trace.patterns.values()) for trace in traces):
+        lines.append("- the names of files that its steps listed")
+    return "\n".join(
+        [*lines, "With the notebook, its data and this file in one folder, Run All replays."]
+    )
 
 
 def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
@@ -119,10 +119,7 @@ def _branch(shelf: Shelf, conversation: Conversation, head: int) -> Branch:
         cell: prompt for cell, prompt in shelf.marks(store.name).cells.items() if prompt in ids
     }
     branch = Branch(name=store.name, cells=cells, events=events)
-    versions = {change.after for _, change in changes(events)}
-    for event in events:
-        if isinstance(event, Observation | End):
-            versions |= {event.trace.folder or "", *event.trace.files.values()}
+    versions = set(_own_versions(events))
     files = {
         f"versions/{key}": store.version(key) for key in sorted(versions) if store.is_shareable(key)
     }
@@ -137,6 +134,23 @@ def _branch(shelf: Shelf, conversation: Conversation, head: int) -> Branch:
             except UnicodeDecodeError:
                 branch.binaries[name] = base64.b64encode(data).decode()
     return branch
+
+
+def _own_versions(events: list[Event]) -> Iterator[str]:
+    """Yield the versions that a replay cannot make again, and that hold only the agent's content.
+
+    An edit of the user's file is left out, since the model may not have seen the rest of it.
+    """
+    own: set[str] = set()
+    for event, trace in traces_in(events):
+        for change in trace.changes:
+            if (
+                change.before == ""
+                or change.before in own
+                or getattr(event, "tool", "") == "file_write"
+            ):
+                own.add(change.after)
+                yield from () if trace.repeatable else [change.after]
 
 
 def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
@@ -159,15 +173,19 @@ def adopt_all(shelf: Shelf, key: str, hints: Hints) -> None:
         if any(mark in marks.adopted for marks in shelf.all().values()):
             continue
         shared = _parse(data, path)
-        is_trusted = mark in _demo_hashes() or _is_sealed(shared)
+        is_trusted = mark in _demo_hashes() or _is_sealed(data, shared.seal)
         for branch in shared.conversations:
             _adopt(shelf, branch, notebook, mark, is_trusted)
 
 
 def _parse(data: bytes, path: Path) -> Shared:
     try:
-        check_format(json.loads(data)["format"], path)
-        shared = Shared.model_validate_json(data)
+        check_format((fields := json.loads(data))["format"], path)
+        for old in fields["conversations"]:
+            migration = Migration(old.get("texts", {}).get)
+            for event in old["events"]:
+                migration.upgrade(event)
+        shared = Shared.model_validate(fields)
         for branch in shared.conversations:
             kinds = [event.kind for event in branch.events]
             if (
@@ -176,17 +194,17 @@ def _parse(data: bytes, path: Path) -> Shared:
                 or not all(map(_FILE.fullmatch, branch.files))
             ):
                 raise ValueError
-    except (ValidationError, ValueError, LookupError, TypeError):
+    except (ValidationError, ValueError, LookupError, TypeError, AttributeError):
         raise AgentError(
             f"{path} is damaged. Ask for it again, or move it out of the folder."
         ) from None
     return shared
 
 
-def _is_sealed(shared: Shared) -> bool:
-    """It was shared from this machine."""
-    bare = shared.model_copy(update={"seal": ""})
-    return hmac.compare_digest(shared.seal.encode(), Notary().seal(bare.as_bytes()).encode())
+def _is_sealed(data: bytes, seal: str) -> bool:
+    """Whether it was shared from this machine."""
+    bare = data.replace(f'"seal":"{seal}"'.encode(), b'"seal":""', 1)
+    return hmac.compare_digest(seal.encode(), Notary().seal(bare).encode())
 
 
 @cache
@@ -217,7 +235,7 @@ def _adopt(shelf: Shelf, branch: Branch, notebook: str, mark: str, is_trusted: b
     for cell, prompt in branch.cells.items():
         if prompt in ids and isinstance(journal.events[ids[prompt]], Prompt):
             marks.bind(cell, ids[prompt])
-    marks.created |= {c.path for _, c in changes(branch.events) if was_absent(c)}
+    marks.created |= {c.path for c in changes_in(branch.events) if c.before == ""}
     marks.notebook = marks.notebook or notebook * (store.root / notebook).exists()
     marks.tip, marks.adopted = head or 0, marks.adopted | {mark}
     shelf.save(conversation, marks)

@@ -110,8 +110,9 @@ class Shelf:
     def created_beside(self, conversation: Conversation, hints: Hints) -> Iterator[str]:
         """The files that the other conversations of the same notebook created."""
         mine = self.name_of(hints.notebook) or self.marks(conversation.store.name).notebook
-        for marks in self.all().values():
-            yield from marks.created if marks.notebook == mine else ()
+        for name, marks in self.all().items():
+            if marks.notebook == mine and name != conversation.store.name:
+                yield from marks.created
 
     def name_of(self, notebook: Path | None) -> str:
         with suppress(ValueError):  # on another drive

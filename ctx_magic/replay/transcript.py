@@ -1,9 +1,10 @@
-"""The cells of an export."""
+"""The cells of an export, and the reasons why they would not run again as they did."""
 
 from __future__ import annotations
 
 import base64
 import json
+import os
 import re
 import time
 from collections import Counter
@@ -13,38 +14,48 @@ from typing import Any
 
 from nbformat import v4
 
-from ctx_magic.journal.events import Call, Child, End, Event, Json, Observation, Prompt, Reply
-from ctx_magic.loop.steps import CUT_SHORT
+from ctx_magic.journal.events import (
+    Child,
+    End,
+    Event,
+    FileChange,
+    Json,
+    Prompt,
+    Reply,
+    StepRecord,
+    Trace,
+)
+from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.playback.player import CODE, describe
 from ctx_magic.replay import bindings
 from ctx_magic.replay.cells import Asked
-from ctx_magic.replay.outputs import TIME_LIMIT, whole_text
-from ctx_magic.replay.provenance import Provenance
-from ctx_magic.replay.recordings import changes, runs, was_killed
-from ctx_magic.replay.verify import NAME
+from ctx_magic.replay.inputs import WHOLE, Files
+from ctx_magic.replay.recordings import runs, was_killed
+from ctx_magic.replay.verdict import OTHER_HISTORY
+from ctx_magic.replay.verify import BASH, NAME
+from ctx_magic.tracing.cells import CellTrace
+from ctx_magic.tracing.commands import reports_on_machine, uses_network
+from ctx_magic.tracing.names import variables_in
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.tracing.states import state
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import clean
-from ctx_magic.workspace.text import clip
+from ctx_magic.workspace.text import clip, some
 
 SHOWN = 1000  # characters of arguments, and of a result that the input files hold anyway
-LONGEST_OUTPUT = 1_000_000
+MAX_OUTPUT = 1_000_000
+MAX_WRITTEN = 20_000_000  # bytes in a file that goes in as recorded data
+UNPICKLING = "import base64, pickle\n\n# This is how a step that is not run left the variable."
 WRITER = """\
 def _write(path, data):
     from pathlib import Path
 
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(data.encode() if isinstance(data, str) else data)"""
-
 _OURS = re.compile(  # lines that an export has no use for
     r"(?m)^([ \t]*)(?:%(?:agent|(?:re)?load_ext +ctx_magic|config +AgentSettings"
     r"|env +ANTHROPIC_\w+)\b.*"
     r"""|.*environ\[['"]ANTHROPIC_\w+['"]\] *=.*[^(\n])$\n?"""
-)
-_ONLINE = re.compile(
-    r"ctx-magic (mcp|transcribe)|\b(curl|wget|ssh|scp"
-    r"|(pip|conda|npm) install|git (clone|pull|fetch|push))\b"
-)
-_SURVEYS = re.compile(
-    r"(?m)(?:^|[;&|(])\s*(ls|find|du|df|tree|stat|date|pwd|which|git|time|uname|whoami)\b"
 )
 
 
@@ -54,178 +65,237 @@ class Executed:
 
     count: int
     source: str
-    printed: str
-    values: list[Json]  # as MIME bundles
-    error: Json | None
+    outputs: list[Any]
+    trace: CellTrace
 
 
-def fenced(text: str, language: str = "") -> str:
-    """As a block of code, in which nothing is markup."""
+def fenced(text: str) -> str:
+    """Return the text as a block of code, in which nothing is markup."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 class Transcript:
+    """`as_markdown` makes a model's text safe to show."""
+
     def __init__(
         self, workspace: Workspace, as_markdown: Callable[[str], str], asked: list[Asked]
     ) -> None:
-        """`as_markdown` makes a model's text safe to show."""
         self.workspace, self._as_markdown, self.asked = workspace, as_markdown, asked
-        events = [event for one in asked for event in one.answer.executed]
-        self.files = Provenance(workspace, events, [one.answer.conversation.store for one in asked])
+        self.files = Files(workspace, list({a.answer.conversation.store: 0 for a in asked}))
         self.cells: list[Any] = []
-        self._counts: Counter[str] = Counter()
-        self._has_writer, self._users_code = False, ""
-
-    def summary(self) -> str:
-        return ", ".join(f"{kind}: {number}" for kind, number in self._counts.items())
+        self.counts: Counter[str] = Counter()
+        self.problems: list[str] = []  # why it will not verify
+        self.warnings: list[str] = []
+        changes = changes_in(event for one in asked for event in one.answer.executed)
+        self._first = {change.path: change for change in reversed(list(changes))}
+        self._bound: set[str] = set()  # the variables that the cells so far make
+        self._recorded: dict[str, str] = {}  # those of steps that are not run -> a stored version
 
     def add_all(self, cells: list[Executed]) -> None:
-        self._users_code = "\n".join(cell.source for cell in cells)
         for cell in cells:
-            self._add(cell)
-        self.files.read_modules()
-
-    def _add(self, cell: Executed) -> None:
-        source, asked = cell.source, [one for one in self.asked if one.count == cell.count]
-        if asked and re.search(r"run_(cell|line)_magic", source):
-            self._remark(f"A cell that called the agent, whose runs follow:\n\n{fenced(source)}")
-        elif cell.error and cell.error["ename"] == "KeyboardInterrupt":
-            self._remark(f"A cell that was interrupted, and is not run:\n\n{fenced(source)}")
-        elif not source.lstrip().startswith("%%agent"):
-            self._users(cell)
-        for one in asked:
-            self._answer(one)
+            asked = [one for one in self.asked if one.count == cell.count]
+            if asked and re.search(r"run_(cell|line)_magic", cell.source):
+                self._remark(f"A cell that called the agent:\n\n{fenced(cell.source)}")
+            elif any(output.get("ename") == "KeyboardInterrupt" for output in cell.outputs):
+                self._remark(
+                    f"A cell that was interrupted, and is not run:\n\n{fenced(cell.source)}"
+                )
+            elif not cell.source.lstrip().startswith("%%agent"):
+                self._users(cell)
+            for one in asked:
+                self._answer(one)
+                if one.target:
+                    self._code(bindings.code_for(one, "\n".join(c.source for c in cells)))
+                    self._bound.add(one.target)
+        self.files.add_modules(self._first)
 
     def _users(self, cell: Executed) -> None:
-        source = _OURS.sub(lambda line: f"{line[1]}pass\n" * bool(line[1]), cell.source).strip()
+        self._bound |= cell.trace.variables
+        source = _OURS.sub(lambda line: f"{line[1]}pass\n" if line[1] else "", cell.source).strip()
         if not source:
             return
-        outputs = [v4.new_output("stream", text=cell.printed)] if cell.printed else []
-        for bundle in cell.values:
-            texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/")}
-            outputs.append(v4.new_output("execute_result", texts))
-        if error := cell.error:
-            said = {"ename": error["ename"], "evalue": error["evalue"]}
-            outputs.append(v4.new_output("error", **said, traceback=[": ".join(said.values())]))
+        self.counts["your cells"] += 1
+        title = f"your cell {cell.count}"
         if re.search(r"\bAgent\(", source):
-            self.files.warnings.append("A cell of yours uses Agent, which will need a model.")
-        self._counts["your cells"] += 1
-        self.files.note_written(source)
-        self.files.warn_of(source)
-        self._bring(source, is_shell=bool(re.search(r"(?m)^\s*(!|%%(ba)?sh|%run)", source)))
+            self.problems.append(f"{title} uses Agent, which needs a model")
+        trace, sure = self.files.trace_of(cell.trace, source, self._first)
+        has_moved = cell.trace.folder != self.workspace.root and (trace.reads or trace.changes)
+        if has_moved or re.search(r"(?m)^\s*%cd\b|\bchdir\(", source):
+            self.warnings.append(
+                "A cell of yours changes folder, and the export starts in the workspace."
+            )
+        self._prepare(title, source, trace, sure)
+        self.files.write(trace, is_users=True)
         is_compared = not re.search(r"(?m)^\s*(%agent\b|!|%pip|%conda|%%)", cell.source)
-        self._code(source, outputs, "cell" * is_compared, failed=error is not None)
+        failed = any(output.output_type == "error" for output in cell.outputs)
+        self._code(source, cell.outputs, {"compared": "cell"} if is_compared else {}, failed=failed)
 
     def _answer(self, asked: Asked) -> None:
-        answer = asked.answer
-        replies = (e for e in answer.conversation.journal.events if isinstance(e, Reply))
-        calls = {call.id: call for reply in replies for call in reply.calls}
-        begun = {event.call for event in answer.executed if event.kind == "begun"}
-        parts = runs(answer.executed)
-        kill = max(
-            (
-                index
-                for index, part in enumerate(parts)
-                if part[-1].kind == "end" and was_killed(part)
-            ),
-            default=-1,
-        )
-        for index, part in enumerate(parts):
-            for event in part:
-                self._event(event, calls, begun if index > kill else set())
-        if asked.target:
-            self._code(bindings.code_for(asked, self._users_code))
+        events, journal = asked.answer.executed, asked.answer.conversation.journal
+        stale = [change for change in asked.answer.result.stale if change != OTHER_HISTORY]
+        if events and stale:
+            news = f"The answer of cell {asked.count} may be out of date: {some(stale)}."
+            self.warnings.append(f"{news} It will not verify if a step now gives something else.")
+        killed = max((part[-1].id for part in runs(events) if was_killed(part)), default=-1)
+        replies: list[Event] = [e for e in journal.events if isinstance(e, Reply)]
+        steps: dict[int, list[StepRecord]] = {}
+        for event, step in steps_in(replies + events, self.workspace.root):
+            steps.setdefault(event.id, []).append(step)
+        for event in events:
+            for step in steps.get(event.id, ()):
+                if event.id in journal.foreign:  # a pickle from elsewhere could run any code
+                    step = step.model_copy(update={"trace": step.trace.replace(saved={})})
+                self._step(step, event, has_run=event.id > killed)
+            self._words(event)
 
-    def _event(self, event: Event, calls: dict[str, Call], begun: set[str]) -> None:
+    def _words(self, event: Event) -> None:
         if isinstance(event, Prompt) and not event.continues:
-            self._counts["prompts"] += 1
+            self.counts["prompts"] += 1
             self._remark(f"## Prompt\n\n{self._as_markdown(event.text)}")
         elif isinstance(event, Reply) and event.purpose == "turn" and event.calls and event.text:
             self._remark(self._as_markdown(event.text))
-        elif isinstance(event, Child):
-            self._child(event)
-        elif isinstance(event, Observation):
-            self._counts["steps"] += 1
-            self.files.read(event.trace.files)
-            self._step(calls[event.call], event, event.call in begun)
+        elif isinstance(event, Child) and event.position is None:
+            value = (
+                event.text if event.value is None else json.dumps(event.value, ensure_ascii=False)
+            )
+            self._remark(f"A sub-agent's value, as recorded:\n\n{fenced(value or event.message)}")
         elif isinstance(event, End):
-            self.files.read(event.trace.files)
-            self._write_out(event)
             title = "Answer" if event.status == "done" else f"Stopped: {event.status}"
             self._remark(f"### {title}\n\n{self._as_markdown(event.text or event.message)}")
+        if isinstance(event, Child | End):
+            cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
+            self._saw(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
 
-    def _step(self, call: Call, seen: Observation, has_run: bool) -> None:
-        text = whole_text(seen, self.workspace)
-        code = str(call.input.get("code") or call.input.get("command") or "")
-        was_cut = text.startswith(CUT_SHORT) or TIME_LIMIT in text or "stopped" in seen.facts
-        outputs = [v4.new_output("stream", text=clip(text, LONGEST_OUTPUT))] if text else []
-        compared = "step" * (len(text) <= LONGEST_OUTPUT)
-        if call.name == "python_run" and has_run and not was_cut:
-            self._bring(code)
-            plots = [
-                {image.media_type: image.data, "text/plain": "A plot"} for image in seen.images
-            ]
-            outputs += [v4.new_output("display_data", plot) for plot in plots]
-            self._code(code, outputs, compared, failed=seen.failed)
-        elif call.name == "shell_run" and has_run and not was_cut and not _ONLINE.search(code):
-            self._bring(code, is_shell=True)
-            source = f"%%bash --no-raise-error\n{{\n{code}\n}} </dev/null 2>&1"
-            self._code(source, outputs, "" if _SURVEYS.search(code) else compared)
-        else:
-            if call.name != "plan_update" and not seen.writes:
-                self._recorded(call, seen, text)
-            return self._write_out(seen)
-        self.files.made |= {change.path: change.after for _, change in changes([seen])}
-        return None
-
-    def _child(self, child: Child) -> None:
-        for deed in (deed for deed in child.steps if deed.in_kernel):
-            self._bring(deed.argument)
-            outputs = [v4.new_output("stream", text=deed.result)] if deed.result else []
-            self._code(deed.argument, outputs, failed=deed.failed)
-        if child.position is None:
-            value = (
-                child.text if child.value is None else json.dumps(child.value, ensure_ascii=False)
+    def _step(self, step: StepRecord, event: Event, *, has_run: bool) -> None:
+        """An action that a replay only showed is not run if the files are past that point."""
+        trace, code, is_own = step.trace, step.argument, event.kind == "observation"
+        if is_own:
+            self.counts["steps"] += 1
+        is_online = step.tool == "shell_run" and not trace.repeatable and uses_network(code)
+        has_run = has_run and bool(trace.repeatable or trace.action) and not step.process
+        is_past = bool(trace.action) and bool(self.files.misfits(trace))
+        if step.tool not in CODE or not has_run or trace.once or is_online or is_past:
+            if (
+                is_own
+                and step.tool != "plan_update"
+                and not (step.tool.startswith("file_") and trace.changes)
+            ):
+                self._as_recorded(step)
+            self._saw(trace)
+            for change in trace.changes:
+                self._write(change)
+            if not step.process:
+                self._recorded |= {name: trace.saved.get(name, "") for name in trace.assigned}
+            return
+        self._prepare(
+            describe(step),
+            code,
+            trace,
+            {
+                n
+                for n in trace.reads
+                if os.path.basename(n) in step.result and all(c.path != n for c in trace.changes)
+            },
+        )
+        self.files.write(trace)
+        outputs = (
+            [v4.new_output("stream", text=clip(step.result, MAX_OUTPUT))] if step.result else []
+        )
+        for image in getattr(event, "images", ()):
+            outputs.append(
+                v4.new_output(
+                    "display_data", {image.media_type: image.data, "text/plain": "A plot"}
+                )
             )
-            self._remark(f"A sub-agent's value, as recorded:\n\n{fenced(value or child.message)}")
-        self._write_out(child)
-
-    def _recorded(self, call: Call, seen: Observation, text: str) -> None:
-        day = time.strftime("%Y-%m-%d", time.gmtime(seen.time))
-        arguments = clip(json.dumps(call.input, ensure_ascii=False), SHOWN)
-        result = clip(text, SHOWN if call.name.startswith("file_") else LONGEST_OUTPUT)
-        title = "A step that failed" if seen.failed else f"A step as recorded on {day}"
-        self._remark(
-            f"{title}, not run again:\n\n" + fenced(f"{call.name} {arguments}\n\n{result}")
+        facts: Json = {"plots": list(trace.plots)} if trace.plots else {}
+        is_shell = step.tool == "shell_run"
+        if len(step.result) <= MAX_OUTPUT and not (
+            step.digest or (is_shell and reports_on_machine(code))
+        ):
+            facts["compared"] = "step"
+        self._code(
+            BASH.format(code) if is_shell else code,
+            outputs,
+            facts,
+            failed=step.failed and not is_shell,
         )
 
-    def _write_out(self, event: Event) -> None:
-        """A cell for each file that a step wrote, where the step itself is not run."""
-        for _, change in changes([event]):
-            if (data := self.files.version(change.after)) is not None:
-                self._write(change.path, data)
-                self.files.made[change.path] = change.after
-            else:  # such as Python's, before a kill
-                self.files.read({change.path: change.after})
+    def _prepare(self, title: str, code: str, trace: Trace, sure: set[str]) -> None:
+        """Give code that will be run its recorded data, and note what it would still lack."""
+        if names := self.files.misfits(trace):
+            self.problems.append(
+                f"{title} found {some(names)} otherwise than the cells above leave it"
+            )
+        if f"{self.workspace.root}{os.sep}" in code:
+            self.warnings.append(f"An absolute path in {title} leads verify back to this folder.")
+        self.files.read(trace, code, sure)
+        for name, found in trace.reads.items():  # such as a fetched page
+            if found and self.workspace.in_store(self.workspace.root / name):
+                self._write(FileChange(path=name, before="", after=found))
+        needed, bound = variables_in(code)
+        for name in sorted((needed | trace.variables.keys()) & self._recorded.keys()):
+            key = self._recorded.pop(name)
+            if (data := self._shareable("", key)) is not None:
+                self._code(f"{UNPICKLING}\n{name} = pickle.loads({_packed(data)})")
+                self._bound.add(name)
+            else:
+                self.problems.append(
+                    f"{title} needs the variable {name}, from a step that is not run"
+                )
+        if lacking := sorted(trace.variables.keys() - self._bound):
+            self.problems.append(
+                f"{title} needs the variable {some(lacking)}, which no exported cell makes"
+            )
+        self._bound |= bound | trace.assigned.keys()
+        for name in bound | trace.assigned.keys():
+            self._recorded.pop(name, None)
 
-    def _bring(self, code: str, *, is_shell: bool = False) -> None:
-        """What the code reads from the store, such as a fetched page, goes in as recorded data."""
-        for place in self.files.read_named(code, is_shell=is_shell):
-            if (name := self.workspace.name(place)) not in self.files.made:
-                self._write(name, place.read_bytes())
-                self.files.made[name] = ""
+    def _saw(self, trace: Trace) -> None:
+        """What a step that is not run has read is an input too, unless it is an earlier output."""
+        outputs, changed = outputs_of(self.workspace.root), {c.path for c in trace.changes}
+        reads = {
+            n: s for n, s in trace.reads.items() if n not in changed and not outputs.is_own(n, s)
+        }
+        self.files.read(Trace(reads=reads, corpus=trace.corpus))
 
-    def _write(self, path: str, data: bytes) -> None:
-        if not self._has_writer:
-            self._has_writer = True
-            self._code(WRITER)
-        try:
-            lines = [repr(line) for line in data.decode().splitlines(keepends=True)] or ["''"]
-            self._code("\n    ".join([f"_write(\n    {path!r},", *lines]) + ",\n)")
-        except UnicodeDecodeError:
-            packed = base64.b64encode(data).decode()
-            self._code(f"import base64\n\n_write({path!r}, base64.b64decode({packed!r}))")
+    def _as_recorded(self, step: StepRecord) -> None:
+        day = time.strftime("%Y-%m-%d", time.gmtime(step.time))
+        arguments = clip(json.dumps(step.input, ensure_ascii=False), SHOWN)
+        result = clip(step.result, SHOWN if step.tool.startswith("file_") else MAX_OUTPUT)
+        title = "A step that failed" if step.failed else f"A step as recorded on {day}"
+        self._remark(
+            f"{title}, not run again:\n\n" + fenced(f"{step.tool} {arguments}\n\n{result}")
+        )
+
+    def _write(self, change: FileChange) -> None:
+        """Write the file as recorded data. If that cannot be, a later read makes it an input."""
+        path, files = change.path, self.files
+        is_there = files.made.get(path, files.inputs.get(path, "")) == change.after
+        if (is_there and path not in files.inputs) or not self.workspace.holds(
+            self.workspace.resolve(path)
+        ):
+            return
+        if not change.after:
+            self._code(f"__import__('pathlib').Path({path!r}).unlink(missing_ok=True)")
+        elif (data := self._shareable(path, change.after)) is None:
+            files.made.pop(path, None)
+            return
+        else:
+            if not any(cell.source == WRITER for cell in self.cells):
+                self._code(WRITER)
+            try:
+                lines = [repr(line) for line in data.decode().splitlines(keepends=True)] or ["''"]
+                self._code("\n    ".join([f"_write(\n    {path!r},", *lines]) + ",\n)")
+            except UnicodeDecodeError:
+                self._code(f"import base64\n\n_write({path!r}, {_packed(data)})")
+        files.write(Trace(changes=(change,)))
+
+    def _shareable(self, name: str, key: str) -> bytes | None:
+        data = (
+            None if not key or self.files.is_private(name, key) else self.files.content(name, key)
+        )
+        return data if data is not None and len(data) <= MAX_WRITTEN else None
 
     def _remark(self, markdown: str) -> None:
         self.cells.append(v4.new_markdown_cell(clean(markdown)))
@@ -234,11 +304,16 @@ class Transcript:
         self,
         source: str,
         outputs: list[Any] | None = None,
-        compared: str = "",
+        facts: Json | None = None,
         *,
         failed: bool = False,
     ) -> None:
-        """`compared` tells `verify` how the outputs were kept: as a "cell"'s or a "step"'s."""
-        facts: Json = {NAME: {"compared": compared}} if compared else {}
-        facts |= {"tags": ["raises-exception"]} if failed else {}
-        self.cells.append(v4.new_code_cell(source, outputs=outputs or [], metadata=facts))
+        """`facts` tell `verify` what to compare."""
+        metadata: Json = {NAME: facts} if facts else {}
+        if failed:
+            metadata["tags"] = ["raises-exception"]
+        self.cells.append(v4.new_code_cell(source, outputs=outputs or [], metadata=metadata))
+
+
+def _packed(data: bytes) -> str:
+    return f"base64.b64decode({base64.b64encode(data).decode()!r})"

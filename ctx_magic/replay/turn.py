@@ -1,33 +1,40 @@
-"""Answering one cell: from a recording as far as that holds, and live from there."""
+"""Answering one cell: by a replay, a refresh or a live run."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import chain
 from typing import NoReturn
 
 from ctx_magic.agent import Agent
-from ctx_magic.conduct import ENDINGS, Baseline, carry_on, conduct, failure
+from ctx_magic.conduct import ENDINGS, Baseline, conduct, failure
 from ctx_magic.console import Console
 from ctx_magic.errors import AgentError
-from ctx_magic.interpreter.variables import quoted
-from ctx_magic.journal.events import End, Event, Note, Prompt
+from ctx_magic.interpreter import current_shell
+from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Refresh, Trace
 from ctx_magic.journal.file import Busy
-from ctx_magic.loop.steps import observe
+from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.models.base import NoKey, Profile
-from ctx_magic.replay.disk import Disk
+from ctx_magic.playback import guard
+from ctx_magic.playback.history import FileHistory
+from ctx_magic.replay import recordings, refresh, verdict
 from ctx_magic.replay.line import Turn
-from ctx_magic.replay.player import ITEMS, Changed, Player
-from ctx_magic.replay.recordings import last_prompt, prompts_at, recordings, run_times
-from ctx_magic.replay.witness import Memory, Witness
+from ctx_magic.replay.memory import KernelMemory
+from ctx_magic.replay.recordings import Recording, last_prompt
+from ctx_magic.replay.replay import Replay
 from ctx_magic.result import Result
 from ctx_magic.subagents.job import MapJob
 from ctx_magic.task import GO_ON, Task
+from ctx_magic.tools.host import NobodyToAsk
+from ctx_magic.tracing.fingerprints import differs
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.workspace.text import some
 
-MOST_TRIED = 20  # recordings of one cell
+MAX_TRIED = 20  # recordings of one cell
+CHOICES = {"refresh": "Refresh", "keep": "Keep the answer", "afresh": "Ask afresh"}
 
 
 class NoModel:
@@ -47,195 +54,262 @@ class Answering:
     agent: Agent
     task: Task
     host: Console
-    memory: Memory
-    key: str
+    memory: KernelMemory
+    mode: str = ""  # the cell's flag: fresh, keep or redo
+    bookmarked: int | None = None  # the prompt that this cell had last, if cells have ids
     neighbours: Iterable[str] = ()  # files that the notebook's other conversations created
-    earlier: Sequence[Turn] = ()  # the line's turns before this cell
-    later: Sequence[Turn] = ()  # and after it
+    earlier: Sequence[Turn] = ()  # the turns above this cell
     on_opening: Callable[[Prompt], object] = lambda prompt: None  # before anything is spent
-    executed: list[Event] = field(default_factory=list)  # what this kernel had not done before
+    executed: list[Event] = field(default_factory=list)  # what was run in this kernel just now
     has_opened: bool = False  # a live run has begun
     is_answered: bool = False  # the conversation now stands at the end of the cell's turn
 
     def __post_init__(self) -> None:
-        self._conversation = self.agent.conversation
-        self._origin = self._conversation.head
+        self._conversation, self._root = self.agent.conversation, self.agent.workspace.root
         self._run = self.agent.run_for(self.task, self.host, NoModel())
-        work = self.task.work
-        self._items = work.batch.fingerprint() if isinstance(work, MapJob) else ""
         self._baseline = Baseline(self._run)
-        self._witness = Witness(self._run, self.memory, self._baseline.listing, self.key)
+        prompts = (e for e in self._conversation.branch() if recordings.opens_turn(e))
+        self._above = {p.time for p in chain(prompts, (turn.prompt for turn in self.earlier))}
 
-    def answer(self, *, is_fresh: bool) -> Result:
+    def answer(self) -> Result:
         try:
-            with self._witness.watching():
-                player = None if is_fresh or self.task.continues else self._choose()
-                return self._replay(player) if player else self._live(self.task)
+            for entry in guard.abandoned(self._root):
+                where = f"What it held before is in {entry.copy}"
+                self.host.notify(
+                    f"A replay was cut off while it had changed {entry.path}. {where}."
+                )
+            outputs_of(self._root).add(changes_in(self._conversation.journal.events))
+            if self.mode == "fresh" or self.task.continues or not (replay := self._choose()):
+                return self._live(self.task)
+            with closing(replay.player):
+                return self._replay(replay)
         except ENDINGS as error:
-            self._witness.remember(None)
             self.host.replaying("")
             return failure(error, self.host)
 
-    def _choose(self) -> Player | None:
-        """The newest recording that fits the data as it is now, or else the newest."""
-        journal = self._conversation.journal
-        prompts = prompts_at(journal, self._origin, self.key) if journal.events else []
-        found = [recording for prompt in prompts for recording in recordings(journal, prompt)]
-        if any(not isinstance(r[-1], End) for r in found) and journal.is_busy:
-            found = [r for r in found if isinstance(r[-1], End)]  # not killed, but still running
-        neighbours = list(self.neighbours) if found else []
-        players = [
-            Player(
-                self._run,
-                r,
-                Disk(self._run, r, neighbours),
-                self.memory,
-                self._items,
-                self._follows,
+    def _choose(self) -> Replay | None:
+        """Return the newest recording that fits the data as it is now, or else the newest."""
+        journal, head = self._conversation.journal, self._conversation.head
+        found = recordings.of_cell(journal, head, self.task.key, self.bookmarked)[:MAX_TRIED]
+        if not found:
+            return None
+        later: list[FileChange] = []
+        for event in recordings.descendants(journal, {recording[-1].id for recording in found}):
+            redone = event.changes if isinstance(event, Refresh) else ()
+            later += [*changes_in([event]), *(c for c in redone if c.how != "write")]
+        later += [FileChange(path=name, before="", after="?") for name in self.neighbours]
+
+        def replay_of(recording: Recording) -> Replay:
+            changes = [*changes_in(recording), *later]
+            is_map = any(isinstance(e, Child) and e.position is not None for e in recording)
+            history = FileHistory(self._root, changes, ordered=not is_map)
+            namespace, redo = current_shell().user_ns, self.mode == "redo"
+            items = self.task.work.batch if isinstance(self.task.work, MapJob) else None
+            return Replay(
+                self._run, recording, history, self.memory, self._above, namespace, items, redo=redo
             )
-            for r in sorted(found, key=lambda recording: -recording[-1].id)[:MOST_TRIED]
-        ]
-        return next(
-            (p for p in players if len(players) > 1 and p.fits()), players[0] if players else None
-        )
 
-    @cached_property
-    def _later_runs(self) -> set[float]:
-        return run_times(event for turn in self.later for event in turn.events())
+        if len(found) == 1:
+            return replay_of(found[0])
+        return next((r for r in map(replay_of, found) if r.fits()), None) or replay_of(found[0])
 
-    def _follows(self, name: str, old: str, now: str) -> bool:
-        return self.memory.effects.leads(name, old, now, self._later_runs)
-
-    def _replay(self, player: Player) -> Result:
-        first, last = player.recording[0], player.recording[-1]
-        if player.failures and last.time in self.memory.left:
-            return self._live(self.task)  # a second run in one kernel tries the failed items again
-        if player.failures:
-            self.host.notify(
-                f"Items that had failed: {player.failures}. Run the cell again to retry them."
-            )
-        self._conversation.move_to(first.parent)
-        day = time.strftime("%Y-%m-%d %H:%M", time.localtime(last.time))
-        self.host.replaying(f"Replayed from {day}: no request, no cost")
-        self.executed = player.executed
+    def _replay(self, replay: Replay) -> Result:
+        failures = [e for e in replay.recording if isinstance(e, Child) and e.status != "done"]
+        if replay.prompt.items and failures and self.mode != "keep":
+            if self.memory.holds(replay.prompt.time, {}):
+                return self._live(self.task)  # a second run in one kernel retries them
+            advice = "Run the cell again to retry them."
+            self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
+        was_killed = recordings.was_killed(replay.recording)
+        replay.begin()
+        if self.mode == "redo" and replay.altered:
+            raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
+        turn = replay.prompt.time
         try:
-            player.play(self._witness)
-        except Changed as changed:
-            return self._diverge(changed)
-        if isinstance(last, End) and last.status == "done":
+            replay.play(to_end=was_killed or self.mode in ("keep", "redo"))
+            choice = "keep" if was_killed else self._choice(replay)
+            if choice == "keep" and len(replay.played) < len(replay.steps):
+                replay.play(to_end=True)
+            if choice != "keep":
+                replay.take_back_delegate()
+            if choice == "afresh":
+                turn = time.time()  # what the replay did is now a leftover
+        finally:
+            self._remember(replay, turn)
+        if choice == "afresh":
+            if isinstance(self.task.work, MapJob):
+                self.task.work = replace(self.task.work, is_fresh=True)
+            return self._live(self.task)
+        if choice == "refresh" and replay.differences:
+            return self._refresh(replay)
+        return self._show(replay, self._install(replay) if choice == "refresh" else [])
+
+    def _choice(self, replay: Replay) -> str:
+        if self.mode == "keep":
+            return "keep"
+        if replay.missing:
+            raise AgentError(verdict.missing(replay))
+        if self.mode == "redo":
+            return "refresh"
+        if not (replay.differences or replay.files.outdated):
+            return "keep"
+        news, choices = verdict.news(replay), dict(CHOICES)
+        if replay.altered and replay.differences:
+            del choices["refresh"]
+        choice = "refresh"
+        if self.task.settings.approve == "ask":
+            try:
+                choice = self.host.choose(
+                    verdict.question(replay, self.task.settings.budget), choices
+                )
+            except NobodyToAsk:
+                choice = "" if replay.differences else "keep"
+        if replay.altered and choice not in choices:
+            raise AgentError(verdict.remake(replay, news))
+        if not choice:
+            raise AgentError(
+                f"{news} The recorded answer may be out of date, so it is not shown.\n"
+                "To refresh it, run the cell again and agree, or use --approve auto. "
+                "--keep shows it with a label, and --fresh asks anew."
+            )
+        if choice == "afresh" or (choice == "refresh" and replay.differences and not self.mode):
+            self._connect(f"{news} The recorded answer may be out of date. --keep shows it.")
+        return choice
+
+    def _remember(self, replay: Replay, turn: float) -> None:
+        """Note what the replay did to the kernel's variables."""
+        if replay.is_held:
+            return
+        steps = zip(replay.steps, replay.played, strict=False)
+        traces = [p.outcome.trace if p.outcome else s.trace for (_, s), p in steps if not s.process]
+        left = self.memory.add(turn, traces, self.host.python.variables())
+        self.memory.add_named(turn, replay.prompt, self.host.python.variables())
+        self.memory.add_files(turn, (self._root / c.path for c in changes_in(replay.recording)))
+        if not replay.findings.causes and not replay.differences:
+            recorded = {n: m[1] for _, s in replay.steps for n, m in s.trace.assigned.items()}
+            other = {n: now for n, now in left.items() if differs(recorded.get(n) or "?", now)}
+            self.memory.unexplained |= other
+
+    def _install(self, replay: Replay) -> list[FileChange]:
+        """Replace the outputs that are out of date. Returns all that was done to the disk."""
+        if self.mode == "redo":
+            return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
+        names, replay.files.outdated = replay.files.outdated, []
+        stage = replay.player.stage
+        return [*stage.added, *filter(None, map(stage.install, names))]
+
+    def _show(self, replay: Replay, changes: list[FileChange]) -> Result:
+        """Stand at the recording's end and show it. If it stopped early, go on from there."""
+        conversation, recording = self._conversation, replay.recording
+        journal, here = (
+            conversation.journal,
+            recordings.anchor(conversation.journal, conversation.head),
+        )
+        is_elsewhere = recordings.anchor(journal, replay.prompt.parent) != here
+        said = verdict.of(replay, is_elsewhere or replay.prompt.copied)
+        self.host.replaying(said.label, said.lines)
+        shown = verdict.events(replay, self._run)
+        if is_elsewhere:
+            with self._writing():
+                refresh.graft(self._run, recording)
+        else:
+            conversation.move_to(replay.prompt.parent)
+            for event in recording:
+                conversation.follow(event)
+        for event in shown:
+            self.host.show(event)
+        is_own = recordings.was_killed(recording) and replay.prompt.id in conversation.own_runs
+        self.executed += [] if replay.is_held or is_own else shown
+        if changes and replay.is_done:
+            with self._writing():
+                summary = refresh.summary(replay, changes)
+                self.host.show(conversation.journal.append(summary, conversation.head))
+        if replay.is_done:
             self.is_answered = True
-            result = Result.of(player.recording, self.task.schema)
-            return replace(result, cost=0.0, replayed=True)
+            result = Result.of(recording, self.task.schema)
+            return replace(
+                result, cost=0.0, replayed=True, stale=said.stale, unchecked=said.unchecked
+            )
         self.host.replaying("")
-        self.host.notify("This cell's run had stopped early. It goes on from there.")
-        notes = [f"Since then, {remark}." for remark in player.remarks]
-        for note in notes:
+        notes = [f"Since then, {change}." for change in said.stale]
+        for note in ["This cell's run had stopped early. It goes on from there.", *notes]:
             self.host.notify(note)
-        self._witness.take_over(self._conversation.branch())
         self._connect("This cell's run stopped early, and needs a model to go on.")
         return self._live(replace(self.task, prompt=GO_ON, continues=True, notes=notes))
 
-    def _diverge(self, changed: Changed) -> Result:
-        self.host.replaying("")
-        news = f"Since this cell was answered, {changed.what}."
-        self._connect(f"{news} The recorded answer may be out of date.")
-        where = "from the start" if changed.from_start else "from that step"
-        if self._items:
-            where = "with only the items that are new, changed or unfinished"
-        question = f"{news} Go on live {where}, for at most ${self.task.settings.budget:g}?"
-        if self.task.settings.approve == "ask" and not self.host.confirm(question):
-            raise AgentError(
-                f"{news} The recorded answer may be out of date, so it is not shown.\n"
-                "To go on live, run the cell again and agree, or use --approve auto. "
-                "--fresh asks anew."
-            )
-        self.host.notify(f"{news} It goes on live {where}.")
-        if changed.from_start:
-            self._witness.remember(None)
-            self._conversation.move_to(self._origin)
+    def _refresh(self, replay: Replay) -> Result:
+        if replay.prompt.items:
+            self.host.notify(f"{verdict.news(replay)} Only the items that differ are done again.")
             return self._live(self.task)
-
-        def first() -> None:
-            if changed.done:
-                observe(self._run, *changed.done, self._run.limits.turn)
-            self._run.record(
-                Note(topic="loop", text=f"The run was paused here. Since then, {changed.what}.")
-            )
-
-        return self._live(self.task, first)
+        self._connect(f"{verdict.news(replay)} The recorded answer may be out of date.")
+        summary = refresh.summary(replay, self._install(replay))
+        for line in verdict.about_files(replay):
+            self.host.notify(line)
+        task = replace(self.task, opening=lambda run: refresh.carry_over(run, replay, summary))
+        self._above.add(replay.prompt.time)  # its steps are this turn's, and no leftovers
+        result = self._live(task, replay.prompt.time)
+        revised = {c.path for c in changes_in(e for e in result.events if not e.copied)}
+        if stale := [name for name in refresh.stale_files(replay) if name not in revised]:
+            news = f"{some(stale)} holds values from the old results, and was not revised"
+            self.host.notify(f"{news}.")
+            return replace(result, stale=[news])
+        return result
 
     def _connect(self, need: str = "") -> None:
-        try:
-            self._run.model = self.agent.connect(self.task, self.host)
-        except NoKey as error:
-            raise NoKey(f"{need}\n{error}".strip()) from None
-        self._run.settings = self.task.settings
+        if isinstance(self._run.model, NoModel):
+            try:
+                self._run.model = self.agent.connect(self.task, self.host, need)
+            except NoKey as error:
+                raise NoKey(f"{need}\n{error}".strip()) from None
+            self._run.settings = self.task.settings
 
-    def _live(self, task: Task, first: Callable[[], object] | None = None) -> Result:
-        conversation, run = self._conversation, self._run
-        if isinstance(run.model, NoModel):
-            self._connect()
-        task.settings = run.settings
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         with ExitStack() as stack:
             try:
-                stack.enter_context(conversation.writing())
+                stack.enter_context(self._conversation.writing())
             except Busy:
                 self.host.notify(
                     "Another kernel is using this conversation, so this one goes on in a copy."
                 )
-                conversation.fork()
-                stack.enter_context(conversation.writing())
+                self._conversation.fork()
+                stack.enter_context(self._conversation.writing())
+            yield
+
+    def _live(self, task: Task, refreshed: float | None = None) -> Result:
+        """`refreshed` is the turn whose steps this run takes over."""
+        conversation, memory = self._conversation, self.memory
+        self._connect()
+        task.settings, task.on_prompt = self._run.settings, self.on_opening
+        with self._writing():
             start, self.has_opened = conversation.head, True
-            if first or task.continues:
-                self.on_opening(last_prompt(conversation.branch()))
-            conversation.witness = self._complete
-            stack.callback(setattr, conversation, "witness", None)
-            stack.callback(self._take_stock, start, first is not None)
-            notes = stack.enter_context(self._telling_leftovers())
-            if first is None:
-                task.notes += notes
-                return conduct(run, task, self._baseline)
+            if task.continues:
+                self.on_opening(opened := last_prompt(conversation.branch()))
+                self._above.add(opened.time)
+            left = memory.leftovers(self._above, self.host.python.variables(), self._root)
+            if left.turns:
+                self.host.notify(left.for_user())
+                task.notes = [*task.notes, left.for_model()]
+            try:
+                return conduct(self._run, task, self._baseline)
+            finally:  # however the run ended, even with a disk too full to say so in the journal
+                with suppress(OSError):
+                    conversation.recover()
+                self.executed += (events := conversation.since(start))
+                self.is_answered = any(isinstance(event, Prompt) for event in events)
+                if self.is_answered:
+                    self._remember_run(events, refreshed, left.turns)
 
-            def opening() -> None:
-                first()
-                for note in notes:
-                    run.record(Note(topic="loop", text=note))
-
-            return carry_on(run, task, self._baseline, opening)
-
-    @contextmanager
-    def _telling_leftovers(self) -> Iterator[list[str]]:
-        """Tell the user what replaced turns have left behind, and yield the same for the model."""
-        effects, conversation = self.memory.effects, self._conversation
-        kept = run_times(event for turn in self.earlier for event in turn.events())
-        kept |= run_times(conversation.branch())
-        effects.found(self._witness.before)
-        found = effects.leftovers(kept, self.host.python.variables(), self._run.workspace)
-        if found is None:
-            yield []
-            return
-        self.host.notify(found.for_user())
-        start = conversation.head
-        yield [found.for_model()]
-        for effect in found.effects:
-            effect.told |= run_times(conversation.since(start))
-
-    def _take_stock(self, start: int | None, is_midway: bool) -> None:
-        """However the run ended, even with a disk too full to say so in the journal."""
-        with suppress(OSError):
-            self._conversation.recover()
-        self.executed += (events := self._conversation.since(start))
-        self.is_answered = any(is_midway or isinstance(event, Prompt) for event in events)
-        self._witness.remember(self._conversation.view.end if self.is_answered else None)
-
-    def _complete(self, event: Event) -> Event:
-        if not isinstance(event, Prompt) or event.continues:
-            return self._witness.complete(event)
-        inputs = {ITEMS: self._items}
-        if not self._items:
-            inputs = self._witness.use(named := quoted(event.text)) | self._witness.miss(named)
-        self._witness.new_step()
-        next_id = len(self._conversation.journal.events)
-        event = event.model_copy(update={"key": self.key, "inputs": inputs, "id": next_id})
-        self.on_opening(event)
-        return event
+    def _remember_run(self, events: list[Event], refreshed: float | None, told: set[float]) -> None:
+        memory, prompt = self.memory, last_prompt(self._conversation.branch())
+        turn = prompt.time
+        if refreshed is not None:
+            memory.rename(refreshed, turn)
+        steps = steps_in([e for e in events if e.kind == "reply" or not e.copied], self._root)
+        traces: list[Trace] = [step.trace for _, step in steps if not step.process]
+        memory.add(turn, traces, self.host.python.variables())
+        memory.add_named(turn, prompt, self.host.python.variables())
+        ends = (event for event in events if isinstance(event, End))
+        memory.add_files(turn, (self._root / name for end in ends for name in end.files))
+        for other in told:
+            memory.told.setdefault(other, set()).add(turn)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import gzip
+import io
 import os
 import re
 import shutil
@@ -11,6 +13,9 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
+import zlib
+from collections import Counter
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,17 +23,33 @@ from typing import Any
 import nbformat
 
 from ctx_magic.errors import AgentError
-from ctx_magic.replay import outputs
-from ctx_magic.replay.states import state
+from ctx_magic.interpreter.kernel import FIGURE, PLOT_DIGEST
 from ctx_magic.tools.images import fitted
+from ctx_magic.tracing import compare
+from ctx_magic.tracing.contents import _without_stamps
+from ctx_magic.tracing.plots import image_digest
+from ctx_magic.tracing.states import state
+from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secrets import shell_environment
+from ctx_magic.workspace.text import some
 
 FORMAT = 1
 NAME = "ctx_magic"  # of our metadata
-LARGEST_UNPACKED = 4_000_000_000  # bytes
-DEEPEST = 10  # levels above the notebook at which an input may lie
+RECORDED = "ctx_magic_recorded/"  # the folder of a bundle that holds copies of the files made
+BASH = "%%bash --no-raise-error\n{{\n{}\n}} </dev/null 2>&1"
+MAX_UNPACKED = 4_000_000_000  # bytes
+MAX_LEVELS = 10  # above the notebook, at which an input may lie
 FIGURES = ("image/", "application/vnd.plotly", "application/vnd.vega")
+# The same code and libraries make these alike. Other binary formats may hold dates or addresses.
+RENDERED = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".html", ".wav", ".npy", ".npz"),
+    *(".parquet", ".feather", ".arrow", ".xlsx", ".docx", ".pptx", ".zip", ".gz"),
+)
 WHOLE = float("inf")
+_TRACEBACK = re.compile(r'(?ms)(?:Traceback \(most recent call last\):|^  File "<).*')
+_SETUP = f"""get_ipython().display_formatter.mimebundle_formatter.for_type(
+{FIGURE!r}, lambda figure: {{
+{PLOT_DIGEST!r}: __import__("ctx_magic.tracing.plots").tracing.plots.figure_digest(figure)}})"""
 
 
 class Differs(AgentError):
@@ -40,7 +61,7 @@ def read_export(path: Path) -> Any:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
                     raise AgentError(f"{path} unpacks to over 4 GB, so it is not an export.")
                 data = archive.read(archive.namelist()[0])
         else:
@@ -67,53 +88,78 @@ def read_export(path: Path) -> Any:
 
 
 def verify(path: Path, seconds: int) -> str:
-    """An account of what agreed. Raises `Differs` at the first thing that does not."""
+    """Return an account of what agreed. Raises `Differs` at the first thing that does not."""
     book = read_export(path)
     facts = book.metadata[NAME]
     changes = _changed_setup(facts)
-    plots = [_plots(cell.get("outputs", [])) for cell in book.cells]
-    renderings = {} if changes else facts.get("renderings", {})
-    with tempfile.TemporaryDirectory(
-        prefix="ctx-magic-verify-", ignore_cleanup_errors=True
-    ) as name:
+    with tempfile.TemporaryDirectory(prefix="ctx-magic-verify-", ignore_cleanup_errors=True) as top:
         levels = max((Path(read).parts.count("..") for read in facts["inputs"]), default=0)
-        (folder := Path(name, *["inside"] * min(levels, DEEPEST))).mkdir(
-            parents=True, exist_ok=True
-        )
-        _bring_inputs(path, facts["inputs"], folder, Path(name))
+        folder = Path(top, *["inside"] * min(levels, MAX_LEVELS)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        _bring_inputs(path, facts["inputs"], folder, Path(top))
         try:
-            compared = _run(book, folder, seconds)
-            for made, recorded in facts["outputs"].items():
-                if not (found := state(folder / made, WHOLE)):
-                    raise Differs(f"The file {made} was not made.")
-                if recorded and found != recorded:
-                    raise Differs(f"The file {made} differs from the recorded one.")
+            counts = _run(book, folder, seconds, is_same_setup=not changes)
+            made = {n: _check_file(path, facts, folder, n, not changes) for n in facts["outputs"]}
         except Differs as difference:
             raise Differs("\n".join([str(difference), *changes])) from None
-        if not changes:
-            _compare_renderings(book, plots, renderings, folder)
-    exact = sum(map(bool, facts["outputs"].values())) + len(renderings)
-    total = sum(cell.cell_type == "code" for cell in book.cells)
-    account = (
+    plots = {how: count for how, count in counts.items() if how not in ("run", "compared")}
+    lines = [
         f"{path.name} ran as recorded. Input files: {len(facts['inputs'])} with the same hash. "
-        f"Cells: {total} run, the outputs of {compared} compared. "
-        f"Files made: {exact} identical, {len(facts['outputs']) - exact} binary and present. "
-        f"Plots: {sum(map(len, plots))} {'present' if changes else 'identical'}."
-    )
-    return "\n".join([account, *changes])
+        f"Cells: {counts['run']} run, the outputs of {counts['compared']} compared. "
+        f"Files made: {_tally(Counter(made.values()))}. The agent's plots: {_tally(plots)}."
+    ]
+    if unjudged := [name for name, how in made.items() if how == "only present"]:
+        lines.append(f"Not compared, since their bytes can vary: {some(unjudged, 20)}.")
+    if corpora := list(facts.get("corpora", ())):
+        lines.append(f"Not checked: the files that were searched in vain, in {some(corpora)}.")
+    return "\n".join([*lines, *changes])
 
 
-def _compare_renderings(
-    book: Any, plots: list[list[bytes]], renderings: dict[str, str], folder: Path
-) -> None:
-    """Last, since a plot may differ in a way that does not matter."""
-    why = "Unseeded random numbers or other fonts can cause that. All text agrees."
-    for name, recorded in renderings.items():
-        if state(folder / name, WHOLE) != recorded:
-            raise Differs(f"The file {name} differs from the recorded one. {why}")
-    for index, (cell, old) in enumerate(zip(book.cells, plots, strict=True)):
-        if old and not set(old) <= {fitted(new)[0] for new in _plots(cell.outputs)}:
-            raise Differs(f"{_title(index, cell)} gives another plot. {why}")
+def content_digest(data: bytes, name: str) -> str:
+    """Return a hash that dates and random ids do not change, for want of a copy of the file."""
+    with suppress(zipfile.BadZipFile, OSError, EOFError, RuntimeError, zlib.error):
+        if data.startswith(b"PK\x03\x04"):
+            archive = zipfile.ZipFile(io.BytesIO(data))
+            parts = [(n, content_digest(archive.read(n), n)) for n in sorted(archive.namelist())]
+            return digest(repr(parts).encode())
+        if data.startswith(b"\x1f\x8b"):
+            return digest(gzip.decompress(data))
+    is_png = data.startswith(b"\x89PNG")
+    return image_digest(data) if is_png else digest(_without_stamps(data, name).encode())
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {how}" for how, count in sorted(counts.items()) if count) or "none"
+
+
+def _check_file(path: Path, facts: Any, folder: Path, name: str, is_same_setup: bool) -> str:
+    """Return how far the file agrees with the recorded one."""
+    if not (found := state(folder / name, WHOLE)):
+        raise Differs(f"The file {name} was not made.")
+    recorded = facts["outputs"][name] or facts.get("renderings", {}).get(name)
+    if found == recorded or not recorded:
+        return "identical" if recorded else "only present"
+    old, new = _recorded_copy(path, name, recorded), (folder / name).read_bytes()
+    if (old is not None and compare.same_content(old, new, name)) or (
+        content_digest(new, name) == facts.get("contents", {}).get(name)
+    ):
+        return "the same but for dates and ids"
+    is_binary = b"\0" in new[:8000]
+    if not is_same_setup if name.lower().endswith(RENDERED) else is_binary:
+        return "only present"
+    if old is None:
+        lines = f"To see a diff, put the recorded file beside {path.name}."
+    else:
+        was, now = (data.decode(errors="replace") for data in (old, new))
+        lines = "" if is_binary else compare.diff(was, now)
+    raise Differs(f"The file {name} differs from the recorded one.\n{lines}".strip())
+
+
+def _recorded_copy(path: Path, name: str, recorded: str) -> bytes | None:
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
+        return archive.read(RECORDED + name)
+    beside = (path.parent / name, path.parent / RECORDED / name)
+    return next((file.read_bytes() for file in beside if state(file, WHOLE) == recorded), None)
 
 
 def _bring_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) -> None:
@@ -123,20 +169,20 @@ def _bring_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) -
         with zipfile.ZipFile(path) as archive:
             archive.extractall(folder, [name for name in archive.namelist() if name in inputs])
     for name, recorded in inputs.items():
-        place = (folder / name).resolve()
-        if place.is_relative_to(top.resolve()) and not place.exists():
+        target = (folder / name).resolve()
+        if target.is_relative_to(top.resolve()) and not target.exists():
             if not (source := path.parent / name).is_file():
                 raise Differs(f"The input {name} is missing. Put it beside {path.name}.")
-            place.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, place)
-        if (found := state(place, WHOLE)) != recorded:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, target)
+        if (found := state(target, WHOLE)) != recorded:
             raise Differs(
                 f"The input {name} {'differs from the recorded one' if found else 'is missing'}."
             )
 
 
-def _run(book: Any, folder: Path, seconds: int) -> int:
-    """Returns how many cells were compared."""
+def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Counter[str]:
+    """Return how many cells were run and compared, and how many plots were compared in each way."""
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from nbclient import NotebookClient
@@ -159,12 +205,15 @@ def _run(book: Any, folder: Path, seconds: int) -> int:
     environment["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), environment.get("PATH", os.defpath)]
     )
-    made, compared = set(book.metadata[NAME]["outputs"]), 0
+    made = {part for name in book.metadata[NAME]["outputs"] for part in name.split("/")}
+    counts: Counter[str] = Counter()
     with client.setup_kernel(env=environment, cleanup_kc=True, stderr=subprocess.DEVNULL):
+        assert client.kc
+        client.wait_for_reply(client.kc.execute(_SETUP, silent=True))
         for index, cell in enumerate(book.cells):
             if cell.cell_type != "code":
                 continue
-            kind, recorded = cell.metadata.get(NAME, {}).get("compared"), list(cell.outputs)
+            facts, recorded = cell.metadata.get(NAME, {}), list(cell.outputs)
             title = _title(index, cell)
             try:
                 client.execute_cell(cell, index)
@@ -178,22 +227,41 @@ def _run(book: Any, folder: Path, seconds: int) -> int:
             errors = [o for o in cell.outputs if o.output_type == "error"]
             if errors and "raises-exception" not in cell.metadata.get("tags", ()):
                 raise Differs(f"{title} failed with {errors[0].ename}: {errors[0].evalue}")
-            if kind and (what := _difference(recorded, cell, kind == "step", made)):
-                raise Differs(f"{title} gives {what}.")
-            compared += bool(kind)
-    return compared
+            counts["run"] += 1
+            if facts.get("compared"):
+                _check_text(title, recorded, cell, folder, made | {*facts.get("unlisted", ())})
+                counts["compared"] += 1
+            counts += _check_plots(title, recorded, cell, is_same_setup)
+    return counts
 
 
-def _difference(recorded: list[Any], cell: Any, is_step: bool, made: set[str]) -> str:
+def _check_text(title: str, recorded: list[Any], cell: Any, folder: Path, aside: set[str]) -> None:
+    """`aside` are the names that a listing of a folder may have or lack."""
+    is_step, code = cell.metadata[NAME]["compared"] == "step", cell.source
     old, new = _text(recorded, is_step), _text(cell.outputs, is_step)
-    if _plots(recorded) and not _plots(cell.outputs):
-        return "no plot"
+    if "raises-exception" in cell.metadata.get("tags", ()):
+        old, new = (_TRACEBACK.sub(_error_type, text) for text in (old, new))
     is_mixed = any(output.get("name") == "stderr" for output in cell.outputs)
-    if is_mixed and sorted(outputs.essence(old, cell.source)) == sorted(
-        outputs.essence(new, cell.source)
-    ):
-        return ""  # a notebook keeps no order between standard output and standard error
-    return outputs.difference(old, new, cell.source, made)
+    if is_mixed and sorted(compare.essence(old, code)) == sorted(compare.essence(new, code)):
+        return  # a notebook keeps no order between standard output and standard error
+    how: dict[str, Any] = {"root": str(folder), "ignored": lambda name: Path(name).name in aside}
+    if what := compare.first_difference(old, new, code, **how):
+        raise Differs(f"{title} gives {what}.\n{compare.diff(old, new, code, **how)}")
+
+
+def _check_plots(title: str, recorded: list[Any], cell: Any, is_same_setup: bool) -> Counter[str]:
+    """An export that has no digests of its plots can only be compared by their pixels."""
+    old, new = _plots(recorded), _plots(cell.outputs)
+    if digests := set(cell.metadata.get(NAME, {}).get("plots", ())):
+        drawn = {output.get("data", {}).get(PLOT_DIGEST) for output in cell.outputs}
+        how, is_same = "with the same data and labels", digests <= {*drawn, *map(image_digest, new)}
+    elif is_same_setup:
+        how, is_same = "identical", not old or set(old) <= {fitted(plot)[0] for plot in new}
+    else:
+        how, is_same = "only present", bool(new or not old)
+    if not is_same:
+        raise Differs(f"{title} gives {'another' if new else 'no'} plot.")
+    return Counter({how: len(digests or old)})
 
 
 def _title(index: int, cell: Any) -> str:
@@ -215,7 +283,7 @@ def _text(shown: list[Any], is_step: bool) -> str:
         if output.output_type == "stream":
             text += output.text if is_step or output.name == "stdout" else ""
         elif output.output_type == "error":
-            text += f"\nTraceback (most recent call last):\n{output.ename}: \n"
+            text += f"\n{output.ename}\n"
         elif output.output_type == "execute_result" or is_step:
             is_figure = any(kind.startswith(FIGURES) for kind in data)
             text += (
@@ -224,6 +292,14 @@ def _text(shown: list[Any], is_step: bool) -> str:
                 else f"\n{data.get('text/markdown') or data.get('text/plain', '')}\n"
             )
     return re.sub(r"\[A figure was shown.*", "", text)
+
+
+def _error_type(traceback: re.Match[str]) -> str:
+    """Python and IPython word an error differently, so only the last one's type is compared."""
+    names = re.findall(
+        r"(?m)^(?:Traceback \(|  File \").*\n(?: .*\n)*(?:\w+\.)*(\w+)", traceback[0]
+    )
+    return f"\n{names[-1]}\n" if names else traceback[0]
 
 
 def _changed_setup(facts: Any) -> list[str]:

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, End, Event, Observation, Reply
+from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.citations import checked
 from ctx_magic.loop.opening import briefed, check_length
@@ -77,9 +78,10 @@ def run_child(parent: Run, assignment: Assignment, history: list[Event], **own: 
         message = end.message.partition(" %agent continue")[0]  # that is for the topmost agent
         run.record(end.model_copy(update={"message": message}))
     report = Report.of(assignment.name, run, conversation.journal.events[origin:])
-    for write in report.child.writes:  # so that the parent's undo can restore them
-        for version in filter(None, (write.before, write.after)):
-            home.keep_version(store.version(version))
+    for change in changes_in([report.child]):  # for the parent's undo and replay
+        for version in (change.before or "", change.after):
+            if store.has_version(version) and not home.has_version(version):
+                home.keep_version(store.version(version), change.path)
     return replace(report, needed_user=needed_user)
 
 

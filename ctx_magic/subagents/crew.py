@@ -97,17 +97,16 @@ class Crew:
             if isinstance(model := self._model(settings, host), AgentError):
                 report = Report.unrun(assignment.name, "failed", str(model))
                 return replace(report, needed_user=isinstance(model, NobodyToAsk))
-            report = run_child(
+            return run_child(
                 run,
                 assignment,
                 history,
                 host=host,
                 gate=self.gate,
+                is_alone=run.is_alone and self._is_lone,
                 model=model,
                 settings=child_settings(settings, assignment),
             )
-        written = python.written if isinstance(python, SeparatePython) else ()
-        return replace(report, written=tuple(written))
 
     def file(self, report: Report, call: str, *, is_unseen: bool = False) -> None:
         """`is_unseen` is for a sub-agent whose requests the host has not been shown."""

@@ -6,7 +6,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -14,8 +14,8 @@ from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.loop.run import Run
-from ctx_magic.subagents.report import state_of
 from ctx_magic.subagents.values import labelled, records, text_of
+from ctx_magic.tracing.states import state
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import clean
@@ -35,11 +35,12 @@ class Piece:
     name: str = ""
 
     def reads(self) -> dict[str, str]:
-        return {self.name: state_of(self.file)} if self.file else {}
+        return {self.name: state(self.file, float("inf"))} if self.file else {}
 
-    def fingerprint(self, reads: dict[str, str] | None = None) -> str:
-        """Given `reads`, as if its file were in that state."""
-        return digest(json.dumps([self.text, reads or self.reads()]).encode())
+    def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
+        """`original` gives a file's state before the map itself changed it."""
+        was = original(self.name) if original and self.file else ""
+        return digest(json.dumps([self.text, {self.name: was} if was else self.reads()]).encode())
 
     def shown_to(self, run: Run) -> str:
         """Short text comes with the prompt, which saves a turn. The rest is for reading."""
@@ -87,8 +88,8 @@ class Batch:
             labels = [piece.name or position for position, piece in enumerate(pieces)]
         return cls(pieces, labels)
 
-    def fingerprint(self) -> str:
-        return digest(" ".join(piece.fingerprint() for piece in self.pieces).encode())
+    def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
+        return digest(" ".join(piece.fingerprint(original) for piece in self.pieces).encode())
 
 
 def named_files(text: str, workspace: Workspace) -> list[Piece]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Write
+from ctx_magic.journal.events import FileChange
 from ctx_magic.subagents.crew import Crew
 from ctx_magic.subagents.outpost import Delivery
 from ctx_magic.subagents.relay import ChildHost
-from ctx_magic.subagents.report import Report, state_of
+from ctx_magic.subagents.report import Report
 from ctx_magic.tools.host import Action
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.tracing.states import state
 from ctx_magic.workspace.files import digest, write_atomically
 
 OWN_FILE = "Give each item a file of its own, or have workers return rows as their answers."
@@ -28,7 +30,7 @@ class Landing:
     def unpack(self, report: Report, delivery: Delivery) -> Report:
         item, journals = report.child.name, (self._store.folder / "agents").resolve()
         files: dict[str, bytes] = {}
-        writes: list[Write] = []
+        writes: list[FileChange] = []
         try:
             for name, data in delivery.files.items():
                 if (place := self._workspace.resolve(name)).is_relative_to(journals):
@@ -44,7 +46,7 @@ class Landing:
                     writes.append(self._write(name, data, item))
         except (AgentError, OSError) as error:
             report = report.but(status="failed", message=f"{error} {self._set_aside(files, item)}")
-        return report.but(writes=tuple(writes))
+        return report.but(trace=report.child.trace.replace(changes=tuple(writes)))
 
     def _approve(self, name: str, item: str) -> None:
         """The rules are those of a file tool's writes."""
@@ -55,7 +57,7 @@ class Landing:
 
     def _check(self, name: str, data: bytes, original: str) -> None:
         """Two items that add the same row send equal files, and that is a clash too."""
-        now = state_of(self._workspace.resolve(name))
+        now = state(self._workspace.resolve(name), float("inf"))
         if now == original or (now == digest(data) and name not in self._writers):
             return
         if name in self._writers:
@@ -66,10 +68,11 @@ class Landing:
             cause, mend = "the worker had no copy of it", f"Move it away first. {OWN_FILE}"
         raise AgentError(f"{name} was not replaced, since {cause}. {mend}")
 
-    def _write(self, name: str, data: bytes, item: str) -> Write:
+    def _write(self, name: str, data: bytes, item: str) -> FileChange:
         place, keep = self._workspace.resolve(name), self._store.keep_version
-        before = keep(place.read_bytes()) if place.is_file() else None
-        write = Write(path=name, before=before, after=keep(data))
+        before = keep(place.read_bytes(), name) if place.is_file() else ""
+        write = FileChange(path=name, before=before, after=keep(data, name))
+        outputs_of(self._workspace.root).add([write])
         write_atomically(place, data)
         self._writers[name] = item
         return write

@@ -17,8 +17,8 @@ from ctx_magic.console import has_user
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.subagents.crew import Crew, open_tools, worker_settings
+from ctx_magic.subagents.finished import FinishedItems
 from ctx_magic.subagents.items import Batch, named_files
-from ctx_magic.subagents.memo import Memo
 from ctx_magic.subagents.relay import POLL
 from ctx_magic.subagents.remote import Remote
 from ctx_magic.subagents.report import Report
@@ -60,11 +60,13 @@ class Mapping:
 
     def run_all(self, executor: Any = None, is_fresh: bool = False) -> None:
         run, total = self._run, len(self._batch.pieces)
-        memo = Memo(run, self._job([]))
-        named = filter(memo.is_input, named_files(self._assignment.task, run.workspace))
-        job = self._job(list(map(memo.fingerprint, named)))
-        keys = _keys(job, map(memo.fingerprint, self._batch.pieces))
-        missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(memo, i, key)]
+        finished = FinishedItems(run, self._job([]))
+        named = named_files(self._assignment.task, run.workspace)
+        job = self._job(
+            [p.fingerprint(finished.original) for p in named if finished.original(p.name)]
+        )
+        keys = _keys(job, (piece.fingerprint(finished.original) for piece in self._batch.pieces))
+        missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(finished, i, key)]
         remote = Remote(self._crew, executor, self._assignment) if executor and missing else None
         work = remote.work_on if remote else partial(work_on, self._crew, call=self._call)
 
@@ -72,10 +74,16 @@ class Mapping:
             if not self._admit():
                 return
             assignment = replace(self._assignment, name=self._name(position))
-            report = work(assignment, piece := self._batch.pieces[position])
-            reads = report.child.reads | piece.reads()
-            report = report.but(**self._place(position), key=keys[position], reads=reads)
-            memo.add(report)
+            reads = (piece := self._batch.pieces[position]).reads()
+            report = work(assignment, piece)
+            child, is_again = report.child, keys[position] in finished.unexplained
+            report = report.but(
+                **self._place(position),
+                key=keys[position],
+                trace=child.trace.replace(reads=child.trace.reads | reads),
+                steps=tuple(s.model_copy(update={"refreshed": is_again}) for s in child.steps),
+            )
+            finished.add(report.child)
             self.children[position] = report.child
             self._crew.file(report, self._call, is_unseen=bool(remote))
             self._count(report)
@@ -134,11 +142,11 @@ class Mapping:
         shaping = [getattr(settings, name) for name in SHAPING]
         return digest(json.dumps([assignment.task, schema, named, shaping]).encode())
 
-    def _reuse(self, memo: Memo, position: int, key: str) -> bool:
-        if (child := memo.find(key)) is None or misfit(self._assignment.schema, child.value):
+    def _reuse(self, finished: FinishedItems, position: int, key: str) -> bool:
+        if (child := finished.find(key)) is None or misfit(self._assignment.schema, child.value):
             return False
         now = {"name": self._name(position), "call": self._call, **self._place(position)}
-        child = child.model_copy(update=now | {"reused": True, "writes": ()})
+        child = child.model_copy(update=now | {"reused": True, "copied": True})
         self.children[position] = child = self._run.conversation.record(child)
         self._run.host.show_child(self._call, child.name, child)
         return True

@@ -16,7 +16,8 @@ from ctx_magic.console import Console
 from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.interpreter.plain import PlainPython
-from ctx_magic.journal.events import Json
+from ctx_magic.journal.events import Json, Trace
+from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.budget import Budget
 from ctx_magic.loop.run import Run
@@ -117,7 +118,8 @@ def _fulfil(order: Order, budget: Budget) -> Delivery:
         except AgentError as error:
             return Delivery(Report.unrun(order.name, "failed", f"On the worker: {error}"))
         report = _work(crew, order)
-        written = (root / write.path for write in report.child.writes)  # hidden ones too
+        written = (root / change.path for change in changes_in([report.child]))  # hidden ones too
+        written = (path for path in written if path.resolve().is_relative_to(root))
         paths = (*(root / STORE / order.store / "agents").rglob("*"), *walk(root), *written)
         found = {
             path.relative_to(root).as_posix(): path.read_bytes()
@@ -125,9 +127,11 @@ def _fulfil(order: Order, budget: Budget) -> Delivery:
             if path.is_file() and not path.is_symlink()
         }
     changed = {name: data for name, data in found.items() if given.get(name) != data}
-    reads = {path: state for path, state in report.child.reads.items() if path in order.files}
     originals = {name: digest(given[name]) for name in changed.keys() & given.keys()}
-    report = replace(report.but(reads=reads), looks=(), written=())  # they were of this folder
+    # Its steps saw this folder and no other, so all that they can depend on is what travelled.
+    reads = {name: digest(data) for name, data in order.files.items()}
+    steps = tuple(step.model_copy(update={"trace": Trace()}) for step in report.child.steps)
+    report = report.but(steps=steps, trace=Trace(reads=reads))
     return Delivery(report, changed, originals, crew.gate.narrowings > 0)
 
 

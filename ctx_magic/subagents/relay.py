@@ -9,12 +9,12 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from ctx_magic.journal.events import Event, Note, Plan
 from ctx_magic.tools.host import Action, Decision, Execution, Host, Python
 from ctx_magic.tools.output import Output
+from ctx_magic.tracing.python import Tracer
 
 T = TypeVar("T")
 POLL = 0.05  # seconds
@@ -62,9 +62,10 @@ class RelayedPython:
 
     def __init__(self, relay: Relay) -> None:
         self._relay, self._python = relay, relay.host.python
+        self.made = self._python.made
 
-    def run(self, code: str, folder: Path, seconds: float, output: Output) -> Execution:
-        return self._relay.call(partial(self._python.run, code, folder, seconds, output))
+    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
+        return self._relay.call(partial(self._python.run, code, seconds, output, tracer))
 
     def variables(self) -> dict[str, object]:
         return self._python.variables()
@@ -89,9 +90,6 @@ class ChildHost:
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
         label = f"{label} ({self.name})"
         self.relay.post(partial(self.relay.host.progress, label, done, total, detail))
-
-    def replaying(self, label: str) -> None:
-        pass
 
     def stream(self, text: str) -> None:
         pass

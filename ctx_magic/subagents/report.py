@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Call, Child, Deed, End, Event, Observation, Reply, Status
+from ctx_magic.journal.events import Child, End, Event, Observation, Reply, Status, StepRecord
+from ctx_magic.journal.steps import steps_in
 from ctx_magic.loop.run import Run
-from ctx_magic.loop.steps import CUT_SHORT
 from ctx_magic.result import is_delivery
-from ctx_magic.subagents.looks import Look
 from ctx_magic.subagents.relay import RelayedPython
-from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip
 
-GIST = 160  # characters of a step's argument and result
-CODE = {"python_run": "code", "shell_run": "command"}  # arguments that are kept whole
+GIST = 160  # characters of an argument or a result that a replay does not need whole
+MAX_RESULT = 20_000  # characters of what code printed
 
 
 @dataclass(frozen=True)
@@ -28,22 +22,12 @@ class Report:
     child: Child
     requests: tuple[Reply, ...] = ()  # its own, and those of all under it
     needed_user: bool = False  # it stopped for an approval that nobody could give
-    looks: tuple[Look, ...] = ()
-    written: tuple[str, ...] = ()  # the paths that its own Python process opened for writing
 
     @classmethod
     def of(cls, name: str, run: Run, events: list[Event]) -> Report:
-        end, workspace = events[-1], run.workspace
+        end = events[-1]
         assert isinstance(end, End)
         seen = [event for event in events if isinstance(event, Observation)]
-        read = {p for e in events if isinstance(e, Observation | Child) for p in e.reads}
-        looks = []
-        for call, result, place in _other_reads(workspace, events):
-            if call.name == "file_search" or os.path.isdir(place):
-                looks.append(Look.of(call, result))
-            elif not (workspace.read_risk(place) and os.path.exists(place)):
-                read.add(workspace.name(place))
-        places = {path: workspace.root / path for path in sorted(read)}
         child = Child(
             name=name,
             journal=run.conversation.store.address("journal.jsonl"),
@@ -52,12 +36,11 @@ class Report:
             value=next((result.details["value"] for result in seen if is_delivery(result)), None),
             message=end.message,
             citations=end.citations,
-            steps=tuple(_deeds(run, events)),
-            reads={path: state_of(p) for path, p in places.items() if not workspace.in_store(p)},
-            writes=tuple(write for result in seen for write in result.writes),
+            steps=tuple(_steps(name, run, events)),
+            given=() if _has_kernel(run) else tuple(run.host.python.variables()),
         )
         requests = tuple(_bare(event, name) for event in events if isinstance(event, Reply))
-        return cls(child, requests, looks=tuple(looks))
+        return cls(child, requests)
 
     @classmethod
     def unrun(cls, name: str, status: Status, message: str) -> Report:
@@ -72,28 +55,6 @@ class Report:
         return replace(self, child=self.child.model_copy(update=changes))
 
 
-def state_of(path: Path) -> str:
-    """The hash of a file, or "" if there is none to read."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
-
-
-def _other_reads(
-    workspace: Workspace, events: list[Event]
-) -> Iterator[tuple[Call, Observation, Path]]:
-    """Searches, listings, and reads that gave no content, as of a file that is missing."""
-    calls = {call.id: call for e in events if isinstance(e, Reply) for call in e.calls}
-    for seen in (event for event in events if isinstance(event, Observation)):
-        if seen.tool in ("file_read", "file_search") and not seen.reads:
-            with suppress(AgentError, ValueError):  # it is no path
-                place = workspace.resolve(str(calls[seen.call].input.get("path", ".")))
-                if not workspace.in_store(place):
-                    yield calls[seen.call], seen, place
-
-
 def _bare(reply: Reply, name: str) -> Reply:
     """What it cost, with nothing that the parent's view would take for its own history."""
     purpose = "sub-agent" if reply.purpose == "turn" else reply.purpose
@@ -101,25 +62,19 @@ def _bare(reply: Reply, name: str) -> Reply:
     return reply.model_copy(update=changes)
 
 
-def _deeds(run: Run, events: list[Event]) -> Iterator[Deed]:
-    """Its own steps, and those of its sub-agents that a replay has to know of."""
-    calls = {call.id: call.input for e in events if isinstance(e, Reply) for call in e.calls}
-    begun = {event.call for event in events if event.kind == "begun"}
-    has_kernel = isinstance(run.host.python, RelayedPython)
-    for event in events:
-        if isinstance(event, Child):
-            yield from (deed for deed in event.steps if deed.tool in (*CODE, "file_search"))
-        elif isinstance(event, Observation) and not is_delivery(event):
-            arguments, result = calls[event.call], clip(event.text, GIST)
-            ran = event.call in begun and not event.text.startswith(CUT_SHORT)
-            if in_kernel := has_kernel and ran and event.tool == "python_run":
-                saved = event.saved and (run.workspace.root / event.saved).read_bytes().decode()
-                result = saved or ("" if event.text == "(no output)" else event.text)
-            gist = clip(str(next(iter(arguments.values()), "")), GIST)
-            yield Deed(
-                tool=event.tool,
-                argument=str(arguments.get(CODE.get(event.tool, ""), gist)),
-                result=result,
-                failed=event.failed,
-                in_kernel=in_kernel,
-            )
+def _has_kernel(run: Run) -> bool:
+    return isinstance(run.host.python, RelayedPython)
+
+
+def _steps(name: str, run: Run, events: list[Event]) -> Iterator[StepRecord]:
+    """Yield its steps and those of its sub-agents, with no more text than a replay needs."""
+    for _, step in steps_in(events, run.workspace.root):
+        if step.tool == "result_submit":
+            continue
+        news: dict[str, object] = {"process": step.process or ("" if _has_kernel(run) else name)}
+        is_code = step.tool in ("python_run", "shell_run")
+        if len(step.result) > (room := MAX_RESULT if is_code else GIST) and not step.digest:
+            news |= {"result": clip(step.result, room), "digest": digest(step.result.encode())}
+        if not (is_code or step.trace.repeatable):
+            news["input"] = {key: clip(str(value), GIST) for key, value in step.input.items()}
+        yield step.model_copy(update=news)

@@ -33,6 +33,16 @@ class Results(list[Result]):
         costs = [result.cost for result in self]
         return None if None in costs else sum(filter(None, costs))
 
+    @property
+    def stale(self) -> list[str]:
+        """What has changed since any kept item was answered."""
+        return list(dict.fromkeys(change for result in self for change in result.stale))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What the replay of any item could not check."""
+        return list(dict.fromkeys(gap for result in self for gap in result.unchecked))
+
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each item: its value's fields, status and message.
 
@@ -88,6 +98,8 @@ def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[int
                 turns=statistics.turns(requests),
                 citations=list(event.citations),
                 replayed=whole.replayed or event.reused,
+                stale=whole.stale if whole.replayed else list(event.stale),
+                unchecked=whole.unchecked if whole.replayed else list(event.unchecked),
             )
             yield event.position, result
             requests = []

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context.recitation import checklist
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Child, Item, Json, Note, Plan
+from ctx_magic.journal.events import Child, Item, Json, Note, Plan, Trace
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.turns import loop
 from ctx_magic.subagents import knowledge
@@ -24,6 +24,8 @@ from ctx_magic.subagents.schemas import adapter_for
 from ctx_magic.tools.answers import validated
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.tools.host import Action
+from ctx_magic.tracing.fingerprints import fingerprints
+from ctx_magic.tracing.mentions import expand
 
 ISOLATED = (
     "You are a sub-agent. The agent that wrote this task sees only your final answer, so make it "
@@ -80,7 +82,7 @@ class Spawner:
             text = f"The sub-agent did not finish. {child.message}\n{text}".strip()
         elif assignment.schema:
             text = json.dumps(validated(assignment.schema, child.value), ensure_ascii=False)
-        return Outcome(text, failed=child.status != "done", writes=child.writes)
+        return Outcome(text, failed=child.status != "done")
 
     def together(self, steps: list[Step], work: Callable[[Step], None]) -> None:
         crew = Crew(self.run)
@@ -99,10 +101,15 @@ class Spawner:
         batch = Batch.of(values.get(over, over), step.workspace, is_users=False)
         prefix = ".".join(map(str, (*self.lineage, next(self.numbers))))
         mapping = Mapping(self.run, prompt, batch, adapter_for(schema), step.call.id, f"{prefix}, ")
+        if over in values:
+            step.trace = Trace(variables=fingerprints({over: values[over]}))
+        else:
+            pattern = f"{over.rstrip('/')}/**" if step.workspace.resolve(over).is_dir() else over
+            names = sorted(expand(pattern, step.workspace.root))
+            step.trace = Trace(patterns={pattern: tuple(names)})
         step.begin()
         mapping.run_all()
-        writes = tuple(write for child in mapping.children.values() for write in child.writes)
-        return Outcome(mapping.digest(), failed=mapping.halt is not None, writes=writes)
+        return Outcome(mapping.digest(), failed=mapping.halt is not None)
 
     def plan(self, step: Step, note: str) -> Outcome:
         step.begin()

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from ctx_magic.journal.events import Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import NobodyToAsk
 
@@ -33,6 +34,7 @@ def result_submit(step: Step, value: Any) -> Outcome:
         return Outcome(f"The value does not fit the schema: {mistakes(error)}", failed=True)
     except Exception as error:  # the user's own validators may raise anything
         return Outcome(f"The value could not be checked: {error!r}", failed=True)
+    step.trace = Trace(repeatable=True)  # the user's validators may change
     return Outcome("Accepted.", details={"value": value})
 
 

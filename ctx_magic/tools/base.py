@@ -11,12 +11,13 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
-from ctx_magic.journal.events import Begun, Call, Event, Json, Reply, Write
+from ctx_magic.journal.events import Begun, Call, Event, FileChange, Json, Reply, Trace
 from ctx_magic.journal.store import Store
 from ctx_magic.settings import AgentSettings
 from ctx_magic.tools.approvals import Approvals
-from ctx_magic.tools.host import Host
+from ctx_magic.tools.host import Host, Python
 from ctx_magic.tools.output import Output
+from ctx_magic.tracing.backups import Backups
 from ctx_magic.workspace.paths import Workspace
 
 
@@ -29,6 +30,7 @@ class Step:
     store: Store
     settings: AgentSettings
     host: Host
+    python: Python
     approvals: Approvals
     record: Callable[[Event], object]
     stop: threading.Event
@@ -37,10 +39,14 @@ class Step:
     output: Output = field(default_factory=Output)  # survives an interrupt
     search: Callable[[str], Reply | None] = lambda query: None  # the provider's, if it has one
     spawner: Spawner | None = None
+    is_alone: bool = True  # no other agent is at work in the workspace
+    backups: Backups | None = None  # the guard's, if a replay is repeating the step
+    expected: tuple[FileChange, ...] = ()  # what it changed when it was recorded
+    trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails
 
-    def begin(self) -> None:
+    def begin(self, *changes: FileChange) -> None:
         """Call before the first effect, so that a kill cannot hide that there may have been one."""
-        self.record(Begun(call=self.call.id))
+        self.record(Begun(call=self.call.id, changes=changes))
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,9 @@ class Outcome:
     facts: dict[str, str] = field(default_factory=dict)
     is_page: bool = False  # already bounded, and never offloaded
     images: tuple[bytes, ...] = ()
-    reads: dict[str, str] = field(default_factory=dict)
-    writes: tuple[Write, ...] = ()
+    declined: bool = False
+    cut_short: bool = False
+    trace: Trace = field(default_factory=Trace)
     details: Json = field(default_factory=dict)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Mask
 from ctx_magic.tools import TOOLS
 from ctx_magic.tools.answers import mistakes
+from ctx_magic.tools.approvals import Denied
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.tools.host import NobodyToAsk
 from ctx_magic.workspace.paths import Workspace
@@ -24,6 +26,11 @@ _WRITING: WeakKeyDictionary[Workspace, Lock] = WeakKeyDictionary()
 
 
 def dispatch(step: Step, mask: Mask) -> Outcome:
+    outcome = _call(step, mask)
+    return replace(outcome, trace=step.trace)
+
+
+def _call(step: Step, mask: Mask) -> Outcome:
     name = step.call.name
     if name not in mask.allowed or name not in TOOLS:
         open_now = ", ".join(mask.allowed) or "none"
@@ -45,4 +52,4 @@ def dispatch(step: Step, mask: Mask) -> Outcome:
         if isinstance(error, OSError):
             path = step.call.input.get("path") or error.filename or name
             return Outcome(f"{path}: {error.strerror or error}", failed=True)
-        return Outcome(str(error), failed=True)
+        return Outcome(str(error), failed=True, declined=isinstance(error, Denied))

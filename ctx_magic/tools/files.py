@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import glob
 import io
 import os
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,14 +19,18 @@ from ctx_magic.documents.converter import Converter, identity_of
 from ctx_magic.documents.kinds import Unreadable
 from ctx_magic.documents.marks import page_mark
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Write
+from ctx_magic.journal.events import FileChange, Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
-from ctx_magic.workspace.files import digest, write_atomically
+from ctx_magic.tracing.mentions import expand, name_of
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.tracing.states import state
+from ctx_magic.workspace.files import write_atomically
 from ctx_magic.workspace.text import Page, encoding_of, is_unicode, read_page
 
 LARGEST_LOADED = 100_000_000  # bytes in a file that is edited, overwritten or seen as an image
 MOST_LISTED = 200
+MAX_TRACED = 20_000  # entries of a listing
 LINE_END = r"(?:\r\n|\r|\n)"
 
 
@@ -52,20 +58,25 @@ def file_read(
     unless raw. Shows an image or one pdf_page, or lists a folder."""
     place = readable(step, path)
     name = step.workspace.name(place)
+    # A link is traced by its own name, since it can be pointed at another file.
+    spelled = name_of(str(step.workspace.root / path), step.workspace.root)
+    traced = spelled if step.workspace.resolve(spelled) == place else name
+    step.trace = Trace(repeatable=True, reads={traced: state(place)})
     if place.is_dir():
         listing = _listing(place)
+        step.trace = _listing_trace(step, name)
         page = read_page(io.StringIO(listing), line, column, lines or MOST_LISTED, step.page)
         return _paged(page, name, (line, column), {"entries, with bytes": str(listing.count("\n"))})
     identity = identity_of(place)
     if identity.kind == "image":
         data = _load(place)
-        return Outcome(f"The image {name}:", images=(data,), reads={name: digest(data)})
+        return Outcome(f"The image {name}:", images=(data,))
     if identity.kind == "binary":
         return Outcome(f"{name} is binary ({place.stat().st_size:,} bytes). Open it with Python.")
     try:
         with Converter(step.workspace.root, step.stop) as converter:
             if pdf_page and identity.kind == "pdf":
-                return _pdf_page(converter, place, name, pdf_page)
+                return _pdf_page(converter, place, pdf_page)
             if is_ours := step.workspace.in_store(place) and place.suffix == ".txt":
                 # What we stored comes back byte for byte, line ends and markup included.
                 file: TextIO = place.open(encoding="utf-8", errors="replace", newline="\n")
@@ -78,8 +89,7 @@ def file_read(
     is_markup = identity.is_document and identity.encoding and not raw and not is_ours
     facts = {"converted": "to edit it, read it with raw=true"} if is_markup else {}
     facts |= {} if is_ours else _guess(identity.encoding)
-    reads = {name: digest(page.text.encode(errors="replace"))}
-    return replace(_paged(page, name, (line, column), facts), reads=reads)
+    return _paged(page, name, (line, column), facts)
 
 
 def _guess(encoding: str | None) -> dict[str, str]:
@@ -96,13 +106,12 @@ def _paged(page: Page, name: str, start: tuple[int, int], facts: dict[str, str])
     return Outcome(page.text, facts=facts, is_page=True)
 
 
-def _pdf_page(converter: Converter, place: Path, name: str, number: int) -> Outcome:
+def _pdf_page(converter: Converter, place: Path, number: int) -> Outcome:
     picture = converter.picture(place, number)
     with converter.open(place) as file:
         rest = f"\n{file.read()}".partition(f"\n{page_mark(number)}\n")[2]
     text = rest.partition(f"\n{page_mark(number + 1)}\n")[0]
-    reads = {name: digest(place.read_bytes())}
-    return Outcome(f"{page_mark(number)}\n{text}", images=(picture,), reads=reads)
+    return Outcome(f"{page_mark(number)}\n{text}", images=(picture,))
 
 
 def _listing(folder: Path) -> str:
@@ -113,6 +122,14 @@ def _listing(folder: Path) -> str:
         else f"{entry.name}  {entry.stat(follow_symlinks=False).st_size}\n"
         for entry in entries
     )
+
+
+def _listing_trace(step: Step, folder: str) -> Trace:
+    pattern = "*" if folder == "." else f"{glob.escape(folder)}/*"
+    names = list(islice(expand(pattern, step.workspace.root), MAX_TRACED + 1))
+    if len(names) > MAX_TRACED:
+        return Trace(gaps=(f"the listing of {folder}, which has over {MAX_TRACED:,} entries",))
+    return Trace(repeatable=True, patterns={pattern: tuple(sorted(names))})
 
 
 @tool(content=300)
@@ -155,18 +172,37 @@ def _editable(data: bytes, path: str) -> tuple[str, str]:
 def _replace(step: Step, place: Path, data: bytes, encoding: str) -> Outcome:
     name, risk = step.workspace.name(place), step.workspace.write_risk(place)
     before = _load(place) if place.exists() else None
+    outputs, is_whole = outputs_of(step.workspace.root), step.call.name == "file_write"
+    is_binary = is_whole and _is_binary(before or b"")
+    if before is not None and not place.stat().st_mode & 0o222:
+        risk = "it is read-only"
+    elif is_binary:
+        risk = "it is binary"
+    elif is_whole and outputs.is_edited(name):
+        risk = "you have edited it since the agent wrote it"
     if risk:
-        old, new = ((d or b"").decode(encoding, "replace").splitlines() for d in (before, data))
+        texts = (b"" if is_binary else before or b"", data)
+        old, new = (text.decode(encoding, "replace").splitlines() for text in texts)
         diff = "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
         step.approvals.require(Action(f"write {place}", f"Write {name} ({risk})", diff))
         if before != (_load(place) if place.exists() else None):
             raise AgentError(f"{name} changed while the user was asked. Read it again.")
-    kept = None if before is None else step.store.keep_version(before, name)
-    write = Write(path=name, before=kept, after=step.store.keep_version(data, name))
-    step.begin()
+    change = FileChange(
+        path=name,
+        before="" if before is None else step.store.keep_version(before, name),
+        after=step.store.keep_version(data, name),
+        how="write" if is_whole else "edit",
+    )
+    step.begin(change)
+    outputs.add([change], is_whole=True)
     write_atomically(place, data)
-    said = f"{'Created' if before is None else 'Changed'} {name}."
-    return Outcome(said, facts=_guess(encoding), writes=(write,))
+    step.trace = Trace(changes=(change,))
+    return Outcome(f"{'Created' if before is None else 'Changed'} {name}.", facts=_guess(encoding))
+
+
+def _is_binary(data: bytes) -> bool:
+    has_nulls = b"\0" in data and not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    return has_nulls or (bool(data) and encoding_of(data) is None)
 
 
 def _load(place: Path) -> bytes:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, Protocol
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Event, Json, Note, Plan
 from ctx_magic.tools.output import Output
+from ctx_magic.tracing.python import Tracer
 
 
 class NobodyToAsk(AgentError):
@@ -35,12 +35,17 @@ class Execution:
     """What a piece of Python did, beside what it printed."""
 
     failed: bool = False
+    cut_short: bool = False  # a limit stopped it
     images: list[bytes] = field(default_factory=list)
+    plots: list[str] = field(default_factory=list)  # a hash of what each image shows
     displays: list[Json] = field(default_factory=list)  # other figures, as MIME bundles
 
 
 class Python(Protocol):
-    def run(self, code: str, folder: Path, seconds: float, output: Output) -> Execution: ...
+    made: set[str]  # the variables that the agent created, as against the user
+
+    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
+        """Run the code in the tracer's folder, and leave its trace in the tracer."""
 
     def variables(self) -> dict[str, object]:
         """The user's own names and their values."""
@@ -61,9 +66,6 @@ class Host(Protocol):
 
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
         """How far a long job has come. It is over when `done` reaches `total`."""
-
-    def replaying(self, label: str) -> None:
-        """What is shown from here on is replayed. An empty label means live again."""
 
     def stream(self, text: str) -> None:
         """More prose of the reply that is arriving."""

@@ -3,24 +3,57 @@
 from __future__ import annotations
 
 from ctx_magic.tools.base import Outcome, Step, tool
+from ctx_magic.tools.effects import backups_for, settled
 from ctx_magic.tools.host import Action, Execution
-from ctx_magic.tools.output import Output
+from ctx_magic.tracing import mentions, snapshots
+from ctx_magic.tracing.names import assigned_into, variables_in
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.tracing.python import Tracer
+from ctx_magic.workspace.text import some
 
 
 @tool(code=2000)
-def python_run(step: Step, code: str) -> Outcome:
+def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     """Run Python in the user's namespace, as a notebook cell would. Returns what it prints, its
-    last value, any traceback and its plots."""
-    step.approvals.require(Action("python", "Run Python", code))
+    last value, any traceback and its plots. Replay runs it again: set `once` if it acts on the
+    outside world."""
+    if not step.backups:
+        step.approvals.require(_action(step, code))
     step.begin()
-    done = step.host.python.run(code, step.workspace.root, step.settings.timeout, step.output)
-    return outcome_of(done, step.output)
-
-
-def outcome_of(done: Execution, output: Output) -> Outcome:
+    done = Execution(failed=True, cut_short=True)
+    with backups_for(step) as backups:
+        tracer = Tracer(step.workspace.root, backups, step.expected, step.is_alone)
+        try:
+            done = step.python.run(code, step.settings.timeout, step.output, tracer)
+        finally:
+            trace = settled(step, tracer.trace, backups)
+            if once or done.cut_short:
+                action = "the model marked it" if once else "it was cut short"
+                trace = trace.replace(action=action, once=True)
+            if trace.action and not step.backups:
+                values = step.python.variables()
+                left = {name: values[name] for name in trace.assigned if name in values}
+                trace = trace.replace(saved=snapshots.save(left, step.store))
+            step.python.made.update(n for n, (was, _) in trace.assigned.items() if not was)
+            step.trace = trace.replace(repeatable=not trace.action, plots=tuple(done.plots))
     return Outcome(
-        output.text(),
+        step.output.text(),
         failed=done.failed,
+        cut_short=done.cut_short,
         images=tuple(done.images),
         details={"displays": done.displays} if done.displays else {},
     )
+
+
+def _action(step: Step, code: str) -> Action:
+    """The question names what of the user's the code could replace."""
+    values, root = step.python.variables(), step.workspace.root
+    bound = variables_in(code)[1]
+    targets = sorted((bound | assigned_into(code)) & values.keys() - step.python.made)
+    names = [name for name in targets if type(values[name]).__name__ != "module"]
+    title = f"Run Python, which would change your {some(names)}" if names else "Run Python"
+    outputs = outputs_of(root)
+    if edited := list(filter(outputs.is_edited, mentions.in_python(code, values, root).files)):
+        title += f"; it names {some(edited)}, which you have edited since the agent wrote it"
+        return Action(f"python on {' '.join(edited)}", title, code)
+    return Action("python", title, code)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import translate
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -16,10 +17,15 @@ from ctx_magic.documents.converter import Converter, identity_of
 from ctx_magic.documents.kinds import Unreadable
 from ctx_magic.documents.marks import ONLY_IMAGE, PLACE
 from ctx_magic.errors import AgentError
+from ctx_magic.journal.events import Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.deadline import TimeUp, within
 from ctx_magic.tools.files import readable
+from ctx_magic.tracing.outputs import outputs_of
+from ctx_magic.tracing.states import Hasher
+from ctx_magic.workspace.files import digest, is_data
 from ctx_magic.workspace.paths import NOT_WALKED, is_secret
+from ctx_magic.workspace.secrets import clean
 from ctx_magic.workspace.text import SAMPLE
 
 MOST_SHOWN = 100
@@ -42,6 +48,7 @@ class Findings:
     gaps: list[str] = field(default_factory=list)  # what could not be searched, and why
     skipped: Counter[str] = field(default_factory=Counter)  # files that never are, by kind
     selected: int = 0
+    lines: dict[str, list[str]] = field(default_factory=dict)  # what is shown of each file
 
     def search(self, file: TextIO, name: str, is_document: bool) -> None:
         number, place, scans = 1, "", 0
@@ -54,6 +61,7 @@ class Findings:
                         if is_document:
                             place, passed = _place(lines[passed : index + 1], place), index
                         self.shown.append(f"{name}:{number + index}: {place}{_excerpt(found)}")
+                        self.lines.setdefault(name, []).append(self.shown[-1])
             number += block.count("\n")
             if is_document:
                 scans += block.count(ONLY_IMAGE)
@@ -68,7 +76,8 @@ class Findings:
         )
         if total > MOST_SHOWN:
             lines = ["Too many to show. Matching lines in each file:"]
-            lines += [f"{name}: {count}" for name, count in self.counts.most_common()]
+            self.lines = {name: [f"{name}: {count}"] for name, count in self.counts.most_common()}
+            lines += [line for (line,) in self.lines.values()]
         if self.gaps:
             more = len(self.gaps) - MOST_GAPS
             lines += ["Not searched:", *self.gaps[:MOST_GAPS], *[f"and {more} more"] * (more > 0)]
@@ -87,16 +96,42 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     except re.error as error:
         raise AgentError(f"The pattern is not a regular expression: {error}") from None
     top = readable(step, path)
+    step.trace = Trace(repeatable=True)
     top.stat()
     try:
         with Converter(step.workspace.root, step.stop) as converter:
-            within(step.settings.timeout, lambda: _search(step, converter, top, glob, findings))
+            search = partial(_search, step, converter, top, glob, findings)
+            searched = within(step.settings.timeout, search)
     except TimeUp:
+        step.trace = Trace()
         raise AgentError(TOO_SLOW) from None
-    return findings.outcome()
+    outcome = findings.outcome()
+    step.trace = _trace(step, findings, searched, f"{step.workspace.name(top)}/{glob}")
+    return outcome
 
 
-def _search(step: Step, converter: Converter, top: Path, glob: str, findings: Findings) -> None:
+def _trace(step: Step, findings: Findings, searched: list[Path], scope: str) -> Trace:
+    """Only the files with a match count as read. The rest are one corpus, with one hash."""
+    hasher, root = Hasher(), step.workspace.root
+    reads = {name: hasher.state(root / name) for name in findings.lines}
+    outputs = outputs_of(root)
+    names = (name for name in map(step.workspace.name, searched) if is_data(name))
+    corpus = "".join(f"{n} {hasher.state(root / n)}\n" for n in names if not outputs.is_own(n))
+    return Trace(
+        repeatable=True,
+        reads=reads,
+        found={name: _hash("\n".join(lines)) for name, lines in findings.lines.items()},
+        corpus={scope: _hash(corpus)},
+    )
+
+
+def _hash(text: str) -> str:
+    return digest(text.encode(errors="replace"))[:16]
+
+
+def _search(
+    step: Step, converter: Converter, top: Path, glob: str, findings: Findings
+) -> list[Path]:
     places = [top] if top.is_file() else list(_files(step, top, glob, findings))
     findings.selected, loud_from, is_shown = len(places), time.monotonic() + QUIET, False
     try:
@@ -121,6 +156,7 @@ def _search(step: Step, converter: Converter, top: Path, glob: str, findings: Fi
     finally:
         if is_shown:
             step.host.progress("Searching", len(places), len(places))
+    return places
 
 
 def _files(step: Step, top: Path, glob: str, findings: Findings) -> Iterator[Path]:
@@ -163,4 +199,7 @@ def _place(lines: list[str], otherwise: str) -> str:
 
 
 def _excerpt(found: re.Match[str]) -> str:
+    """A secret is redacted first, since a part of one would not be recognised."""
+    if (line := clean(found.string)) != found.string:
+        found = found.re.search(line) or re.search(r"\[redacted |$", line) or found
     return found.string[max(0, found.start() - AROUND) : found.start() + 2 * AROUND].strip()

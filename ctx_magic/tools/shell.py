@@ -7,10 +7,14 @@ import re
 from pydantic import PositiveFloat
 
 from ctx_magic.tools.base import Outcome, Step, tool
+from ctx_magic.tools.effects import backups_for, settled
 from ctx_magic.tools.host import Action
 from ctx_magic.tools.output import MOST_BYTES
 from ctx_magic.tools.processes import command_environment, run_process, shell_words
 from ctx_magic.tools.sandbox import Unconfinable, confinement
+from ctx_magic.tracing.backups import Unguarded
+from ctx_magic.tracing.files import FileTracer
+from ctx_magic.tracing.mentions import in_command
 
 REACHES_OUT = re.compile(r"\bctx-magic\s+(mcp|transcribe)\b(?!\s+--help\s*$)")
 HINT = "read-only, offline, secrets hidden; unconfined=true asks the user to lift that"
@@ -25,16 +29,29 @@ def shell_run(
     cage = _cage(step, command, unconfined)
     seconds = min(seconds, step.settings.timeout)
     step.begin()
-    words = [*cage, *shell_words(command)]
-    code = run_process(words, step.workspace.root, seconds, step.output, step.stop)
+    words, root = [*cage, *shell_words(command)], step.workspace.root
+    is_confined = bool(cage) and step.workspace.cage is None
+    named = in_command(command, root)
+    named.may_write = named.could_write = not is_confined
+    with backups_for(step) as backups:
+        tracer, code = FileTracer(root, backups, (), step.is_alone), None
+        try:
+            with tracer.watching(named, is_python=False):
+                code = run_process(words, root, seconds, step.output, step.stop)
+        finally:
+            action = "it was cut short" if is_confined else "it was not confined"
+            trace = settled(step, tracer.trace, backups)
+            is_safe = is_confined and code is not None
+            step.trace = trace.replace(
+                repeatable=is_safe, action="" if is_safe else action, once=code is None
+            )
     text, facts = step.output.text(), {"exit code": str(code)} if code else {}
     if code is None:
         limit = f"{MOST_BYTES:,} bytes of output" if step.output.is_full else f"{seconds:g} s"
         facts = {"stopped": f"at the limit of {limit}"}
-    can_be_lifted = cage and step.workspace.cage is None
-    if can_be_lifted and (code or "/tmp" in command or "Read-only file system" in text):
+    if is_confined and (code or "/tmp" in command or "Read-only file system" in text):
         facts["confined"] = HINT
-    return Outcome(text, failed=code != 0, facts=facts)
+    return Outcome(text, failed=code != 0, cut_short=code is None, facts=facts)
 
 
 def _cage(step: Step, command: str, unconfined: bool) -> list[str]:
@@ -42,10 +59,13 @@ def _cage(step: Step, command: str, unconfined: bool) -> list[str]:
     if step.workspace.cage is not None:
         return step.workspace.cage
     action = Action("shell", "Run a shell command, unconfined", command)
-    if not (unconfined or REACHES_OUT.search(command) or step.settings.approve == "auto"):
+    is_free = unconfined or REACHES_OUT.search(command) or step.settings.approve == "auto"
+    if step.backups or not is_free:
         try:
             return confinement(step.workspace, command_environment())
         except Unconfinable as reason:
             action = Action("shell", f"Run a shell command (unconfined, since {reason})", command)
+    if step.backups:
+        raise Unguarded("it cannot be confined now")
     step.approvals.require(action)
     return []

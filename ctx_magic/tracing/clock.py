@@ -14,7 +14,8 @@ _TABLE_DATES = (
 )
 _STAMPS = re.compile(
     r"(?m)^(?:CPU times: (?:user|total).*|Wall time: [\d.]++ ?\w{1,3}(?: \d++s)?$"
-    r"|[\d.]++ \w{1,3} ± [\d.]++ \w{1,3} per loop \(mean.*|(?:real|user|sys)\t\d++m[\d.]++s$"
+    r"|[\d.]++ \w{1,3} (?:±|\+-) [\d.]++ \w{1,3} per loop \(mean.*"
+    r"|(?:real|user|sys)\t\d++m[\d.]++s$"
     r"|\[?\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}(?=.{0,60}\b(?:DEBUG|INFO|WARNING|ERROR)\b)"
     r"|\[?\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}(?=\]? [-\[A-Za-z]))"
 )

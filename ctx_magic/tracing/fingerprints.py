@@ -21,7 +21,7 @@ from xxhash import xxh3_64
 from ctx_magic.tracing.parts import PLAIN, Buffers, Definition, Items, parts_of
 
 PARTIAL = "?"
-TIME_LIMIT = 0.15  # seconds
+TIME_LIMIT = 0.1  # seconds
 MAX_DEPTH = 80
 OUTLINE_ITEMS = 2048  # The items of a container share their container's allowance.
 MAX_SAMPLE = 64  # items of one container, or windows on one buffer

@@ -1,4 +1,4 @@
-"""Writing files safely, and telling which ones changed."""
+"""Writing files safely, and listing those of a workspace."""
 
 from __future__ import annotations
 
@@ -6,19 +6,21 @@ import hashlib
 import os
 import secrets
 import shutil
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ctx_magic.workspace.paths import NOT_WALKED, Workspace
+from ctx_magic.workspace.paths import NOT_WALKED
 
-MOST_WATCHED = 20_000
+MAX_LISTED = 20_000
 SHARED = ".ctx.json"  # how the name of a shared conversation ends
 NOT_DATA = (".ipynb", SHARED)
 BUNDLE = b"ctx-magic export"  # the comment that ends the archive of an export
 
-Listing = dict[str, tuple[int, int]]
+Signature = tuple[int, int, int, int]  # size, the two times in nanoseconds, and inode
+Listing = dict[str, Signature]
 
 
 def digest(data: bytes) -> str:
@@ -47,33 +49,25 @@ def is_data(path: str) -> bool:
     return not path.endswith(NOT_DATA)
 
 
-def listing(workspace: Workspace) -> Listing:
-    """The size and time of each file that is data."""
-    return dict(islice(_scan(str(workspace.root), ""), MOST_WATCHED))
+def signature_of(status: os.stat_result) -> Signature:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def _scan(folder: str, prefix: str) -> Iterator[tuple[str, tuple[int, int]]]:
-    """`paths.walk` with sizes and times. It runs after each step, so it makes no `Path`."""
-    entries: list[os.DirEntry[str]] = []
-    with suppress(OSError):
-        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_dir(), entry.name))
-    for entry in entries:
-        if entry.name[0] == "." or entry.name in NOT_WALKED or not is_data(entry.path):
-            continue
-        with suppress(OSError):
-            if entry.is_dir(follow_symlinks=False):
-                yield from _scan(entry.path, f"{prefix}{entry.name}/")
-            elif entry.is_file():
-                status = entry.stat()
-                yield prefix + entry.name, (status.st_size, status.st_mtime_ns)
+def listing(root: Path) -> Listing:
+    """Return the signature of each data file, those nearest the top first, up to a limit."""
+    return dict(islice(_scan(root), MAX_LISTED))
 
 
-def changes(before: Listing, after: Listing) -> dict[str, str]:
-    changed = {
-        path: "changed" if path in before else "created"
-        for path, state in after.items()
-        if before.get(path) != state
-    }
-    if len(after) >= MOST_WATCHED:  # a file may only have dropped off the end of the listing
-        return changed
-    return changed | {path: "deleted" for path in before if path not in after}
+def _scan(root: Path) -> Iterator[tuple[str, Signature]]:
+    """It runs around steps, so it makes no `Path` objects."""
+    folders = deque([(str(root), "")])
+    while folders:
+        folder, prefix = folders.popleft()
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name[0] == "." or entry.name in NOT_WALKED or not is_data(entry.path):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_file():
+                    yield prefix + entry.name, signature_of(entry.stat())

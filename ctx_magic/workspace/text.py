@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, TextIO
 
@@ -91,6 +91,13 @@ def clip(text: str, most: int, mark: str = "…") -> str:
     if len(text) <= most:
         return text
     return f"{text[: most - most // 2]}{mark}{text[len(text) - most // 2 :]}"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """Return the first few names, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
 
 
 def strings(value: object) -> Iterator[str]:

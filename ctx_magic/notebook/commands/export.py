@@ -4,26 +4,38 @@ from __future__ import annotations
 
 from typing import Any
 
+from nbformat import v4
+
 from ctx_magic.notebook.safe import as_markdown
 from ctx_magic.notebook.session import Session
 from ctx_magic.replay.export import export
 from ctx_magic.replay.secrets import arguments_of
 from ctx_magic.replay.transcript import Executed, Transcript
+from ctx_magic.tracing.cells import CellTrace
 
 
 def run(session: Session, arguments: str) -> None:
     name, allows_secrets = arguments_of(arguments)
     history = session.shell.history_manager
-    cells = [_executed(history, count) for count in range(1, len(history.input_hist_raw))]
+    traces = session.front_end.tracer.traces
+    cells = [
+        Executed(count, source, _outputs(history, count), traces.get(count) or CellTrace(began=0))
+        for count, source in enumerate(history.input_hist_raw)
+    ]
     notebook = session.front_end.hints().notebook
     transcript = Transcript(session.agent.workspace, as_markdown, session.asked)
     print(export(name, transcript, cells, notebook, allows_secrets=allows_secrets))
 
 
-def _executed(history: Any, count: int) -> Executed:
+def _outputs(history: Any, count: int) -> list[Any]:
     """IPython keeps what each cell printed, returned and raised."""
-    outputs = history.outputs.get(count, ())
-    printed = ["".join(o.bundle["stream"]) for o in outputs if o.output_type == "out_stream"]
-    values = [o.bundle for o in outputs if o.output_type == "execute_result"]
-    error = history.exceptions.get(count)
-    return Executed(count, history.input_hist_raw[count], "".join(printed), values, error)
+    kept = history.outputs.get(count, ())
+    printed = "".join("".join(o.bundle["stream"]) for o in kept if o.output_type == "out_stream")
+    outputs = [v4.new_output("stream", text=printed)] if printed else []
+    for bundle in (o.bundle for o in kept if o.output_type == "execute_result"):
+        texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/")}
+        outputs.append(v4.new_output("execute_result", texts))
+    if error := history.exceptions.get(count):
+        said = {"ename": error["ename"], "evalue": error["evalue"]}
+        outputs.append(v4.new_output("error", **said, traceback=[": ".join(said.values())]))
+    return outputs

@@ -7,7 +7,7 @@ import traceback
 from ctx_magic.interpreter.kernel import last_error
 from ctx_magic.notebook import flags
 from ctx_magic.notebook.session import Session
-from ctx_magic.replay.outputs import essence
+from ctx_magic.tracing.compare import essence
 from ctx_magic.workspace.text import clip
 
 PROMPT = "Explain my last error, and show the corrected code. Leave my variables as they are."

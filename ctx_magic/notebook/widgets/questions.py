@@ -31,9 +31,10 @@ MOST_COLOURED = 20_000  # characters
 
 @dataclass
 class Question:
-    kind: Literal["approve", "ask", "confirm"]
+    kind: Literal["approve", "ask", "confirm", "choose"]
     title: str
     html: str = ""
+    choices: dict[str, str] = field(default_factory=dict)  # a key -> its button's label
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     answer: Json = field(default_factory=dict)
     answered: threading.Event = field(default_factory=threading.Event)
@@ -49,7 +50,8 @@ class Question:
 
     def part(self) -> Json:
         title = visible(clean(self.title))
-        return {"id": self.id, "kind": self.kind, "title": title, "html": self.html}
+        shown = {"title": title, "html": self.html, "choices": self.choices}
+        return {"id": self.id, "kind": self.kind, **shown}
 
     def hear(self, action: Json) -> None:
         """A second click, or one meant for an earlier question, answers nothing."""

@@ -189,6 +189,8 @@ function question(ui) {
         typed("Why not? (optional)", "Deny", "no"),
       ],
       confirm: () => [choice("button.main", "Yes", "yes"), choice("button", "No", "no")],
+      choose: () => Object.entries(asked.choices)
+        .map(([key, label], place) => choice(place ? "button" : "button.main", label, key)),
       ask: () => [typed("Your answer", "Answer", "")],
     }[asked.kind]();
     element.append(

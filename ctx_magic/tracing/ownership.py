@@ -9,18 +9,17 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from ctx_magic.workspace.paths import NOT_WALKED, STORE, Workspace
+from ctx_magic.workspace.paths import NOT_WALKED, STORE
 
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/var/cache", "/System", "/Library")
+CACHES = (NOT_WALKED - {STORE}) | {".cache", ".ipynb_checkpoints", ".venv"}
 
 
-def is_data(place: Path, workspace: Workspace) -> bool:
-    """Not a library's own file, a cache or a part of the system."""
-    is_inside = workspace.holds(place)
-    parts = place.relative_to(workspace.root).parts if is_inside else place.parts
-    if any(part[0] == "." or part in NOT_WALKED - {STORE} for part in parts):
-        return False
-    return is_inside or not _is_installed(place)
+def is_users(path: str, root: Path) -> bool:
+    """Whether an absolute path is the user's, and not a library's, a cache's or the system's."""
+    is_inside = path.startswith(f"{root}{os.sep}") or path == str(root)
+    parts = path.removeprefix(str(root)).split(os.sep)
+    return CACHES.isdisjoint(parts) and (is_inside or not is_installed(path))
 
 
 def source_of(value: object) -> Path | None:
@@ -32,10 +31,15 @@ def source_of(value: object) -> Path | None:
 
 @cache
 def _own_source(file: str) -> Path | None:
-    place = Path(os.path.realpath(file))
-    return None if _is_installed(place) or "site-packages" in place.parts else place
+    return None if is_installed(path := os.path.realpath(file)) else Path(path)
 
 
-def _is_installed(place: Path) -> bool:
+def is_installed(path: str) -> bool:
+    return f"{path}{os.sep}".startswith(_installed()) or "site-packages" in path
+
+
+@cache
+def _installed() -> tuple[str, ...]:
     libraries = [sys.prefix, sys.base_prefix, site.getuserbase(), str(Path(__file__).parents[1])]
-    return any(place.is_relative_to(os.path.realpath(top)) for top in (*libraries, *SYSTEM))
+    tops = (*libraries, *SYSTEM)
+    return tuple({f"{form}{os.sep}" for top in tops for form in (top, os.path.realpath(top))})

@@ -1,31 +1,27 @@
-"""What a piece of code refers to: the variables that it needs, and the files that it names."""
+"""The variables that a piece of code needs, binds and changes, read from its syntax."""
 
 from __future__ import annotations
 
 import ast
-import glob
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 
-from ctx_magic.workspace.paths import Workspace
-
-MOST_MATCHES = 1000  # of one wildcard
 EVALUATING = ("query", "eval", "exec", "sql", "execute")
 _NAME = r"(?<![\w.])[^\W\d]\w*"
-_QUOTED = r"""'([^'\n]{1,250})'|"([^"\n]{1,250})\""""
-_WORD = r"""[^\s'"<>|;&()=`$,]{1,250}"""
 
 
 def variables_in(code: str) -> tuple[set[str], set[str]]:
-    """The names that the code reads before it binds them, and those that it binds."""
+    """Return the names that the code reads before it binds them, and those that it binds."""
     reader = _Reader()
-    try:
-        reader.visit(ast.parse(code))
-    except (SyntaxError, ValueError, RecursionError):  # such as IPython's syntax
-        return set(re.findall(_NAME, code)), set()
-    return reader.needed | (reader.deferred - reader.bound), reader.bound
+    with suppress(RecursionError):
+        if tree := parsed(code):
+            reader.visit(tree)
+            magics = " ".join(re.findall(r"(?m)^[ \t]*[%!].*", code))
+            in_magics = set(re.findall(_NAME, magics))
+            return reader.needed | in_magics | (reader.deferred - reader.bound), reader.bound
+    return set(re.findall(_NAME, code)), set()
 
 
 class _Reader(ast.NodeVisitor):
@@ -92,28 +88,29 @@ class _Reader(ast.NodeVisitor):
         return inner.needed
 
 
-def texts_in(code: str, *, is_shell: bool = False) -> list[str]:
-    """Its short strings, and a command's words."""
-    texts = [single or double for single, double in re.findall(_QUOTED, code)]
-    return list(dict.fromkeys(texts + (re.findall(_WORD, code) if is_shell else [])))
+def assigned_into(code: str) -> set[str]:
+    """Return `df` for `df.mass /= 2`, `df["a"] = 1`, `df += 1` and `df.fillna(0, inplace=True)`."""
+    names = set()
+    for node in ast.walk(parsed(code) or ast.Pass()):
+        root: ast.AST | None = None
+        if isinstance(node, ast.AugAssign):
+            root = node.target
+        elif isinstance(node, ast.Attribute | ast.Subscript):
+            root = None if isinstance(node.ctx, ast.Load) else node
+        elif isinstance(node, ast.Call) and any(k.arg == "inplace" for k in node.keywords):
+            root = node.func
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if isinstance(root, ast.Name):
+            names.add(root.id)
+    return names
 
 
-def paths_in(code: str, workspace: Workspace, *, is_shell: bool = False) -> Iterator[Path]:
-    """The real places of the files and folders that it names or matches."""
-    return (place for _, place in spelled_in(code, workspace, is_shell=is_shell))
-
-
-def spelled_in(
-    code: str, workspace: Workspace, *, is_shell: bool = False
-) -> Iterator[tuple[str, Path]]:
-    """The same, each with the path by which the code reaches it."""
-    for text in texts_in(code, is_shell=is_shell):
-        names = [text]
-        if "*" in text and "**" not in text and not text.startswith("/"):
-            names = sorted(islice(glob.iglob(text, root_dir=workspace.root), MOST_MATCHES))
-        for name in names:
-            try:
-                if (place := (workspace.root / name).expanduser()).exists():
-                    yield name, place.resolve()
-            except (OSError, ValueError, RuntimeError):
-                continue
+@lru_cache(maxsize=8)
+def parsed(code: str) -> ast.Module | None:
+    """Return the syntax tree if there is one, with IPython's `%` and `!` lines as strings."""
+    as_python = re.sub(r"(?m)^([ \t]*(?:\w+ *= *)?)[%!]+(.*)", lambda m: m[1] + repr(m[2]), code)
+    for source in (code, as_python):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return ast.parse(source)
+    return None

@@ -1,0 +1,75 @@
+"""The steps of a run, in one form whether the agent or a sub-agent took them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ctx_magic.journal.events import (
+    Call,
+    Child,
+    End,
+    Event,
+    FileChange,
+    Observation,
+    Reply,
+    StepRecord,
+    Trace,
+)
+from ctx_magic.workspace.paths import STORE
+
+NO_OUTPUT = "(no output)"
+_NO_TRACE = Trace()
+
+
+def whole_text(seen: Observation, root: Path) -> str:
+    """Return what the tool gave, before any of it was offloaded."""
+    path = (root / seen.saved).resolve() if seen.saved else None
+    if path and path.is_relative_to(root / STORE) and path.is_file():
+        return path.read_bytes().decode(errors="replace")
+    return "" if seen.text == NO_OUTPUT else seen.text
+
+
+def calls_in(events: Iterable[Event]) -> dict[str, Call]:
+    return {call.id: call for event in events if isinstance(event, Reply) for call in event.calls}
+
+
+def steps_in(events: list[Event], root: Path) -> Iterator[tuple[Event, StepRecord]]:
+    """Yield each step in order, with the event that holds it."""
+    calls = calls_in(events)
+    for event in events:
+        if isinstance(event, Observation) and event.call in calls:
+            step = StepRecord(
+                tool=event.tool,
+                input=calls[event.call].input,
+                result=whole_text(event, root),
+                failed=event.failed,
+                refreshed=event.refreshed,
+                time=event.time,
+                trace=event.trace,
+            )
+            yield event, step
+        elif isinstance(event, Child):
+            yield from ((event, step) for step in steps_of(event))
+        elif isinstance(event, End) and event.trace != _NO_TRACE:
+            yield event, StepRecord(tool="", time=event.time, trace=event.trace)
+
+
+def steps_of(child: Child) -> list[StepRecord]:
+    """Return a sub-agent's steps, after one with no tool that holds the rest of its trace."""
+    if child.trace == _NO_TRACE:
+        return list(child.steps)
+    return [StepRecord(tool="", process=child.name, trace=child.trace), *child.steps]
+
+
+def traces_in(events: Iterable[Event]) -> Iterator[tuple[Event, Trace]]:
+    for event in events:
+        if isinstance(event, Observation | Child | End):
+            yield event, event.trace
+        if isinstance(event, Child):
+            yield from ((event, step.trace) for step in event.steps)
+
+
+def changes_in(events: Iterable[Event]) -> Iterator[FileChange]:
+    """Yield each change that the steps made to a file, in order."""
+    return (change for _, trace in traces_in(events) for change in trace.changes)

@@ -1,0 +1,1 @@
+"""Doing recorded steps again without harm, and comparing what the model would see."""

@@ -1,0 +1,128 @@
+"""What a cell says of its replay: what was checked, what has changed, and what went unchecked."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from ctx_magic.journal.events import Event, Observation
+from ctx_magic.loop.run import Run
+from ctx_magic.replay.replay import Replay
+from ctx_magic.tools.offload import pictures
+from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.text import some
+
+MAX_LINES = 5  # of each kind in the cell; the `Result` has them all
+OTHER_HISTORY = "the agent cells above it have changed; --fresh asks with them as they are now"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: str
+    lines: list[str]
+    stale: list[str]
+    unchecked: list[str]
+
+
+def of(replay: Replay, has_other_history: bool) -> Verdict:
+    findings, files = replay.findings, replay.files
+    stale = [
+        *(findings.causes if replay.differences or files.outdated else ()),
+        *replay.differences,
+    ]
+    stale += [*findings.stale, *filter(None, [replay.missing])]
+    stale += [f"{name} is not what these steps make now" for name in (*files.outdated, *files.left)]
+    stale += [f"{n} lacks this cell's change to it; --redo applies that" for n in files.unapplied]
+    stale += [f"{name} is missing; --redo makes it again" for name in files.missing]
+    if has_other_history:
+        stale.append(OTHER_HISTORY)
+    stale, unchecked = clean(list(dict.fromkeys(stale))), clean(list(findings.unchecked))
+    day = time.strftime("%Y-%m-%d %H:%M", time.localtime(replay.recording[-1].time))
+    label = f"Replayed from {day}: no request, no cost"
+    if stale:
+        label = f"Kept from {day}, and may be out of date: no request, no cost"
+    lines = [_checked(replay), *about_files(replay)]
+    for title, items in (("Changed", stale), ("Not checked", unchecked)):
+        lines += [f"{title}: {item}." for item in items[:MAX_LINES]]
+        if len(items) > MAX_LINES:
+            lines.append(f"{title}: and {len(items) - MAX_LINES:,} more.")
+    return Verdict(label, lines, stale, unchecked)
+
+
+def about_files(replay: Replay) -> list[str]:
+    lines = [f"Your edit of {some(replay.files.edited)} was kept."] if replay.files.edited else []
+    for name in replay.files.left[:MAX_LINES]:
+        where = replay.player.stage.set_aside(name)
+        put_back = f"{name} changed while the steps ran again, and was put back."
+        lines.append(f"{put_back} What it had become is in {where}." if where else put_back)
+    return lines
+
+
+def news(replay: Replay) -> str:
+    found = [*replay.findings.causes] or replay.differences[:1]
+    found = found or [f"{some(replay.files.outdated)} no longer holds what its steps make"]
+    return clean(f"Since this cell was answered, {some(found)}.")
+
+
+def question(replay: Replay, budget: float) -> str:
+    if not replay.differences:
+        outputs = some(replay.files.outdated)
+        return f"{news(replay)} The answer still holds. Refresh {outputs}, at no cost?"
+    if replay.altered:
+        return remake(replay, news(replay))
+    result = f" So {replay.differences[0]}." if replay.differences[0] not in news(replay) else ""
+    return (
+        f"{news(replay)}{result} Refresh the answer, by running the same code on the new data and "
+        f"having the model revise it, for at most ${budget:g}?"
+    )
+
+
+def remake(replay: Replay, opening: str) -> str:
+    names = some(replay.altered)
+    return (
+        f"{opening} The agent has changed {names} in this kernel, so its steps cannot be run "
+        f"again on it. Run the cell that makes {names} again, and then this one. "
+        "--keep shows the recorded answer, and --fresh asks anew."
+    )
+
+
+def missing(replay: Replay) -> str:
+    has_action = "action" in replay.missing or any(step.trace.action for _, step in replay.steps)
+    redo = ", or use --redo on the cell whose action made it" if has_action else ""
+    return (
+        f"This cell cannot be replayed, since {replay.missing}. Run the cells above it{redo}. "
+        "--keep shows the recorded answer, and --fresh asks anew."
+    )
+
+
+def events(replay: Replay, run: Run) -> list[Event]:
+    """Return the recording to show, with the plots and traces of the steps that came out the same.
+
+    Displays that were recorded elsewhere could hold a script, so they are never shown.
+    """
+    fresh = {
+        event.id: played.outcome
+        for (event, _), played in zip(replay.steps, replay.played, strict=False)
+        if played.outcome and not played.difference and event.kind == "observation"
+    }
+    shown = []
+    for event in replay.recording:
+        if isinstance(event, Observation) and event.tool == "python_run":
+            if event.id in run.conversation.journal.foreign:
+                event = event.model_copy(update={"details": {}})
+            if (outcome := fresh.get(event.id)) and (outcome.images or outcome.details):
+                event = event.model_copy(update=pictures(outcome, run.conversation.store))
+        if event.id in fresh:
+            event = event.model_copy(update={"trace": fresh[event.id].trace})
+        shown.append(event)
+    return shown
+
+
+def _checked(replay: Replay) -> str:
+    checked = replay.findings.checked
+    parts = [
+        f"{count:,} {'step' if count == 1 else 'steps'} {how}"
+        for kind, how in (("repeated", "done again"), ("traced", "by the files and variables used"))
+        if (count := checked[kind])
+    ]
+    return f"Checked: {', '.join(parts) or 'the variables that it names'}."

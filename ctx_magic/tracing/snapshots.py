@@ -1,0 +1,48 @@
+"""Saving the small variables that an action leaves, so that a replay can restore them."""
+
+from __future__ import annotations
+
+import io
+import sqlite3
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+
+from ctx_magic.journal.store import Store
+
+MAX_BYTES = 5_000_000  # in one variable
+MAX_STEP_BYTES = 20_000_000
+
+
+class _Bounded(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > MAX_BYTES:
+            raise OverflowError
+        return super().write(data)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        """A connection to a database file is saved as the call that opens it again."""
+        if type(value) is sqlite3.Connection:
+            path = value.execute("pragma database_list").fetchone()[2]
+            return (sqlite3.connect, (path,)) if path else NotImplemented
+        if type(value) is sqlite3.Cursor:
+            return sqlite3.Cursor, (value.connection,)
+        shape = getattr(value, "shape", None) if hasattr(type(value), "__array__") else None
+        if isinstance(shape, tuple) and shape and shape[0] > MAX_BYTES // 4:
+            raise OverflowError  # some tables copy themselves whole before they write a byte
+        return super().reducer_override(value)
+
+
+def save(values: Mapping[str, object], store: Store) -> dict[str, str]:
+    """Return the stored version of each variable that is small and can be pickled."""
+    saved, room = {}, MAX_STEP_BYTES
+    for name, value in values.items():
+        with suppress(Exception):  # an object's own pickling may raise anything
+            _Pickler(buffer := _Bounded()).dump(value)
+            if (room := room - buffer.tell()) >= 0:
+                saved[name] = store.keep_version(buffer.getvalue())
+    return saved
