@@ -12,7 +12,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from ctx_magic import Agent
-from ctx_magic.documents.quotes import Haystack
+from ctx_magic.sources.documents.quotes import Haystack
 from ctx_magic.tools import TOOLS
 from tests.support import samples
 from tests.support.endpoint import Endpoint, call, say

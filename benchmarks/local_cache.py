@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from ctx_magic import Agent
-from ctx_magic.console import Console
+from ctx_magic.loop.console import Console
 from ctx_magic.models.local import runtime
 from ctx_magic.tools.host import Decision
 from tests.support.smollm import model_file

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from ctx_magic.agent import Agent as Agent
+    from ctx_magic.agent.agent import Agent as Agent
     from ctx_magic.errors import AgentError as AgentError
-    from ctx_magic.registry import apis as apis
-    from ctx_magic.result import Result as Result
+    from ctx_magic.loop.result import Result as Result
     from ctx_magic.settings import AgentSettings as AgentSettings
+    from ctx_magic.sources.apis import apis as apis
 
 _HOMES = {
-    "Agent": "agent",
+    "Agent": "agent.agent",
     "AgentError": "errors",
     "AgentSettings": "settings",
-    "Result": "result",
-    "apis": "registry",
+    "Result": "loop.result",
+    "apis": "sources.apis",
 }
 __all__ = list(_HOMES)
 

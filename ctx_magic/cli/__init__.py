@@ -1,4 +1,4 @@
-"""The `ctx-magic` command. Each subcommand is a module here with a function `command`.
+"""The `ctx-magic` command. Each subcommand is a module in `commands/` with a function `command`.
 
 `command` may also be a cyclopts `App`. The first line of the module's docstring is its help, and
 a module is imported only when it is called.
@@ -24,11 +24,11 @@ def main() -> None:
         help_formatter="plain",
         help_format="plaintext",  # a Markdown renderer would double the time to start
     )
-    for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+    for path in sorted(Path(__file__).with_name("commands").glob("[a-z]*.py")):
         text = ast.get_docstring(ast.parse(path.read_bytes())) or ""
         # A command that is called gives its own, fuller help.
         brief: dict[str, Any] = {} if path.stem in sys.argv[1:2] else {"help": text.splitlines()[0]}
-        app.command(f"{__name__}.{path.stem}:command", name=path.stem, **brief)
+        app.command(f"{__name__}.commands.{path.stem}:command", name=path.stem, **brief)
     try:
         app()
     except AgentError as error:

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from math import sqrt
 
 from ctx_magic.context.exchange import can_shrink
+from ctx_magic.context.request import Limits, Prices
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Compaction
-from ctx_magic.terms import Limits, Prices
 
 KEEP = 5  # the latest results, which stay whole
 SMALL_PROMPT = 20_000

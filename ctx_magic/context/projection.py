@@ -6,9 +6,9 @@ from dataclasses import replace
 from hashlib import sha256
 
 from ctx_magic.context.exchange import THINKING, Exchange, Form, text_block
+from ctx_magic.context.request import Request
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Mask, Prompt
-from ctx_magic.terms import Request
 
 FIVE_MINUTES = {"type": "ephemeral"}
 ONE_HOUR = {"type": "ephemeral", "ttl": "1h"}

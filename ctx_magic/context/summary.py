@@ -8,9 +8,9 @@ from itertools import accumulate
 from ctx_magic.context.compaction import FULL
 from ctx_magic.context.exchange import THINKING, tokens
 from ctx_magic.context.instructions import from_harness
+from ctx_magic.context.request import Limits
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Note, Prompt, Reply, Summary
-from ctx_magic.terms import Limits
 
 LEAST_SHARE = 0.25  # of the limit: the least that a summary should remove
 WORDS_SHARE = 0.4  # of the limit: beyond it, the user's oldest words move to the dump

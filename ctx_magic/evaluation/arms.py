@@ -8,9 +8,9 @@ from typing import Any
 
 from traitlets import TraitError
 
+from ctx_magic.agent.task import check
 from ctx_magic.errors import AgentError
 from ctx_magic.settings import AgentSettings, listed, suggest
-from ctx_magic.task import check
 
 BASELINE = "baseline"
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {  # technique -> its label and its settings

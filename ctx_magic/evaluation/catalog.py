@@ -16,10 +16,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from ctx_magic.agent.task import adapter, check
 from ctx_magic.errors import AgentError
-from ctx_magic.evaluation.judge import executed
+from ctx_magic.evaluation.checker import executed
 from ctx_magic.settings import AgentSettings, suggest
-from ctx_magic.task import adapter, check
 
 BUILT_IN = Path(__file__).with_name("tasks").resolve()
 OWN_SETTINGS = ("context_limit", "max_turns", "timeout", "tools")  # all that a task may set

@@ -16,8 +16,8 @@ from pydantic import ValidationError
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.arms import Arm
-from ctx_magic.evaluation.bench import Bench
 from ctx_magic.evaluation.catalog import TaskFile
+from ctx_magic.evaluation.task_folder import Bench
 from ctx_magic.evaluation.trial import Trial, attempt, settings_for
 from ctx_magic.journal.events import Usage
 from ctx_magic.models.base import Model

@@ -7,16 +7,16 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from ctx_magic.agent import Agent
-from ctx_magic.console import Console
+from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
 from ctx_magic.errors import AgentError
-from ctx_magic.evaluation.bench import Bench
-from ctx_magic.interpreter.separate import SeparatePython
+from ctx_magic.evaluation.task_folder import Bench
+from ctx_magic.execution.python.process import SeparatePython
 from ctx_magic.journal.events import Child, Event, Observation, Reply, StepRecord
+from ctx_magic.loop.console import Console
+from ctx_magic.loop.result import Result
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model, TooLong, User
-from ctx_magic.result import Result
 from ctx_magic.settings import AgentSettings, listed
 from ctx_magic.tools import TOOLS
 from ctx_magic.tools.host import Action, Decision, NobodyToAsk

@@ -7,17 +7,17 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ctx_magic.documents.converter import Converter, identity_of
-from ctx_magic.documents.kinds import Unreadable
-from ctx_magic.documents.marks import LOCATOR, QUOTES, cited
-from ctx_magic.documents.quotes import Haystack
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Citation, Event, Note, Observation, Prompt
 from ctx_magic.journal.steps import changes_in
+from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
-from ctx_magic.result import is_delivery
-from ctx_magic.web import copies
-from ctx_magic.web.addresses import is_address
+from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.marks import LOCATOR, QUOTES, cited
+from ctx_magic.sources.documents.quotes import Haystack
+from ctx_magic.sources.web import copies
+from ctx_magic.sources.web.addresses import is_address
 from ctx_magic.workspace.text import strings
 
 MOST_CHARACTERS = 20_000_000  # in a source or a report

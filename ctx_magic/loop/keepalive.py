@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ctx_magic.context.compaction import forecast
+from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply
 from ctx_magic.loop.budget import BudgetSpent
 from ctx_magic.loop.requests import Listener, priced, worst_case
 from ctx_magic.loop.run import Run
-from ctx_magic.terms import Request
 
 EVERY = 270.0  # seconds; an entry lasts for 300
 

@@ -6,12 +6,12 @@ import re
 import time
 from itertools import count
 
+from ctx_magic.context.request import Request
 from ctx_magic.context.statistics import miss_cause
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.loop.run import Run
 from ctx_magic.models.base import Transient, Unreachable
-from ctx_magic.terms import Request
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 60)  # seconds before each retry
 LONGEST_WAIT = 300

@@ -8,17 +8,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ctx_magic.context.request import Limits
 from ctx_magic.context.view import View
-from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import End, Setup, Status
 from ctx_magic.journal.file import E
 from ctx_magic.loop.budget import Budget
-from ctx_magic.loop.gate import Gate
+from ctx_magic.loop.concurrency import Gate
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings
-from ctx_magic.terms import Limits
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.base import Spawner
 from ctx_magic.tools.host import Host

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import takewhile
 
 from ctx_magic.context import noise
-from ctx_magic.conversation import Conversation
+from ctx_magic.execution.tracing.states import has_state
 from ctx_magic.journal.events import Begun, Call, Observation, Trace
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.run import Run
-from ctx_magic.loop.searching import provider_search
+from ctx_magic.loop.web_search import provider_search
 from ctx_magic.settings import listed
 from ctx_magic.tools.base import Outcome, Spawner, Step
 from ctx_magic.tools.dispatch import dispatch
 from ctx_magic.tools.offload import observation
-from ctx_magic.tracing.states import has_state
 
 SMALLEST_PAGE = 500
 CHARACTERS_A_TOKEN = 4

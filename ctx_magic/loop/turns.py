@@ -8,6 +8,7 @@ import time
 from ctx_magic.context import masking, noise
 from ctx_magic.context.projection import project
 from ctx_magic.context.recitation import recitation, recited
+from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Compaction, Note, Plan, Reply, Status
 from ctx_magic.loop.budget import SHORTEST_REPLY, BudgetSpent
@@ -15,12 +16,11 @@ from ctx_magic.loop.citations import objection
 from ctx_magic.loop.keepalive import cache_kept
 from ctx_magic.loop.reduction import make_room
 from ctx_magic.loop.requests import ask, worst_case
+from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.loop.steps import answer_calls
 from ctx_magic.models.base import FeatureDropped, ThinkingRefused, TooLong
-from ctx_magic.result import is_delivery
 from ctx_magic.settings import listed
-from ctx_magic.terms import Request
 
 TRIES = 5  # for one usable reply
 REMINDERS = 3  # that an answer is owed

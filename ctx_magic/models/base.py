@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
+from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply, Usage
-from ctx_magic.terms import Prices, Request
 
 KEY_PREFIX = "CTX_MAGIC_KEY_"  # and a host's name: the variable that holds the key for that host
 UNSEEN_IMAGE = "[an image, which this model cannot see]"

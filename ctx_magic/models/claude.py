@@ -14,6 +14,7 @@ from anthropic.lib.streaming import BetaMessageStream, ParsedBetaMessageStreamEv
 from anthropic.types.beta import BetaMessage, BetaUsage
 from pydantic import RootModel
 
+from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.models import pricing, windows
@@ -27,10 +28,9 @@ from ctx_magic.models.base import (
     Transient,
     Unreachable,
 )
+from ctx_magic.models.capabilities import claude_name, row_for
 from ctx_magic.models.clients import ANTHROPIC_HOST, Access
-from ctx_magic.models.silence import abandonable
-from ctx_magic.models.table import claude_name, row_for
-from ctx_magic.terms import Prices, Request
+from ctx_magic.models.stream_watchdog import abandonable
 
 TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 SHAPING = ("cache_markers", "tool_changes")

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import genai_prices
 
+from ctx_magic.context.request import Prices
 from ctx_magic.journal.events import Usage
-from ctx_magic.terms import Prices
 
 USUAL_RATIOS = Prices(input=1, output=5, read=0.1, write=1.25, write_1h=2)
 

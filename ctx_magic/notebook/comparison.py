@@ -13,9 +13,9 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Event, Json, Observation, Prompt, Setup
 from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import changes_in
-from ctx_magic.notebook.markup import LINE, heading, quiet, verbatim
-from ctx_magic.notebook.safe import as_markdown, markdown_as_html
-from ctx_magic.result import Result
+from ctx_magic.loop.result import Result
+from ctx_magic.notebook.views.escaping import as_markdown, markdown_as_html
+from ctx_magic.notebook.views.markup import LINE, heading, quiet, verbatim
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip

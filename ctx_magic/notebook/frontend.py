@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ctx_magic.replay.hints import Hints, Saved
-from ctx_magic.tracing.cells import CellTracer
+from ctx_magic.execution.tracing.cells import CellTracer
+from ctx_magic.history.hints import Hints, Saved
 
 
 class FrontEnd:

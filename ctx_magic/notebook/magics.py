@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from ctx_magic.errors import AgentError
-from ctx_magic.notebook import commands, completion, first_sight, flags
+from ctx_magic.notebook import commands, completion, flags, placeholder
 from ctx_magic.notebook.frontend import FrontEnd
 from ctx_magic.settings import AgentSettings
 
@@ -50,7 +50,7 @@ class AgentMagics(Magics):
         # IPython takes `>>> ` out of any cell, so the prompt comes from the cell as it was typed.
         first, _, body = self.front_end.typed.lstrip().partition("\n")
         is_this_cell = first.split() == ["%%agent", *line.split()]
-        with self.front_end.tracer.paused(), first_sight.shown(self.shell):
+        with self.front_end.tracer.paused(), placeholder.shown(self.shell):
             self.session.ask(body if is_this_cell else cell, flags.parse(line))
 
     @no_var_expand

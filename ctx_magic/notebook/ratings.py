@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from ctx_magic.context.statistics import totals
-from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Prompt, Rating, Setup
 from ctx_magic.journal.file import Journal
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.workspace.paths import STORE
 
 

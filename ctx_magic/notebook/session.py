@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ctx_magic.agent import Agent
+from ctx_magic.agent.agent import Agent
+from ctx_magic.agent.task import adapter
 from ctx_magic.errors import AgentError
-from ctx_magic.notebook.cell import Cell
+from ctx_magic.history.cells import Answer, Asked, Cells, Question
+from ctx_magic.history.hints import Hints
+from ctx_magic.notebook.cell_host import Cell
 from ctx_magic.notebook.flags import MODES, Flags
 from ctx_magic.notebook.frontend import FrontEnd
-from ctx_magic.replay.cells import Answer, Asked, Cells, Question
-from ctx_magic.replay.hints import Hints
 from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.results import Results
-from ctx_magic.task import adapter
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""Cells that can be run again: replay, branches, resume, undo, sharing and export."""
+"""Doing recorded steps again without harm, and comparing what the model would see."""

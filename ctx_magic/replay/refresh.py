@@ -23,13 +23,13 @@ from ctx_magic.journal.events import (
     Usage,
 )
 from ctx_magic.journal.steps import calls_in
+from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import wrapped
-from ctx_magic.playback.player import describe
+from ctx_magic.replay.cell_replay import Replay
+from ctx_magic.replay.comparison import text_output
+from ctx_magic.replay.player import describe
 from ctx_magic.replay.recordings import Recording
-from ctx_magic.replay.replay import Replay
-from ctx_magic.result import is_delivery
-from ctx_magic.tracing import compare
 from ctx_magic.workspace.secrets import clean
 from ctx_magic.workspace.text import clip, some
 
@@ -60,7 +60,7 @@ def summary(replay: Replay, changes: list[FileChange]) -> Refresh:
     moved: list[str] = []
     for (_, step), played in zip(replay.steps, replay.played, strict=False):
         if played.difference and played.outcome and len(moved) < MAX_MOVED:
-            lines = compare.diff(step.result, clean(played.outcome.text), step.argument)
+            lines = text_output.diff(step.result, clean(played.outcome.text), step.argument)
             moved.append(f"{describe(step)}\n{lines}" if lines else played.difference)
     return Refresh(causes=tuple(replay.findings.causes), moved=tuple(moved), changes=tuple(changes))
 
@@ -108,7 +108,7 @@ def stale_files(replay: Replay) -> list[str]:
     steps = (step for _, step in replay.steps[: len(replay.played)] if not step.failed)
     written = (step for step in steps if step.tool in ("file_write", "file_edit"))
     texts = ((s.argument, str(s.input.get("content") or s.input.get("new"))) for s in written)
-    return sorted({path for path, text in texts if compare.repeated_value(text, replay.moved)})
+    return sorted({path for path, said in texts if text_output.repeated_value(said, replay.moved)})
 
 
 def _delegated_again(replay: Replay) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ctx_magic.journal.events import Event, Observation
 from ctx_magic.loop.run import Run
-from ctx_magic.replay.replay import Replay
+from ctx_magic.replay.cell_replay import Replay
 from ctx_magic.tools.offload import pictures
 from ctx_magic.workspace.secrets import clean
 from ctx_magic.workspace.text import some

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ctx_magic.conversation import Conversation
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, End, Event, Observation, Reply
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.citations import checked
-from ctx_magic.loop.opening import briefed, check_length
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.loop.prompts import briefed, check_length
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import close_calls
 from ctx_magic.loop.turns import loop

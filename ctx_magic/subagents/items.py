@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.states import state
 from ctx_magic.loop.run import Run
-from ctx_magic.subagents.values import labelled, records, text_of
-from ctx_magic.tracing.states import state
+from ctx_magic.subagents.item_text import labelled, records, text_of
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import clean

@@ -13,17 +13,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ctx_magic.console import has_user
 from ctx_magic.journal.events import Child, Json
+from ctx_magic.loop.console import has_user
 from ctx_magic.loop.run import Run, Stopped
-from ctx_magic.subagents.crew import Crew, open_tools, worker_settings
-from ctx_magic.subagents.finished import FinishedItems
+from ctx_magic.subagents.executors import Remote
+from ctx_magic.subagents.finished_items import FinishedItems
 from ctx_magic.subagents.items import Batch, named_files
+from ctx_magic.subagents.map_worker import assignment_for, work_on
+from ctx_magic.subagents.pool import Crew, open_tools, worker_settings
 from ctx_magic.subagents.relay import POLL
-from ctx_magic.subagents.remote import Remote
 from ctx_magic.subagents.report import Report
 from ctx_magic.subagents.schemas import as_json, misfit
-from ctx_magic.subagents.workers import assignment_for, work_on
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from ctx_magic.execution.output import Output
+from ctx_magic.execution.python.base import Execution, Python
+from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.journal.events import Event, Note, Plan
-from ctx_magic.tools.host import Action, Decision, Execution, Host, Python
-from ctx_magic.tools.output import Output
-from ctx_magic.tracing.python import Tracer
+from ctx_magic.tools.host import Action, Decision, Host
 
 T = TypeVar("T")
 POLL = 0.05  # seconds

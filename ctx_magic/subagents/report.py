@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from ctx_magic.journal.events import Child, End, Event, Observation, Reply, Status, StepRecord
 from ctx_magic.journal.steps import steps_in
+from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
-from ctx_magic.result import is_delivery
 from ctx_magic.subagents.relay import RelayedPython
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip

@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from ctx_magic.context import statistics
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Event, Json, Reply
-from ctx_magic.result import Result
+from ctx_magic.loop.result import Result
 from ctx_magic.tools.answers import validated
 
 OWN_COLUMNS = ("status", "message")

@@ -12,20 +12,20 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context.recitation import checklist
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.fingerprints import fingerprints
+from ctx_magic.execution.tracing.mentions import expand
 from ctx_magic.journal.events import Child, Item, Json, Note, Plan, Trace
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.turns import loop
 from ctx_magic.subagents import knowledge
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.crew import Crew, open_tools
 from ctx_magic.subagents.items import Batch
 from ctx_magic.subagents.mapping import Mapping
+from ctx_magic.subagents.pool import Crew, open_tools
 from ctx_magic.subagents.schemas import adapter_for
 from ctx_magic.tools.answers import validated
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.tools.host import Action
-from ctx_magic.tracing.fingerprints import fingerprints
-from ctx_magic.tracing.mentions import expand
 
 ISOLATED = (
     "You are a sub-agent. The agent that wrote this task sees only your final answer, so make it "

@@ -11,13 +11,14 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 
+from ctx_magic.execution.output import Output
+from ctx_magic.execution.python.base import Python
+from ctx_magic.execution.tracing.backups import Backups
 from ctx_magic.journal.events import Begun, Call, Event, FileChange, Json, Reply, Trace
 from ctx_magic.journal.store import Store
 from ctx_magic.settings import AgentSettings
 from ctx_magic.tools.approvals import Approvals
-from ctx_magic.tools.host import Host, Python
-from ctx_magic.tools.output import Output
-from ctx_magic.tracing.backups import Backups
+from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
 
 

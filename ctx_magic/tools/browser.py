@@ -10,19 +10,19 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from ctx_magic.documents.converter import PARSERS, Converter
-from ctx_magic.documents.kinds import Identity, Unreadable, identify
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
+from ctx_magic.sources.documents.converter import PARSERS, Converter
+from ctx_magic.sources.documents.file_types import Identity, Unreadable, identify
+from ctx_magic.sources.web import copies
+from ctx_magic.sources.web.addresses import Site
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
-from ctx_magic.web import copies
-from ctx_magic.web.addresses import Site
 from ctx_magic.workspace.text import is_unicode
 from ctx_magic.workspace.waiting import wait_for
 
 if TYPE_CHECKING:
-    from ctx_magic.web.download import Download
+    from ctx_magic.sources.web.download import Download
 
 MOST_RESULTS = 10
 LONGEST_SNIPPET = 400
@@ -70,7 +70,7 @@ def _failure(cause: str) -> str:
 @tool()
 def browser_fetch(step: Step, url: str) -> Outcome:
     """Get the main text of a web page or document, and save it."""
-    from ctx_magic.web.download import download
+    from ctx_magic.sources.web.download import download
 
     def approve(grant: str, site: Site, is_private: bool, address: str) -> None:
         where = f"{site.host}:{site.port}, a private address" if is_private else site.host

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ctx_magic.execution.tracing.backups import Backups
+from ctx_magic.execution.tracing.outputs import Outputs, outputs_of
 from ctx_magic.journal.events import Trace
 from ctx_magic.tools.base import Step
-from ctx_magic.tracing.backups import Backups
-from ctx_magic.tracing.outputs import Outputs, outputs_of
 
 MAX_KEPT = 20_000_000  # bytes in the versions of files that one step keeps, before and after
 

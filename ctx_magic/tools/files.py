@@ -15,16 +15,16 @@ from typing import TextIO
 
 from pydantic import PositiveInt
 
-from ctx_magic.documents.converter import Converter, identity_of
-from ctx_magic.documents.kinds import Unreadable
-from ctx_magic.documents.marks import page_mark
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.mentions import expand, name_of
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange, Trace
+from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.marks import page_mark
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
-from ctx_magic.tracing.mentions import expand, name_of
-from ctx_magic.tracing.outputs import outputs_of
-from ctx_magic.tracing.states import state
 from ctx_magic.workspace.files import write_atomically
 from ctx_magic.workspace.text import Page, encoding_of, is_unicode, read_page
 

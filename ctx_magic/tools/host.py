@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Event, Json, Note, Plan
-from ctx_magic.tools.output import Output
-from ctx_magic.tracing.python import Tracer
+from ctx_magic.execution.python.base import Python
+from ctx_magic.journal.events import Event, Note, Plan
 
 
 class NobodyToAsk(AgentError):
@@ -28,30 +27,6 @@ class Action:
 class Decision:
     scope: Literal["once", "cell", "conversation", "no"]
     reason: str = ""
-
-
-@dataclass
-class Execution:
-    """What a piece of Python did, beside what it printed."""
-
-    failed: bool = False
-    cut_short: bool = False  # a limit stopped it
-    images: list[bytes] = field(default_factory=list)
-    plots: list[str] = field(default_factory=list)  # a hash of what each image shows
-    displays: list[Json] = field(default_factory=list)  # other figures, as MIME bundles
-
-
-class Python(Protocol):
-    made: set[str]  # the variables that the agent created, as against the user
-
-    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
-        """Run the code in the tracer's folder, and leave its trace in the tracer."""
-
-    def variables(self) -> dict[str, object]:
-        """The user's own names and their values."""
-
-    def notes(self, recent_cells: int) -> list[str]:
-        """What else the model should know of the session, and has not been told."""
 
 
 class Host(Protocol):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.tracing import mentions, snapshots
+from ctx_magic.execution.tracing.names import assigned_into, variables_in
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.effects import backups_for, settled
-from ctx_magic.tools.host import Action, Execution
-from ctx_magic.tracing import mentions, snapshots
-from ctx_magic.tracing.names import assigned_into, variables_in
-from ctx_magic.tracing.outputs import outputs_of
-from ctx_magic.tracing.python import Tracer
+from ctx_magic.tools.host import Action
 from ctx_magic.workspace.text import some
 
 

@@ -13,16 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from ctx_magic.documents.converter import Converter, identity_of
-from ctx_magic.documents.kinds import Unreadable
-from ctx_magic.documents.marks import ONLY_IMAGE, PLACE
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.deadline import TimeUp, within
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.execution.tracing.states import Hasher
 from ctx_magic.journal.events import Trace
+from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.marks import ONLY_IMAGE, PLACE
 from ctx_magic.tools.base import Outcome, Step, tool
-from ctx_magic.tools.deadline import TimeUp, within
 from ctx_magic.tools.files import readable
-from ctx_magic.tracing.outputs import outputs_of
-from ctx_magic.tracing.states import Hasher
 from ctx_magic.workspace.files import digest, is_data
 from ctx_magic.workspace.paths import NOT_WALKED, is_secret
 from ctx_magic.workspace.secrets import clean

@@ -6,15 +6,15 @@ import re
 
 from pydantic import PositiveFloat
 
+from ctx_magic.execution.output import MOST_BYTES
+from ctx_magic.execution.processes import command_environment, run_process, shell_words
+from ctx_magic.execution.sandbox import Unconfinable, confinement
+from ctx_magic.execution.tracing.backups import Unguarded
+from ctx_magic.execution.tracing.files import FileTracer
+from ctx_magic.execution.tracing.mentions import in_command
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.effects import backups_for, settled
 from ctx_magic.tools.host import Action
-from ctx_magic.tools.output import MOST_BYTES
-from ctx_magic.tools.processes import command_environment, run_process, shell_words
-from ctx_magic.tools.sandbox import Unconfinable, confinement
-from ctx_magic.tracing.backups import Unguarded
-from ctx_magic.tracing.files import FileTracer
-from ctx_magic.tracing.mentions import in_command
 
 REACHES_OUT = re.compile(r"\bctx-magic\s+(mcp|transcribe)\b(?!\s+--help\s*$)")
 HINT = "read-only, offline, secrets hidden; unconfined=true asks the user to lift that"

@@ -9,7 +9,7 @@ from fnmatch import translate
 from pathlib import Path, PureWindowsPath
 
 from ctx_magic.errors import AgentError
-from ctx_magic.workspace.secret_forms import PRIVATE_KEY
+from ctx_magic.workspace.secret_patterns import PRIVATE_KEY
 
 STORE = "ctx_store"
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from ctx_magic.workspace.secret_forms import FORMS, recognise, redact_forms
+from ctx_magic.workspace.secret_patterns import FORMS, recognise, redact_forms
 
 T = TypeVar("T")
 Pairs = tuple[tuple[str, str], ...]

@@ -51,7 +51,7 @@ class Shell:
 
         with (
             capture_output() as shown,
-            mock.patch("ctx_magic.console.has_user", lambda: answers is not None),
+            mock.patch("ctx_magic.loop.console.has_user", lambda: answers is not None),
             mock.patch("builtins.input", answer),
         ):
             error = self.shell.run_cell(code, store_history=True, cell_id=cell).error_in_exec

@@ -5,15 +5,7 @@ import sys
 from random import Random
 from statistics import median
 
-from ctx_magic.evaluation.material import (
-    as_csv,
-    close,
-    numbers,
-    penguins,
-    read,
-    write,
-    write_csv,
-)
+from ctx_magic.evaluation.material import as_csv, close, numbers, penguins, read, write, write_csv
 
 KIND = "recovery"
 PROMPT = (

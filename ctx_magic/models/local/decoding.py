@@ -12,11 +12,11 @@ import secrets
 from collections.abc import Callable, Generator
 from contextlib import closing
 
+from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Json, Usage
 from ctx_magic.models.base import Listener
 from ctx_magic.models.local import grammar
 from ctx_magic.models.local.prompt import CALL, turn
-from ctx_magic.terms import Request
 
 MOST_CALLS = 8  # in one turn: a small model may go on without end
 LAST_CALLS = ("result_submit", "context_summarize")  # nothing can follow these

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Json
 from ctx_magic.models.local.prompt import CALL
-from ctx_magic.terms import Request
 
 ANOTHER_CALL_OR_END = f'root ::= ("\\n{CALL}")?'
 

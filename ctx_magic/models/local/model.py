@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from weakref import WeakValueDictionary
 
+from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.models.base import Listener, Profile, User
@@ -17,7 +18,6 @@ from ctx_magic.models.local.process import Died, Launch, Process
 from ctx_magic.models.local.prompt import Template
 from ctx_magic.models.local.slots import Slots
 from ctx_magic.settings import AgentSettings
-from ctx_magic.terms import Prices, Request
 
 SAMPLING: Json = {"temperature": 0.7, "top_p": 0.8, "top_k": 20}  # as advised for the default model
 MOST_DEATHS = 3  # in a row, before a run gives up

@@ -26,7 +26,7 @@ from ctx_magic.models.base import TooLong, Transient
 from ctx_magic.models.local import BINDING
 from ctx_magic.models.local.prompt import Markup
 
-KEEPER = Path(__file__).with_name("keeper.py")
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
 LOG_TAIL = 20_000  # bytes
 MOST_KNOWN = 2_000  # pieces of prompt whose tokens are remembered
 KILLED = (-9, 137)
@@ -66,7 +66,7 @@ class Process:
         )
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._child = subprocess.Popen(
-            [sys.executable, "-P", KEEPER],
+            [sys.executable, "-P", SUPERVISOR],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._log,
@@ -176,7 +176,7 @@ def _end(child: subprocess.Popen[bytes], owner: int) -> None:
         return
     assert child.stdin
     child.stdin.close()
-    if sys.platform != "win32":  # also reaches llama-server, should its keeper have been killed
+    if sys.platform != "win32":  # also reaches llama-server, should its supervisor have been killed
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
     with suppress(subprocess.TimeoutExpired):

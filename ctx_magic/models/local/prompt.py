@@ -13,10 +13,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
 from ctx_magic.models.base import UNSEEN_IMAGE
-from ctx_magic.terms import Request
 
 
 class Markup(str):

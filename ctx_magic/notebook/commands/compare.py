@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 
 from IPython.display import display
 
-from ctx_magic.console import has_user
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
+from ctx_magic.loop.console import has_user
+from ctx_magic.loop.result import Result
 from ctx_magic.notebook import comparison
 from ctx_magic.notebook.comparison import CHOICES, SIDES, Entry
-from ctx_magic.notebook.markup import dollars, quiet, table
-from ctx_magic.notebook.outputs import Slot
-from ctx_magic.notebook.safe import unbroken
+from ctx_magic.notebook.display_slot import Slot
 from ctx_magic.notebook.session import Session
-from ctx_magic.notebook.widgets.surface import Surface
-from ctx_magic.result import Result
+from ctx_magic.notebook.views.escaping import unbroken
+from ctx_magic.notebook.views.markup import dollars, quiet, table
+from ctx_magic.notebook.widgets.base import Surface
 from ctx_magic.workspace.text import clip
 
 USAGE = "Name two runs that were stored with --to, as in: %agent compare first second"

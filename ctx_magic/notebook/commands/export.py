@@ -6,12 +6,12 @@ from typing import Any
 
 from nbformat import v4
 
-from ctx_magic.notebook.safe import as_markdown
+from ctx_magic.execution.tracing.cells import CellTrace
+from ctx_magic.export.transcript import Executed, Transcript
+from ctx_magic.export.writer import export
 from ctx_magic.notebook.session import Session
-from ctx_magic.replay.export import export
-from ctx_magic.replay.secrets import arguments_of
-from ctx_magic.replay.transcript import Executed, Transcript
-from ctx_magic.tracing.cells import CellTrace
+from ctx_magic.notebook.views.escaping import as_markdown
+from ctx_magic.workspace.secret_check import arguments_of
 
 
 def run(session: Session, arguments: str) -> None:

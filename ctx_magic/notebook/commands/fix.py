@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import traceback
 
-from ctx_magic.interpreter.kernel import last_error
+from ctx_magic.execution.python.kernel import last_error
 from ctx_magic.notebook import flags
 from ctx_magic.notebook.session import Session
-from ctx_magic.tracing.compare import essence
+from ctx_magic.replay.comparison.text_output import essence
 from ctx_magic.workspace.text import clip
 
 PROMPT = "Explain my last error, and show the corrected code. Leave my variables as they are."

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from IPython.display import display
 
-from ctx_magic.console import has_user
 from ctx_magic.errors import AgentError
-from ctx_magic.notebook import saved
+from ctx_magic.loop.console import has_user
 from ctx_magic.notebook.session import Session
+from ctx_magic.notebook.views import static
 from ctx_magic.notebook.widgets.panel import Panel
 
 
@@ -17,4 +17,4 @@ def run(session: Session, arguments: str) -> None:
     if hasattr(session.shell, "kernel") and has_user():
         Panel(session.shell.kernel, lambda: session.agent, session.settings)
     else:
-        display(saved.overview(session.agent.conversation), raw=True)
+        display(static.overview(session.agent.conversation), raw=True)

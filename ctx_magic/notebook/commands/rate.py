@@ -9,8 +9,8 @@ from IPython.display import display
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook import ratings
-from ctx_magic.notebook.markup import dollars, table
 from ctx_magic.notebook.session import Session
+from ctx_magic.notebook.views.markup import dollars, table
 from ctx_magic.notebook.widgets import stars
 from ctx_magic.settings import AgentSettings
 from ctx_magic.workspace.text import clip

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ctx_magic.history import sharing
 from ctx_magic.notebook.session import Session
-from ctx_magic.replay import sharing
-from ctx_magic.replay.secrets import arguments_of
+from ctx_magic.workspace.secret_check import arguments_of
 
 
 def run(session: Session, arguments: str) -> None:

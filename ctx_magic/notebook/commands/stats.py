@@ -5,9 +5,9 @@ from __future__ import annotations
 from IPython.display import display
 
 from ctx_magic.context.statistics import KINDS, totals, turns
-from ctx_magic.notebook.chart import remarks
-from ctx_magic.notebook.markup import footer, table
 from ctx_magic.notebook.session import Session
+from ctx_magic.notebook.views.chart import remarks
+from ctx_magic.notebook.views.markup import footer, table
 
 COLUMNS = {
     "request": ("#", "d"),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ctx_magic.errors import AgentError
+from ctx_magic.history.conversation_index import Shelf
+from ctx_magic.history.undo import reachable, undo
 from ctx_magic.notebook.session import Session
-from ctx_magic.replay.shelf import Shelf
-from ctx_magic.replay.undo import reachable, undo
 from ctx_magic.workspace.text import some
 
 

@@ -13,11 +13,11 @@ from ctx_magic.context.exchange import THINKING, tokens
 from ctx_magic.context.projection import project
 from ctx_magic.context.statistics import turns
 from ctx_magic.context.view import View
-from ctx_magic.conversation import Conversation
 from ctx_magic.journal.events import Json, Reply
-from ctx_magic.notebook.chart import described
-from ctx_magic.notebook.markup import badge, quiet, thousands, verbatim
-from ctx_magic.notebook.safe import file_address
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.notebook.views.chart import described
+from ctx_magic.notebook.views.escaping import file_address
+from ctx_magic.notebook.views.markup import badge, quiet, thousands, verbatim
 from ctx_magic.workspace.paths import STORE
 
 STORED_FILE = re.compile(rf"{STORE}/[\w-]+(?:/[\w-]+)+\.\w+")

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ctx_magic.agent import Agent
+from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
 from ctx_magic.journal.events import Json
-from ctx_magic.notebook import ratings, saved
-from ctx_magic.notebook.markup import footer
-from ctx_magic.notebook.outputs import Slot
-from ctx_magic.notebook.safe import as_html
+from ctx_magic.notebook import ratings
+from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.views import static
+from ctx_magic.notebook.views.escaping import as_html
+from ctx_magic.notebook.views.markup import footer
 from ctx_magic.notebook.widgets import stars
-from ctx_magic.notebook.widgets.board import Board
-from ctx_magic.notebook.widgets.live import WHEN, Live
+from ctx_magic.notebook.widgets.base import Surface
+from ctx_magic.notebook.widgets.dashboard import Board
+from ctx_magic.notebook.widgets.running_cell import WHEN, Live
 from ctx_magic.notebook.widgets.steering import Inbox, adjust
-from ctx_magic.notebook.widgets.surface import Surface
 from ctx_magic.settings import AgentSettings
 
 
@@ -35,7 +36,7 @@ class Panel:
         self._board = Board(agent().conversation, has_budget=False)
         self._slot = Slot(kernel)
         self.surface = Surface("panel", self._parts, self._hear, self._save)
-        self.surface.show_in(self._slot, saved.overview(self._board.conversation))
+        self.surface.show_in(self._slot, static.overview(self._board.conversation))
 
     def follow(self, running: Live | None) -> None:
         self.running = running
@@ -45,10 +46,10 @@ class Panel:
 
     def close(self) -> None:
         self.surface.close()
-        self._slot.show(saved.overview(self._board.conversation))
+        self._slot.show(static.overview(self._board.conversation))
 
     def _save(self) -> None:
-        bundle = saved.overview(self._agent().conversation)
+        bundle = static.overview(self._agent().conversation)
         self._slot.show(bundle | {"text/html": self.surface.mount(bundle["text/html"])})
 
     def _parts(self) -> Json:

@@ -11,8 +11,8 @@ from typing import Literal
 from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
 from pygments.token import Token  # type: ignore[import-untyped]
 
-from ctx_magic.console import visible
 from ctx_magic.journal.events import Json
+from ctx_magic.loop.console import visible
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.secrets import clean
 

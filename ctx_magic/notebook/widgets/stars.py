@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import cache
 
-from ctx_magic.conversation import Conversation
 from ctx_magic.journal.events import Json
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook import ratings
-from ctx_magic.notebook.widgets.surface import Surface
+from ctx_magic.notebook.widgets.base import Surface
 
 _runs: dict[str, tuple[Conversation, int]] = {}
 

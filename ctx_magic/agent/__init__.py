@@ -1,0 +1,1 @@
+"""`Agent`, and one live run from its prompt to its end."""

@@ -1,0 +1,174 @@
+"""`Agent`: one conversation, which each run continues."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ctx_magic.agent.lifecycle import ENDINGS, conduct, failure
+from ctx_magic.agent.task import GO_ON, adapter, check
+from ctx_magic.agent.task import Task as Task
+from ctx_magic.context import compaction
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.python import current_shell, python_for
+from ctx_magic.journal.store import Store
+from ctx_magic.loop.budget import Budget
+from ctx_magic.loop.console import Console
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.loop.result import Result
+from ctx_magic.loop.run import Run
+from ctx_magic.loop.steps import close_calls
+from ctx_magic.models import Connection
+from ctx_magic.models.base import Model
+from ctx_magic.settings import AgentSettings
+from ctx_magic.subagents.executors import Elsewhere
+from ctx_magic.subagents.items import Batch
+from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.results import Results
+from ctx_magic.tools.approvals import Approvals
+from ctx_magic.tools.host import Host
+from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.secrets import clean
+
+ROUTE = ("model", "base_url", "provider")  # the settings that stay with the conversation
+
+Route = dict[str, tuple[Any, Any]]  # setting -> its value, and what was configured at the time
+
+
+class Agent:
+    """A research agent and its conversation.
+
+    Keywords are those of `AgentSettings`. Its Python runs in `namespace`: by default the
+    notebook's, or outside IPython an empty one. `client` is one of the SDK's clients, such as
+    `AnthropicBedrock()`.
+
+        agent = Agent(approve="auto", budget=1)
+        agent.run("How many rows has data.csv?", schema=int).value
+    """
+
+    def __init__(
+        self, *, namespace: dict[str, Any] | None = None, client: object = None, **settings: Any
+    ) -> None:
+        shell = current_shell()
+        self.settings = AgentSettings(config=shell.config if shell else None).but(**settings)
+        self.workspace = Workspace(self.settings.workspace)
+        self.conversation = Conversation(Store(self.workspace.root))
+        self.python = python_for(namespace)
+        self.connection = Connection(client)
+        self.route: Route = {}  # of the last run
+        self.schema: TypeAdapter[Any] | None = None  # of the last run
+
+    def run(self, prompt: str, schema: Any = None, **settings: Any) -> Result:
+        """Answer a prompt. `schema` is a pydantic model, a dataclass or a plain type.
+
+        Settings last for this run, apart from the model and endpoint, which stay. Wrong arguments
+        raise `AgentError`; whatever else goes wrong is in the result's `status` and `message`.
+        """
+        return self.perform(self.task(prompt, schema, **settings))
+
+    def map(
+        self,
+        prompt: str,
+        items: Any,
+        schema: Any = None,
+        executor: Any = None,
+        *,
+        fresh: bool = False,
+        **settings: Any,
+    ) -> Results:
+        """Answer a prompt for each item, in a fresh context and apart from this conversation.
+
+        `items` is a list, a DataFrame, a folder or a pattern of files. `executor` is a Dask
+        `Client` or any `concurrent.futures.Executor`; by default, threads do the work. Items that
+        an earlier map finished are not done again, unless `fresh`.
+        """
+        task = self.task(prompt, schema, **settings)
+        task.work = job = MapJob(task.prompt, Batch.of(items, self.workspace), executor, fresh)
+        host = Console(self.python, self.workspace.root)
+        try:
+            model = self.connect(task, host) if executor is None else Elsewhere(task.settings.model)
+            run = self.run_for(task, host, model)
+            run.conversation = Conversation(Store(self.workspace.root))
+            with run.conversation.writing():
+                whole = conduct(run, task)
+        except ENDINGS as error:
+            whole = failure(error, host)
+        return Results(whole, job.batch.labels, task.schema)
+
+    def resume(self, **settings: Any) -> Result:
+        """Go on with a run that stopped early, with a new allowance of turns and dollars."""
+        return self.perform(self.continuation(**settings))
+
+    def compact(self) -> int:
+        """Shrink all but the latest results to pointers now. Returns the tokens freed."""
+        if self.conversation.head is None:
+            return 0
+        with self.conversation.writing():
+            close_calls(self.conversation)
+            plan = compaction.forecast(self.conversation.view)
+            if plan.freed > 0:
+                self.conversation.record(plan.because("you asked for it"))
+        return max(0, plan.freed)
+
+    def task(self, prompt: str, schema: Any = None, **changes: Any) -> Task:
+        """Check a run's arguments, and settle its settings."""
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise AgentError("The prompt is empty. Write what you want the agent to do.")
+        staying = {
+            name: value
+            for name, (value, configured) in self.route.items()
+            if getattr(self.settings, name) == configured
+        }
+        settings = self.settings.but(**(staying | changes))
+        if "workspace" in changes and Workspace(settings.workspace).root != self.workspace.root:
+            raise AgentError("A conversation has one workspace. Start a new one to change it.")
+        check(settings)
+        return Task(clean(prompt), settings, adapter(schema))
+
+    def continuation(self, schema: Any = None, **changes: Any) -> Task:
+        view = self.conversation.view
+        if view.prompt is None or (view.end and view.end.status == "done"):
+            raise AgentError("There is nothing to continue: no run has stopped early.")
+        kept = {"tools": view.setup.settings["tools"]} if view.setup else {}
+        task = self.task(GO_ON, schema, **(kept | changes))
+        task.schema, task.continues = task.schema or self.schema, True
+        if view.prompt.answer_schema and not task.schema:
+            raise AgentError("That run had a schema. Give it again with --schema, or run its cell.")
+        return task
+
+    def perform(self, task: Task, host: Host | None = None) -> Result:
+        host = host or Console(self.python, self.workspace.root)
+        before = self.conversation.view.prompt
+        try:
+            run = self.run_for(task, host, self.connect(task, host))
+            with self.conversation.writing():
+                result = conduct(run, task)
+        except ENDINGS as error:
+            result = failure(error, host)
+        if self.conversation.view.prompt != before:  # the run has entered the history
+            self.schema, self.route = task.schema, self.route_of(task.settings.as_dict())
+        return result
+
+    def connect(self, task: Task, host: Host, need: str = "") -> Model:
+        """This imports the SDK, and may start a server or ask the user for another model."""
+        task.settings = self.connection.settle(task.settings, host, need)
+        return self.connection.to(task.settings, host)
+
+    def run_for(self, task: Task, host: Host, model: Model) -> Run:
+        return Run(
+            conversation=self.conversation,
+            workspace=self.workspace,
+            settings=task.settings,
+            host=host,
+            model=model,
+            budget=Budget(task.settings.budget),
+            approvals=Approvals(task.settings.approve, host, self.conversation.grants),
+            schema=task.schema,
+            stop=task.stop,
+            connection=self.connection,
+        )
+
+    def route_of(self, used: dict[str, Any]) -> Route:
+        """What stays of a run's settings, until the user configures another value."""
+        return {name: (used[name], getattr(self.settings, name)) for name in ROUTE if name in used}

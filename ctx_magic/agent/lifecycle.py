@@ -1,0 +1,136 @@
+"""One live run, from its `Prompt` to its `End`."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from ctx_magic.agent.task import Task
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.python import variables
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.journal.events import End, Event, Prompt, Refresh
+from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.loop import citations
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.loop.interrupts import heeded
+from ctx_magic.loop.prompts import briefed, check_length
+from ctx_magic.loop.result import Result
+from ctx_magic.loop.run import Run, ending
+from ctx_magic.loop.steps import answer_calls, close_calls
+from ctx_magic.models import LOCAL
+from ctx_magic.sources.apis import apis
+from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.spawner import Spawner
+from ctx_magic.tools.host import Action, Host
+from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.text import some
+
+ENDINGS = (AgentError, OSError, KeyboardInterrupt)  # anything else is a bug of ours
+KILLED = "The kernel ended during this run."
+
+
+class Baseline:
+    """The variables as they are now, against which a run's changes are told."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._names = variables.snapshot(run.host.python.variables())
+
+    def changes(self, events: list[Event]) -> dict[str, dict[str, str]]:
+        steps = [step for _, step in steps_in(events, self._run.workspace.root)]
+        assigned = {name for s in steps if not s.process for name in s.trace.assigned}
+        changes = [c for e in events if isinstance(e, Refresh) for c in e.changes]
+        changes += changes_in(event for event in events if not event.copied)
+        first = {change.path: change.before for change in reversed(changes)}
+        last = {change.path: change.after for change in changes}
+        return {
+            "variables": variables.changed(
+                self._names, self._run.host.python.variables(), assigned
+            ),
+            "files": {
+                path: "deleted" if not after else "created" if first[path] == "" else "changed"
+                for path, after in last.items()
+                if after or first[path]
+            },
+        }
+
+
+def conduct(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
+    """Put the task to the model. Call it inside `Conversation.writing`."""
+    check_length(run, task.prompt)
+    conversation = run.conversation
+    _close_open_run(conversation)
+    origin = conversation.head
+    result = _finish(run, task, baseline or Baseline(run))
+    if not (run.turns or task.opening) and result.status in ("failed", "refused"):
+        conversation.move_to(origin)  # a wrong model or a refused prompt must not linger
+    return result
+
+
+def failure(error: BaseException, host: Host) -> Result:
+    """The result of a run that could not begin, or could not be journalled."""
+    host.show(end := clean(ending(error)))
+    return Result.of([end], None)
+
+
+def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
+    conversation = run.conversation
+    _approve_new_host(run)
+    origin = conversation.head or 0
+    try:
+        with heeded(run):
+            run.note_setup()
+            run.record(_prompt(run, task))
+            if task.opening:
+                run.spawner = Spawner(run)
+                task.opening(run)
+                answer_calls(run)
+            text = task.work(run)
+            end = End(status="done", text=text, citations=citations.checked(run, text))
+    except ENDINGS as error:
+        end = ending(error)
+    if run.view.prompt and run.view.end is None:  # the disk may be too full for its end
+        conversation.own_runs.add(run.view.prompt.id)
+    for observation in close_calls(conversation):
+        run.host.show(observation)
+    run.record(end.model_copy(update=baseline.changes(conversation.since(origin))))
+    return Result.of(conversation.since(origin), task.schema)
+
+
+def _close_open_run(conversation: Conversation) -> None:
+    """Write the end that a kill, a full disk or a second interrupt left out."""
+    close_calls(conversation)
+    if (prompt := conversation.view.prompt) and conversation.view.end is None:
+        killed = prompt.id not in conversation.own_runs
+        message = KILLED if killed else "The end of this run could not be written."
+        conversation.record(End(status="interrupted", message=message, killed=killed))
+
+
+def _prompt(run: Run, task: Task) -> Prompt:
+    session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
+    if edited := outputs_of(run.workspace.root).edited():
+        session.append(
+            f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
+            "change it, and keep their edits."
+        )
+    notes = [*run.view.news(session), *task.notes]
+    if (end := run.view.end) and end.killed:
+        notes.append(f"{KILLED} Its variables are gone, and its files remain.")
+    prompt = briefed(run, task.prompt, notes, end.variables if end else None)
+    if task.continues:
+        return prompt.model_copy(update={"continues": True})
+    items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
+    next_id = len(run.conversation.journal.events)
+    prompt = prompt.model_copy(update={"key": task.key, "items": items, "id": next_id})
+    if task.on_prompt:
+        task.on_prompt(prompt)
+    return prompt
+
+
+def _approve_new_host(run: Run) -> None:
+    if (setup := run.view.setup) is None or run.model.endpoint == LOCAL:
+        return
+    old, new = (urlsplit(e).hostname or e for e in (setup.endpoint, run.model.endpoint))
+    if old != new:
+        title = f"Send this conversation, so far held with {old}, to {new}"
+        run.approvals.require(Action(f"history to {new}", title))

@@ -1,0 +1,1 @@
+"""The commands of `ctx-magic`, one to a module."""

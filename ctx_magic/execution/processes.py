@@ -1,0 +1,92 @@
+"""Running a command so that nothing of it outlives the step, or the kernel."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ctx_magic.execution.output import Output
+from ctx_magic.workspace.secrets import shell_environment
+
+POLL = 0.05
+# Our end of standard input closes even if we are killed; a watcher then ends the process group.
+LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+
+
+def shell_words(command: str) -> list[str]:
+    if sys.platform == "win32":
+        return ["powershell", "-NoProfile", "-NonInteractive", "-Command", command]
+    return [shutil.which("bash") or "/bin/sh", "-c", command]
+
+
+def command_environment() -> dict[str, str]:
+    environment = shell_environment()
+    environment["PATH"] = os.pathsep.join(
+        [
+            str(Path(sys.executable).parent),  # so that `python` and `ctx-magic` are the kernel's
+            sysconfig.get_path("scripts"),
+            environment.get("PATH", os.defpath),
+            sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user")),
+        ]
+    )
+    return environment
+
+
+def run_process(
+    words: list[str], folder: Path, seconds: float, output: Output, stop: threading.Event
+) -> int | None:
+    """The exit code, or None if it ran out of time or of room for output."""
+    is_posix = os.name == "posix"
+    process = subprocess.Popen(
+        ["/bin/sh", "-c", LIFELINE, "sh", *words] if is_posix else words,
+        cwd=folder,
+        env=command_environment(),
+        bufsize=0,
+        stdin=subprocess.PIPE if is_posix else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    reader = threading.Thread(target=_drain, args=(process, output), daemon=True)
+    exited = threading.Thread(target=process.wait, daemon=True)
+    deadline = time.monotonic() + seconds
+    try:
+        reader.start()
+        exited.start()
+        while exited.is_alive():
+            if stop.is_set():
+                raise KeyboardInterrupt
+            if output.is_full or time.monotonic() > deadline:
+                return None
+            exited.join(POLL)
+        reader.join(POLL)  # a process substitution may still be writing
+    finally:
+        end_process(process)
+        if reader.is_alive():  # an interrupt may have come before its start
+            reader.join(0.25)
+    return None if output.is_full else process.returncode
+
+
+def _drain(process: subprocess.Popen[bytes], output: Output) -> None:
+    assert process.stdout
+    with process.stdout:
+        while not output.is_full and (piece := process.stdout.read(1 << 16)):
+            output.add(piece)
+
+
+def end_process(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    if process.stdin:
+        process.stdin.close()

@@ -1,0 +1,46 @@
+"""Top-level `await`, on a loop of our own, since the kernel's is busy running the cell."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from functools import cache
+from typing import Any
+
+from ctx_magic.execution.deadline import throw_into
+from ctx_magic.execution.tracing.threads import AWAIT_THREAD
+
+
+@cache
+def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    """One for the process, so that a client made in one step still works in the next."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name=AWAIT_THREAD, daemon=True)
+    thread.start()
+    return loop, thread
+
+
+def finish(coroutine: Coroutine[Any, Any, object]) -> object:
+    if not _loop()[1].is_alive():
+        _loop.cache_clear()
+    loop, thread = _loop()
+    ended = threading.Event()
+
+    async def guarded() -> tuple[object, BaseException | None]:
+        try:
+            return await coroutine, None
+        except BaseException as error:  # SystemExit would end the loop itself
+            return None, error
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(guarded(), loop)
+    try:
+        value, error = future.result()
+    finally:
+        if future.cancel() and not ended.wait(0.02):
+            throw_into(thread)  # it is computing, and will not see the cancellation
+    if error:
+        raise error
+    return value

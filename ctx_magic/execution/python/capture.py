@@ -1,0 +1,72 @@
+"""Collecting what child processes and compiled code print, which never passes `sys.stdout`."""
+
+from __future__ import annotations
+
+import os
+import selectors
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ctx_magic.execution.output import Output
+
+WHOLE_PIPE = 1 << 20  # bytes: one read empties it
+
+
+@contextmanager
+def captured(output: Output) -> Iterator[None]:
+    """Lead standard output and error into `output`, in order with all else that is added to it."""
+    if sys.platform == "win32":  # its pipes cannot be waited on
+        yield
+        return
+    with ExitStack() as stack:
+        source, sink = os.pipe()
+        stack.callback(os.close, sink)
+        stack.callback((reader := _Reader(source, output)).detach)
+        output.catch_up = reader.catch_up
+        for number, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):
+            if stream and not stream.closed:
+                stream.flush()
+            stack.callback(os.close, usual := os.dup(number))
+            stack.callback(os.dup2, usual, number)
+            os.dup2(sink, number)
+        yield
+
+
+class _Reader:
+    """It outlasts the step, discarding, for as long as a process that was left running may print.
+
+    At the limit of output it hangs up, which ends a command that prints without end.
+    """
+
+    def __init__(self, source: int, output: Output) -> None:
+        self._source, self._owner = source, os.getpid()
+        self._output: Output | None = output
+        self._is_over = False
+        self._reading = threading.RLock()
+        os.set_blocking(source, False)
+        threading.Thread(target=self._follow, name="ctx-magic output", daemon=True).start()
+
+    def catch_up(self) -> None:
+        if os.getpid() != self._owner:  # a fork would take what is its parent's
+            return
+        with self._reading, suppress(BlockingIOError):
+            if not self._is_over:
+                data = os.read(self._source, WHOLE_PIPE)
+                if self._output:
+                    self._output.append(data)
+                self._is_over = not data or bool(self._output and self._output.is_full)
+
+    def detach(self) -> None:
+        with self._reading:
+            self.catch_up()
+            self._output = None
+
+    def _follow(self) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._source, selectors.EVENT_READ)
+            while not self._is_over:
+                selector.select()
+                self.catch_up()
+        os.close(self._source)

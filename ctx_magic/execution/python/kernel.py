@@ -1,0 +1,123 @@
+"""Python in an IPython shell: with its syntax, its displays and its user's namespace."""
+
+from __future__ import annotations
+
+import base64
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import date
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.output import Output
+from ctx_magic.execution.processes import run_process, shell_words
+from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.python.namespace import PlainPython, TooMuchOutput, replaced
+from ctx_magic.execution.tracing.plots import figure_digest, image_digest
+from ctx_magic.execution.tracing.threads import users_threads
+from ctx_magic.journal.events import Json
+from ctx_magic.workspace.text import clip
+
+LIBRARIES = (  # those that a model reaches for, at the cost of a turn when one is missing
+    *("numpy", "pandas", "polars", "pyarrow", "duckdb", "xarray", "scipy", "statsmodels"),
+    *("sklearn", "torch", "sympy", "networkx", "matplotlib", "seaborn", "plotly", "altair"),
+)
+FIGURE = "matplotlib.figure.Figure"
+PLOT_DIGEST = "application/x.ctx-magic-plot-digest"
+FIGURES = ("image/svg+xml", "application/vnd.plotly", "application/vnd.vega")
+
+
+def last_error() -> BaseException | None:
+    """The last exception of the user's own cells."""
+    error = getattr(sys, "last_value", None)
+    return error if isinstance(error, Exception) and not isinstance(error, AgentError) else None
+
+
+class KernelPython(PlainPython):
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell.user_ns)
+        self._shell = shell
+
+    def variables(self) -> dict[str, object]:
+        hidden = self._shell.user_ns_hidden
+        return {
+            name: value
+            for name, value in super().variables().items()
+            if name not in hidden or hidden[name] is not value
+        }
+
+    def notes(self, recent_cells: int) -> list[str]:
+        installed = ", ".join(n for n in LIBRARIES if n in sys.modules or find_spec(n)) or "none"
+        notes = [f"Today is {date.today()}. Of the usual libraries, Python has: {installed}."]
+        if error := last_error():  # only its last line: a traceback would show the user's code
+            said = error.msg if isinstance(error, SyntaxError) else _last_line(error)
+            notes.append(f"The user's last error: {clip(said, 500)}")
+        history = self._shell.history_manager.input_hist_raw[1:-1] if recent_cells else []
+        cells = [cell for cell in history if not cell.lstrip().startswith(("%%agent", "%agent"))]
+        notes += [f"A recent cell:\n{clip(cell, 4000)}" for cell in cells[-recent_cells:]]
+        return notes
+
+    def _source(self, code: str) -> tuple[str, str]:
+        return super()._source(self._shell.transform_cell(code))
+
+    def _show(self, value: object, done: Execution, output: Output) -> None:
+        _collect(self._shell.display_formatter.format(value)[0], done, output)
+
+    @contextmanager
+    def _displays(self, done: Execution, output: Output) -> Iterator[None]:
+        shell = self._shell
+
+        others, usual_publish = users_threads(), shell.display_pub.publish
+
+        def publish(data: Json, *more: object, **named: object) -> None:
+            if threading.current_thread() in others:
+                usual_publish(data, *more, **named)
+            else:
+                _collect(data, done, output)
+
+        def system(command: str) -> None:
+            words = shell_words(shell.var_expand(command, depth=1))
+            code = run_process(words, Path.cwd(), float("inf"), output, threading.Event())
+            shell.user_ns["_exit_code"] = code
+            if output.is_full:
+                raise TooMuchOutput
+
+        with ExitStack() as stack:
+            bundles = shell.display_formatter.mimebundle_formatter
+            bundles.for_type(FIGURE, lambda figure: {PLOT_DIGEST: figure_digest(figure)})
+            stack.callback(bundles.pop, FIGURE, None)
+            for holder, name, value in (
+                (shell.display_pub, "publish", publish),
+                (shell.display_pub, "clear_output", lambda *_, **__: None),
+                (shell, "_showtraceback", lambda _, error, __: output.add_line(_last_line(error))),
+                (shell, "system", system),  # `!cat` would wait on a terminal
+                (shell, "ask_exit", sys.exit),  # `exit()` would end the kernel
+            ):
+                stack.enter_context(replaced(holder, name, value))
+            try:
+                yield
+            finally:
+                if inline := sys.modules.get("matplotlib_inline.backend_inline"):
+                    inline.flush_figures()
+
+
+def _last_line(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def _collect(bundle: Json, done: Execution, output: Output) -> None:
+    if picture := bundle.get("image/png") or bundle.get("image/jpeg"):
+        data = base64.b64decode(picture) if isinstance(picture, str) else picture
+        if data not in done.images:  # a figure that is the last value is also flushed
+            done.images.append(data)
+            done.plots.append(bundle.get(PLOT_DIGEST) or image_digest(data))
+    elif figure := {kind: data for kind, data in bundle.items() if kind.startswith(FIGURES)}:
+        done.displays.append(figure | {"text/plain": "A figure"})
+        output.add_line("[A figure was shown to the user. To see it yourself, make it a PNG.]")
+    elif text := bundle.get("text/markdown") or bundle.get("text/plain"):
+        output.add_line(text)

@@ -1,0 +1,161 @@
+"""Python in a process of its own, for a sub-agent that works beside others."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import cloudpickle
+
+from ctx_magic.execution.output import MOST_BYTES, Output
+from ctx_magic.execution.processes import POLL, command_environment, end_process
+from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.python.namespace import PlainPython
+from ctx_magic.execution.tracing.backups import Unguarded
+from ctx_magic.execution.tracing.python import Tracer
+from ctx_magic.journal.events import Trace
+from ctx_magic.sources.apis import set_apart
+
+GRACE = 5  # seconds past the time limit, in which the process may start, or stop the code itself
+LONGEST_ANSWER = 8 * MOST_BYTES
+LOST = "The next step gets a new process, without this one's variables."
+
+
+class SeparatePython:
+    """The process starts at the first step, with copies of `given`, and ends at `close`."""
+
+    def __init__(
+        self, given: dict[str, object], stop: threading.Event, cage: Sequence[str] = ()
+    ) -> None:
+        self._given, self._stop, self._cage = given, stop, cage
+        self._process: subprocess.Popen[bytes] | None = None
+        self.made: set[str] = set()
+
+    def variables(self) -> dict[str, object]:
+        return self._given
+
+    def notes(self, recent_cells: int) -> list[str]:
+        return []
+
+    def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
+        copies = {} if self._process else self._start(tracer.root, output)
+        assert self._process
+        with ThreadPoolExecutor(1) as courier:
+            answer = courier.submit(_exchange, self._process, (copies, code, seconds, tracer))
+            deadline = time.monotonic() + seconds + GRACE
+            is_late = False
+            while not (wait([answer], POLL).done or is_late or self._stop.is_set()):
+                is_late = time.monotonic() > deadline
+            if answer.done() and not answer.exception():
+                done, printed, tracer.trace, refusal = answer.result()
+                if refusal:
+                    raise Unguarded(refusal)
+                output.add(printed)
+                return done
+            status = self.close()
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+        late = f"Stopped at the time limit of {seconds:g} s."
+        output.add_line(f"{late if is_late else f'Python ended with status {status}.'} {LOST}")
+        return Execution(failed=True, cut_short=True)
+
+    def close(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        with suppress(BrokenPipeError):
+            end_process(process)
+        status = process.wait()
+        assert process.stdout
+        process.stdout.close()
+        return status
+
+    def _start(self, folder: Path, output: Output) -> dict[str, bytes]:
+        self._process = subprocess.Popen(
+            [*self._cage, sys.executable, "-P", "-m", __name__],
+            cwd=folder,
+            env=command_environment() | {"MPLBACKEND": "agg"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        copies = {}
+        for name, value in self._given.items():
+            try:
+                copies[name] = cloudpickle.dumps(value)
+            except Exception as error:  # an object's own pickling may raise anything
+                output.add_line(f"[{name} could not be copied to this process: {error}]")
+        return copies
+
+
+def _exchange(process: subprocess.Popen[bytes], order: object) -> tuple[Execution, str, Trace, str]:
+    """The answer is JSON, since a pickle would let the code run outside its process."""
+    assert process.stdin and process.stdout
+    pickle.dump(order, process.stdin)
+    process.stdin.flush()
+    execution, printed, trace, refusal = json.loads(process.stdout.readline(LONGEST_ANSWER))
+    done = Execution(**execution | {"images": list(map(base64.b64decode, execution["images"]))})
+    return done, str(printed), Trace.model_validate(trace), str(refusal)
+
+
+def _serve() -> None:
+    """Take the standard streams for our own talk, so that the code cannot disturb it."""
+    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
+    sys.path.insert(0, os.getcwd())
+    set_apart()
+    python = PlainPython({"__name__": "__main__"})
+    with tempfile.TemporaryFile(buffering=0) as spilled:  # what C code and commands print
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for stream in (1, 2):
+            os.dup2(spilled.fileno(), stream)
+        while True:
+            copies, code, seconds, tracer = orders.get()
+            output = Output()
+            for name, copy in copies.items():
+                try:
+                    python.namespace[name] = pickle.loads(copy)
+                except Exception as error:
+                    output.add_line(f"[{name} could not be copied to this process: {error}]")
+            try:
+                done, refusal = python.run(code, seconds, output, tracer), ""
+            except Unguarded as reason:
+                done, refusal = Execution(failed=True), str(reason)
+            spilled.seek(0)
+            output.add(spilled.read(MOST_BYTES))
+            spilled.truncate(spilled.seek(0))
+            images = [base64.b64encode(image).decode() for image in done.images]
+            execution, trace = vars(done) | {"images": images}, tracer.trace.model_dump(mode="json")
+            answer = json.dumps([execution, output.text(), trace, refusal])
+            outgoing.write(f"{answer}\n".encode())
+            outgoing.flush()
+
+
+def _listen(incoming: IO[bytes], orders: queue.SimpleQueue[Any]) -> None:
+    """The pipe closes even if the kernel is killed, and then nothing of ours stays behind."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            orders.put(pickle.load(incoming))
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,106 @@
+"""Hearing what Python is about to do to files, through the interpreter's audit hook."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import FrameType
+from typing import Any, Literal
+
+from ctx_magic.execution.tracing.ownership import is_installed
+
+# "write" empties the file first, "touch" changes its mode or time, "database" may read or edit it,
+# "mkdir" fails if the folder exists, and "spawn" starts a process and has no path.
+Access = Literal[
+    "read", "write", "edit", "remove", "touch", "database", "match", "mkdir", "spawn"
+]  # fmt: skip
+Listener = Callable[[Access, str], None]
+
+SIMPLE: dict[str, tuple[Access, int | None]] = {  # the access, and the argument that is a dir_fd
+    "os.remove": ("remove", 1),
+    "os.rmdir": ("remove", 1),
+    "shutil.rmtree": ("remove", 1),
+    "os.truncate": ("edit", None),
+    "os.chmod": ("touch", 2),
+    "os.utime": ("touch", 3),
+    "sqlite3.connect": ("database", None),
+    "glob.glob": ("match", None),
+}
+SPAWNS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty")
+LISTINGS = ("os.listdir", "os.scandir", "pathlib.Path.glob", "pathlib.Path.rglob")
+EVENTS = frozenset({"open", "os.rename", "os.mkdir", *SIMPLE, *SPAWNS, *LISTINGS})
+
+_listeners: list[Listener] = []
+_within = threading.local()
+
+
+@contextmanager
+def heard_by(listener: Listener) -> Iterator[None]:
+    """Call the listener just before each access, in whichever thread makes it.
+
+    The listener can stop the access by raising a `BaseException` that is no `Exception`.
+    """
+    _install()
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@cache
+def _install() -> None:
+    sys.addaudithook(_audit)  # it cannot be removed, so it does next to nothing while idle
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _listeners or event not in EVENTS or getattr(_within, "hook", False):
+        return
+    _within.hook = True
+    try:
+        with suppress(Exception):  # whatever is raised here would be raised in the user's code
+            caller = sys._getframe(1)
+            for access, path in _accesses(event, arguments, caller):
+                if not isinstance(path, int) and not _is_import(caller, access, path):
+                    for listener in _listeners:
+                        listener(access, os.fsdecode(path))
+    finally:
+        _within.hook = False
+
+
+def _accesses(event: str, given: tuple[Any, ...], caller: FrameType) -> list[tuple[Access, Any]]:
+    if event == "open":
+        if not given[2] & (os.O_WRONLY | os.O_RDWR):
+            return [("read", given[0])]
+        return [("write" if given[2] & (os.O_TRUNC | os.O_EXCL) else "edit", given[0])]
+    if event in SIMPLE:
+        access, index = SIMPLE[event]
+        is_from_descriptor = index is not None and given[index] not in (None, -1)
+        return [] if is_from_descriptor else [(access, given[0])]  # rmtree has named its tree
+    if event == "os.rename":
+        return [("remove", given[0]), ("write", given[1])]
+    if event == "os.mkdir":
+        return [] if caller.f_locals.get("exist_ok") else [("mkdir", given[0])]
+    if event in SPAWNS:
+        return [("spawn", "")]
+    if event.endswith("glob"):
+        depth = "**" if event.endswith("rglob") else ""
+        return [("match", os.path.join(given[0], depth, given[1]))]
+    is_part_of_more = caller.f_globals.get("__name__") in ("glob", "shutil") or (
+        caller.f_code.co_name == "_scandir"  # pathlib's own walk for a wildcard
+    )
+    return [] if is_part_of_more else [("match", os.path.join(os.fsdecode(given[0] or "."), "*"))]
+
+
+def _is_import(frame: FrameType | None, access: Access, path: Any) -> bool:
+    """Whether the import system or a library that is being imported makes the access."""
+    if frame and "importlib" in frame.f_code.co_filename:
+        return access != "read" or not str(path).endswith(".py")
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    is_loading = frame and frame.f_back and "importlib" in frame.f_back.f_code.co_filename
+    return bool(frame and is_loading and is_installed(frame.f_code.co_filename))

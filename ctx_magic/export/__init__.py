@@ -1,0 +1,1 @@
+"""Writing a session as a plain notebook, and verifying that it runs as recorded."""

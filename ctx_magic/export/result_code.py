@@ -1,0 +1,76 @@
+"""Code for an export that makes, from recorded data, the value that `--to` stored."""
+
+from __future__ import annotations
+
+import re
+from pprint import pformat
+from textwrap import indent
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ctx_magic.history.cells import Asked
+from ctx_magic.journal.events import Child, Event, Observation, Trace
+from ctx_magic.loop.result import Result, is_delivery
+
+IMPORTS = {  # by the name that the code uses
+    "Result(": "from ctx_magic import Result",
+    "Citation(": "from ctx_magic.journal.events import Citation",
+    "EVENT.": "from ctx_magic.journal.file import EVENT",
+    "Results(": "from ctx_magic.subagents.results import Results",
+    "validated(": "from ctx_magic.tools.answers import validated",
+    "Index(": "from pandas import Index",
+    "TypeAdapter(": "from pydantic import TypeAdapter",
+}
+
+
+def code_for(asked: Asked, users_code: str) -> str:
+    """The bulky parts of a result go in only if the user's code names them."""
+    result, batch = asked.answer.result, asked.answer.batch
+    schema = f"TypeAdapter({asked.schema})" if asked.schema else "None"
+    wanted = set(re.findall(r"\.(turns|events|cost)\b", users_code))
+    fields = _fields(result, schema, wanted)
+    if batch:
+        kinds = ("child", "reply") if wanted else ("child",)
+        fields["events"] = _events([_bare(e) for e in result.events if e.kind in kinds])
+    code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
+    if batch:
+        code = f"Results({code}, {_labels(batch.labels)}, {schema})"
+    imports = [
+        line
+        for name, line in IMPORTS.items()
+        if re.search(rf"[=\[( ]{re.escape(name)}", f" {code}")
+    ]
+    return "\n".join([*imports, "", f"{asked.target} = {code}"])
+
+
+def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
+    names = ["status", "text", "cost", "message", "replayed", "stale", *(wanted & {"turns"})]
+    fields = {name: _literal(getattr(result, name)) for name in names}
+    for event in result.events:
+        if isinstance(event, Observation) and is_delivery(event):
+            fields["value"] = f"validated({schema}, {_literal(event.details['value'])})"
+    if result.citations:
+        fields["citations"] = f"[Citation(**fields) for fields in {_literal(result.citations)}]"
+    return fields | ({"events": _events(result.events)} if "events" in wanted else {})
+
+
+def _bare(event: Event) -> Event:
+    bare = {"steps": (), "trace": Trace()}
+    return event.model_copy(update=bare) if isinstance(event, Child) else event
+
+
+def _events(events: list[Event]) -> str:
+    data = [{"kind": e.kind} | e.model_dump(exclude_defaults=True) for e in events]
+    return f"[EVENT.validate_python(fields) for fields in {_literal(data)}]"
+
+
+def _labels(labels: Any) -> str:
+    """A table's index comes back as an index, with its name."""
+    plain, name = _literal(list(labels)), getattr(labels, "name", None)
+    return plain if name is None else f"Index({plain}, name={str(name)!r})"
+
+
+def _literal(value: object) -> str:
+    plain = to_jsonable_python(value, fallback=str, inf_nan_mode="null")
+    return indent(pformat(plain, sort_dicts=False), "    ").lstrip()

@@ -1,0 +1,232 @@
+"""A session as a plain notebook: the user's cells and the agent's steps, in the order they ran."""
+
+from __future__ import annotations
+
+import io
+import platform
+import re
+import sys
+import sysconfig
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.states import signature
+from ctx_magic.export.inputs import Files
+from ctx_magic.export.transcript import Executed, Transcript, fenced
+from ctx_magic.export.verify import FORMAT, NAME, RECORDED, content_digest, read_export
+from ctx_magic.journal.events import Json
+from ctx_magic.replay.comparison.listings import lists_folder
+from ctx_magic.workspace import secret_check
+from ctx_magic.workspace.files import BUNDLE, listing, write_atomically
+from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.secrets import holds_secret
+from ctx_magic.workspace.text import SAMPLE, some, strings
+
+MAX_BUNDLE = 1_000_000_000  # bytes of inputs
+MAX_RECORDED = 5_000_000  # bytes in an output that a bundle holds, so that verify can show a diff
+# Libraries that shape results and files, though no cell may import them.
+UNDERNEATH = {"numpy", "pandas", "scipy", "matplotlib", "PIL", "pyarrow", "ipykernel"}
+
+
+def export(
+    name: str,
+    transcript: Transcript,
+    cells: list[Executed],
+    notebook: Path | None,
+    *,
+    allows_secrets: bool,
+) -> str:
+    """Write the file, and return an account of what went in."""
+    workspace = transcript.workspace
+    path = _destination(name, workspace, notebook)
+    if not any(one.answer.executed for one in transcript.asked):
+        raise AgentError(
+            "There is nothing to export: no agent cell has run in this kernel. Run All first."
+        )
+    transcript.add_all(cells)
+    files, facts = transcript.files, _facts(transcript)
+    book = nbformat.v4.new_notebook(
+        cells=[
+            nbformat.v4.new_markdown_cell(_preface(facts)),
+            *_folders(transcript),
+            *transcript.cells,
+        ]
+    )
+    _note_listed(transcript)
+    book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    book.metadata.language_info = {"name": "python"}
+    book.metadata[NAME] = facts
+    for number, made in enumerate(book.cells):
+        made.id = f"cell-{number}"
+    is_bundle = path.suffix == ".zip"
+    bundled = _inputs(transcript, is_bundle)
+    recorded = _recorded(files) if is_bundle else {}
+    secret_check.refuse(_texts(book, bundled | recorded), allows_lookalikes=allows_secrets)
+    data = nbformat.writes(book).encode()
+    if is_bundle:
+        data = _zipped({f"{path.stem}.ipynb": data} | bundled | recorded)
+    write_atomically(path, data)
+    counts = ", ".join(f"{kind}: {number}" for kind, number in transcript.counts.items())
+    lines = [f"Wrote {workspace.name(path)}: {counts}."]
+    if names := list(bundled if is_bundle else files.inputs):
+        where = "bundled" if is_bundle else "which must go beside it"
+        lines.append(f"Input files, {where}: {some(names, 30)}")
+    if files.corpora:
+        lines.append(f"Searched as a whole, and not needed to run it: {some(list(files.corpora))}")
+    if recorded:
+        lines.append(f"Copies of {len(recorded)} of the files made are in its folder {RECORDED}")
+    lines += dict.fromkeys(transcript.warnings)
+    if transcript.problems:
+        reasons = (f"- {problem}" for problem in dict.fromkeys(transcript.problems))
+        return "\n".join([*lines, "It will not verify, because:", *reasons])
+    return "\n".join([*lines, f'Check it with: ctx-magic verify "{workspace.name(path)}"'])
+
+
+def _inputs(transcript: Transcript, is_bundle: bool) -> dict[str, bytes]:
+    """Return what a bundle holds of the inputs, and note those that verify would not find."""
+    files, workspace, bundled = transcript.files, transcript.workspace, {}
+    sizes = (now[0] for name in files.inputs if (now := signature(workspace.root / name)))
+    if is_bundle and sum(sizes) > MAX_BUNDLE:
+        raise AgentError("The input files are over 1 GB. Export to .ipynb, and send them apart.")
+    for name, found in files.inputs.items():
+        is_private = files.is_private(name, found)
+        may_go = not is_private and workspace.holds(workspace.resolve(name))
+        if is_bundle and may_go and (data := files.content(name, found)) is not None:
+            bundled[name] = data
+        elif not files.is_on_disk(name, found):
+            is_kept = may_go and files.content(name, found) is not None
+            mend = (
+                "A .zip would hold the earlier version"
+                if is_kept
+                else "That version cannot be bundled"
+            )
+            transcript.problems.append(f"the input {name} has changed since it was read. {mend}")
+        elif is_bundle:
+            why = "may hold secrets" if is_private else "is outside the workspace"
+            transcript.warnings.append(f"Left out {name}, which {why}. Verify needs it in place.")
+    return bundled
+
+
+def _outputs(files: Files) -> dict[str, str]:
+    paths = {name: files.workspace.resolve(name) for name, made in files.made.items() if made}
+    inside = (name for name, path in paths.items() if files.workspace.holds(path))
+    return {n: files.made[n] for n in inside if not files.workspace.in_store(paths[n])}
+
+
+def _recorded(files: Files) -> dict[str, bytes]:
+    shareable = ((n, made) for n, made in _outputs(files).items() if not files.is_private(n, made))
+    return {
+        RECORDED + name: data
+        for name, made in shareable
+        if (data := files.content(name, made))
+        and len(data) <= MAX_RECORDED
+        and not holds_secret(data)
+    }
+
+
+def _folders(transcript: Transcript) -> list[Any]:
+    """Return a cell that makes the folders which the code writes into and takes for granted."""
+    code = "\n".join(cell.source for cell in transcript.cells if cell.cell_type == "code")
+    making = set(re.findall(r"[\w.-]+", " ".join(re.findall(r".*(?:mkdir|makedirs).*", code))))
+    parents = {Path(name).parent for name in _outputs(transcript.files)}
+    names = sorted(p.as_posix() for p in parents if p.parts and making.isdisjoint(p.parts))
+    source = f"for _folder in {names!r}:\n    __import__('os').makedirs(_folder, exist_ok=True)"
+    return [nbformat.v4.new_code_cell(source)] if names else []
+
+
+def _note_listed(transcript: Transcript) -> None:
+    """Tell verify which entries of a listing are no inputs, and so need not be in its folder."""
+    cells = [c for c in transcript.cells if NAME in c.metadata and lists_folder(c.source)]
+    names = [*listing(transcript.workspace.root), *transcript.files.made] if cells else []
+    parts = {part for name in names for part in name.split("/")}
+    parts -= {part for name in transcript.files.inputs for part in name.split("/")}
+    for cell in cells:
+        shown = "\n".join(strings(cell.outputs))
+        cell.metadata[NAME]["unlisted"] = sorted(part for part in parts if part in shown)
+
+
+def _destination(name: str, workspace: Workspace, notebook: Path | None) -> Path:
+    if not name.endswith((".ipynb", ".zip")):
+        raise AgentError(
+            "%agent export needs a path that ends in .ipynb, or in .zip to bundle the input files."
+        )
+    path = workspace.resolve(name)
+    if path == notebook or (path.exists() and not _is_export(path)):
+        raise AgentError(
+            f"{name} exists and is not an earlier export, or is in use. Choose another name."
+        )
+    return path
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        return bool(read_export(path))
+    except AgentError:
+        return False
+
+
+def _facts(transcript: Transcript) -> Json:
+    code = "\n".join(cell.source for cell in transcript.cells if cell.cell_type == "code")
+    modules = set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", code))
+    modules |= UNDERNEATH & sys.modules.keys()
+    files, outputs = transcript.files, _outputs(transcript.files)
+    owners = metadata.packages_distributions()
+    packages = {
+        name: metadata.version(name)
+        for module in sorted(modules)
+        for name in owners.get(module, ())
+    }
+    return {
+        "format": FORMAT,
+        "python": platform.python_version(),
+        "platform": sysconfig.get_platform(),
+        "packages": packages,
+        "inputs": files.inputs,
+        "corpora": files.corpora,
+        "outputs": {name: None if ":" in made else made for name, made in outputs.items()},
+        "contents": {
+            name: content_digest(data, name)
+            for name, made in outputs.items()
+            if (data := files.content(name, made)) is not None
+        },
+    }
+
+
+def _preface(facts: Json) -> str:
+    versions = [f"Python {facts['python']}", *(f"{n} {v}" for n, v in facts["packages"].items())]
+    inputs = "\n".join(f"{found}  {name}" for name, found in facts["inputs"].items())
+    corpora = "\n".join(f"{found}  {name}" for name, found in facts["corpora"].items())
+    parts = [
+        "# An exported agent run",
+        "The user's cells and the agent's steps, in the order they ran. A model wrote the "
+        "steps and the answers. Running this notebook calls no model.",
+        f"Made with {', '.join(versions)}.",
+        f"Input files, with their SHA-256:\n\n{fenced(inputs)}"
+        if inputs
+        else "It reads no input file.",
+    ]
+    if corpora:
+        parts.append(f"What was searched, with one hash for each whole:\n\n{fenced(corpora)}")
+    return "\n\n".join(parts)
+
+
+def _texts(book: Any, files: dict[str, bytes]) -> Iterator[tuple[str, str]]:
+    for cell in book.cells:
+        opening = re.split(r"[=:'\"\n]", cell.source)[0][:20].strip()
+        yield f"the cell that begins “{opening}”", "\n".join(strings(cell))
+    for name, data in files.items():
+        yield name, data[: 10 * SAMPLE].decode(errors="replace")
+
+
+def _zipped(files: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.comment = BUNDLE
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Which recording belongs to which notebook cell, and undoing, sharing and pruning them."""

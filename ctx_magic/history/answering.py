@@ -1,0 +1,314 @@
+"""Answering one cell: by a replay, a refresh or a live run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NoReturn
+
+from ctx_magic.agent.agent import Agent
+from ctx_magic.agent.lifecycle import ENDINGS, Baseline, conduct, failure
+from ctx_magic.agent.task import GO_ON, Task
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.python import current_shell
+from ctx_magic.execution.tracing.fingerprints import differs
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.history.timeline import Turn
+from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Refresh, Trace
+from ctx_magic.journal.file import Busy
+from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.loop.console import Console
+from ctx_magic.loop.result import Result
+from ctx_magic.models.base import NoKey, Profile
+from ctx_magic.replay import guard, recordings, refresh, verdict
+from ctx_magic.replay.cell_replay import Replay
+from ctx_magic.replay.file_history import FileHistory
+from ctx_magic.replay.kernel_memory import KernelMemory
+from ctx_magic.replay.recordings import Recording, last_prompt
+from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.tools.host import NobodyToAsk
+from ctx_magic.workspace.text import some
+
+MAX_TRIED = 20  # recordings of one cell
+CHOICES = {"refresh": "Refresh", "keep": "Keep the answer", "afresh": "Ask afresh"}
+
+
+class NoModel:
+    """Stands in for the model during a replay, which needs no key and imports no SDK."""
+
+    name = endpoint = ""
+    profile = Profile(window=1_000_000, max_output=64_000)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A replay has no model, so it has no {name}.")
+
+
+@dataclass
+class Answering:
+    """Before `answer`, the agent's conversation stands where the cell's turn begins."""
+
+    agent: Agent
+    task: Task
+    host: Console
+    memory: KernelMemory
+    mode: str = ""  # the cell's flag: fresh, keep or redo
+    bookmarked: int | None = None  # the prompt that this cell had last, if cells have ids
+    neighbours: Iterable[str] = ()  # files that the notebook's other conversations created
+    earlier: Sequence[Turn] = ()  # the turns above this cell
+    on_opening: Callable[[Prompt], object] = lambda prompt: None  # before anything is spent
+    executed: list[Event] = field(default_factory=list)  # what was run in this kernel just now
+    has_opened: bool = False  # a live run has begun
+    is_answered: bool = False  # the conversation now stands at the end of the cell's turn
+
+    def __post_init__(self) -> None:
+        self._conversation, self._root = self.agent.conversation, self.agent.workspace.root
+        self._run = self.agent.run_for(self.task, self.host, NoModel())
+        self._baseline = Baseline(self._run)
+        prompts = (e for e in self._conversation.branch() if recordings.opens_turn(e))
+        self._above = {p.time for p in chain(prompts, (turn.prompt for turn in self.earlier))}
+
+    def answer(self) -> Result:
+        try:
+            for entry in guard.abandoned(self._root):
+                where = f"What it held before is in {entry.copy}"
+                self.host.notify(
+                    f"A replay was cut off while it had changed {entry.path}. {where}."
+                )
+            outputs_of(self._root).add(changes_in(self._conversation.journal.events))
+            if self.mode == "fresh" or self.task.continues or not (replay := self._choose()):
+                return self._live(self.task)
+            with closing(replay.player):
+                return self._replay(replay)
+        except ENDINGS as error:
+            self.host.replaying("")
+            return failure(error, self.host)
+
+    def _choose(self) -> Replay | None:
+        """Return the newest recording that fits the data as it is now, or else the newest."""
+        journal, head = self._conversation.journal, self._conversation.head
+        found = recordings.of_cell(journal, head, self.task.key, self.bookmarked)[:MAX_TRIED]
+        if not found:
+            return None
+        later: list[FileChange] = []
+        for event in recordings.descendants(journal, {recording[-1].id for recording in found}):
+            redone = event.changes if isinstance(event, Refresh) else ()
+            later += [*changes_in([event]), *(c for c in redone if c.how != "write")]
+        later += [FileChange(path=name, before="", after="?") for name in self.neighbours]
+
+        def replay_of(recording: Recording) -> Replay:
+            changes = [*changes_in(recording), *later]
+            is_map = any(isinstance(e, Child) and e.position is not None for e in recording)
+            history = FileHistory(self._root, changes, ordered=not is_map)
+            namespace, redo = current_shell().user_ns, self.mode == "redo"
+            items = self.task.work.batch.fingerprint if isinstance(self.task.work, MapJob) else None
+            return Replay(
+                self._run, recording, history, self.memory, self._above, namespace, items, redo=redo
+            )
+
+        if len(found) == 1:
+            return replay_of(found[0])
+        return next((r for r in map(replay_of, found) if r.fits()), None) or replay_of(found[0])
+
+    def _replay(self, replay: Replay) -> Result:
+        failures = [e for e in replay.recording if isinstance(e, Child) and e.status != "done"]
+        if replay.prompt.items and failures and self.mode != "keep":
+            if self.memory.holds(replay.prompt.time, {}):
+                return self._live(self.task)  # a second run in one kernel retries them
+            advice = "Run the cell again to retry them."
+            self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
+        was_killed = recordings.was_killed(replay.recording)
+        replay.begin()
+        if self.mode == "redo" and replay.altered:
+            raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
+        turn = replay.prompt.time
+        try:
+            replay.play(to_end=was_killed or self.mode in ("keep", "redo"))
+            choice = "keep" if was_killed else self._choice(replay)
+            if choice == "keep" and len(replay.played) < len(replay.steps):
+                replay.play(to_end=True)
+            if choice != "keep":
+                replay.take_back_delegate()
+            if choice == "afresh":
+                turn = time.time()  # what the replay did is now a leftover
+        finally:
+            self._remember(replay, turn)
+        if choice == "afresh":
+            if isinstance(self.task.work, MapJob):
+                self.task.work = replace(self.task.work, is_fresh=True)
+            return self._live(self.task)
+        if choice == "refresh" and replay.differences:
+            return self._refresh(replay)
+        return self._show(replay, self._install(replay) if choice == "refresh" else [])
+
+    def _choice(self, replay: Replay) -> str:
+        if self.mode == "keep":
+            return "keep"
+        if replay.missing:
+            raise AgentError(verdict.missing(replay))
+        if self.mode == "redo":
+            return "refresh"
+        if not (replay.differences or replay.files.outdated):
+            return "keep"
+        news, choices = verdict.news(replay), dict(CHOICES)
+        if replay.altered and replay.differences:
+            del choices["refresh"]
+        choice = "refresh"
+        if self.task.settings.approve == "ask":
+            try:
+                choice = self.host.choose(
+                    verdict.question(replay, self.task.settings.budget), choices
+                )
+            except NobodyToAsk:
+                choice = "" if replay.differences else "keep"
+        if replay.altered and choice not in choices:
+            raise AgentError(verdict.remake(replay, news))
+        if not choice:
+            raise AgentError(
+                f"{news} The recorded answer may be out of date, so it is not shown.\n"
+                "To refresh it, run the cell again and agree, or use --approve auto. "
+                "--keep shows it with a label, and --fresh asks anew."
+            )
+        if choice == "afresh" or (choice == "refresh" and replay.differences and not self.mode):
+            self._connect(f"{news} The recorded answer may be out of date. --keep shows it.")
+        return choice
+
+    def _remember(self, replay: Replay, turn: float) -> None:
+        """Note what the replay did to the kernel's variables."""
+        if replay.is_held:
+            return
+        steps = zip(replay.steps, replay.played, strict=False)
+        traces = [p.outcome.trace if p.outcome else s.trace for (_, s), p in steps if not s.process]
+        left = self.memory.add(turn, traces, self.host.python.variables())
+        self.memory.add_named(turn, replay.prompt, self.host.python.variables())
+        self.memory.add_files(turn, (self._root / c.path for c in changes_in(replay.recording)))
+        if not replay.findings.causes and not replay.differences:
+            recorded = {n: m[1] for _, s in replay.steps for n, m in s.trace.assigned.items()}
+            other = {n: now for n, now in left.items() if differs(recorded.get(n) or "?", now)}
+            self.memory.unexplained |= other
+
+    def _install(self, replay: Replay) -> list[FileChange]:
+        """Replace the outputs that are out of date. Returns all that was done to the disk."""
+        if self.mode == "redo":
+            return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
+        names, replay.files.outdated = replay.files.outdated, []
+        stage = replay.player.stage
+        return [*stage.added, *filter(None, map(stage.install, names))]
+
+    def _show(self, replay: Replay, changes: list[FileChange]) -> Result:
+        """Stand at the recording's end and show it. If it stopped early, go on from there."""
+        conversation, recording = self._conversation, replay.recording
+        journal, here = (
+            conversation.journal,
+            recordings.anchor(conversation.journal, conversation.head),
+        )
+        is_elsewhere = recordings.anchor(journal, replay.prompt.parent) != here
+        said = verdict.of(replay, is_elsewhere or replay.prompt.copied)
+        self.host.replaying(said.label, said.lines)
+        shown = verdict.events(replay, self._run)
+        if is_elsewhere:
+            with self._writing():
+                refresh.graft(self._run, recording)
+        else:
+            conversation.move_to(replay.prompt.parent)
+            for event in recording:
+                conversation.follow(event)
+        for event in shown:
+            self.host.show(event)
+        is_own = recordings.was_killed(recording) and replay.prompt.id in conversation.own_runs
+        self.executed += [] if replay.is_held or is_own else shown
+        if changes and replay.is_done:
+            with self._writing():
+                summary = refresh.summary(replay, changes)
+                self.host.show(conversation.journal.append(summary, conversation.head))
+        if replay.is_done:
+            self.is_answered = True
+            result = Result.of(recording, self.task.schema)
+            return replace(
+                result, cost=0.0, replayed=True, stale=said.stale, unchecked=said.unchecked
+            )
+        self.host.replaying("")
+        notes = [f"Since then, {change}." for change in said.stale]
+        for note in ["This cell's run had stopped early. It goes on from there.", *notes]:
+            self.host.notify(note)
+        self._connect("This cell's run stopped early, and needs a model to go on.")
+        return self._live(replace(self.task, prompt=GO_ON, continues=True, notes=notes))
+
+    def _refresh(self, replay: Replay) -> Result:
+        if replay.prompt.items:
+            self.host.notify(f"{verdict.news(replay)} Only the items that differ are done again.")
+            return self._live(self.task)
+        self._connect(f"{verdict.news(replay)} The recorded answer may be out of date.")
+        summary = refresh.summary(replay, self._install(replay))
+        for line in verdict.about_files(replay):
+            self.host.notify(line)
+        task = replace(self.task, opening=lambda run: refresh.carry_over(run, replay, summary))
+        self._above.add(replay.prompt.time)  # its steps are this turn's, and no leftovers
+        result = self._live(task, replay.prompt.time)
+        revised = {c.path for c in changes_in(e for e in result.events if not e.copied)}
+        if stale := [name for name in refresh.stale_files(replay) if name not in revised]:
+            news = f"{some(stale)} holds values from the old results, and was not revised"
+            self.host.notify(f"{news}.")
+            return replace(result, stale=[news])
+        return result
+
+    def _connect(self, need: str = "") -> None:
+        if isinstance(self._run.model, NoModel):
+            try:
+                self._run.model = self.agent.connect(self.task, self.host, need)
+            except NoKey as error:
+                raise NoKey(f"{need}\n{error}".strip()) from None
+            self._run.settings = self.task.settings
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self._conversation.writing())
+            except Busy:
+                self.host.notify(
+                    "Another kernel is using this conversation, so this one goes on in a copy."
+                )
+                self._conversation.fork()
+                stack.enter_context(self._conversation.writing())
+            yield
+
+    def _live(self, task: Task, refreshed: float | None = None) -> Result:
+        """`refreshed` is the turn whose steps this run takes over."""
+        conversation, memory = self._conversation, self.memory
+        self._connect()
+        task.settings, task.on_prompt = self._run.settings, self.on_opening
+        with self._writing():
+            start, self.has_opened = conversation.head, True
+            if task.continues:
+                self.on_opening(opened := last_prompt(conversation.branch()))
+                self._above.add(opened.time)
+            left = memory.leftovers(self._above, self.host.python.variables(), self._root)
+            if left.turns:
+                self.host.notify(left.for_user())
+                task.notes = [*task.notes, left.for_model()]
+            try:
+                return conduct(self._run, task, self._baseline)
+            finally:  # however the run ended, even with a disk too full to say so in the journal
+                with suppress(OSError):
+                    conversation.recover()
+                self.executed += (events := conversation.since(start))
+                self.is_answered = any(isinstance(event, Prompt) for event in events)
+                if self.is_answered:
+                    self._remember_run(events, refreshed, left.turns)
+
+    def _remember_run(self, events: list[Event], refreshed: float | None, told: set[float]) -> None:
+        memory, prompt = self.memory, last_prompt(self._conversation.branch())
+        turn = prompt.time
+        if refreshed is not None:
+            memory.rename(refreshed, turn)
+        steps = steps_in([e for e in events if e.kind == "reply" or not e.copied], self._root)
+        traces: list[Trace] = [step.trace for _, step in steps if not step.process]
+        memory.add(turn, traces, self.host.python.variables())
+        memory.add_named(turn, prompt, self.host.python.variables())
+        ends = (event for event in events if isinstance(event, End))
+        memory.add_files(turn, (self._root / name for end in ends for name in end.files))
+        for other in told:
+            memory.told.setdefault(other, set()).add(turn)

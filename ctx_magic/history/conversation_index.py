@@ -1,0 +1,138 @@
+"""The conversations of a folder's notebooks, and the bookmarks by which a cell finds its own.
+
+Bookmarks are only hints. They change where the journal does not, as when a cell is replayed.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from ctx_magic.history.hints import Hints, Saved
+from ctx_magic.journal.events import Prompt
+from ctx_magic.journal.file import Busy
+from ctx_magic.journal.store import Store
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.workspace.paths import STORE
+
+BOOKMARKS = "bookmarks.json"
+
+
+class Bookmarks(BaseModel):
+    notebook: str = ""  # its path from the workspace
+    cells: dict[str, int] = {}  # a cell's id -> its prompt's
+    deleted: set[str] = set()
+    keys: set[str] = set()  # of all the prompts
+    tip: int = 0  # where a new cell goes on from; while a run is open, its prompt
+    created: set[str] = set()  # the files that the agent created
+    opening: str = ""  # the hash of the first cell that the kernel ran
+    adopted: set[str] = set()  # the hashes of the shared files that were read into the journal
+    begun: float = 0
+    used: float = 0
+
+    def bind(self, cell: str, prompt: int) -> None:
+        if cell:
+            self.cells = {c: p for c, p in self.cells.items() if p != prompt} | {cell: prompt}
+            self.deleted.discard(cell)
+
+    def unsaved(self, hints: Hints) -> set[str]:
+        """The cells that the notebook lacks, if it was saved after they were last noted."""
+        with suppress(OSError):
+            is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
+            saved = Saved.at(hints.notebook) if is_newer else None
+            # VS Code sends addresses, which are not the ids that a notebook is saved with.
+            return {c for c in self.cells if saved and ":" not in c and not saved.holds(c)}
+        return set()
+
+    def cell_of(self, prompt: int) -> str:
+        return next((cell for cell, bound in self.cells.items() if bound == prompt), "")
+
+
+class Shelf:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.notices: list[str] = []  # for the next cell to show
+        self._open: list[Conversation] = []
+
+    def all(self) -> dict[str, Bookmarks]:
+        """By the conversation's name, the oldest first."""
+        names = [path.parent.name for path in (self.root / STORE).glob(f"*/{BOOKMARKS}")]
+        found = {name: self.marks(name) for name in names if self._journal(name).exists()}
+        return dict(sorted(found.items(), key=lambda pair: pair[1].begun))
+
+    def marks(self, name: str) -> Bookmarks:
+        try:
+            return Bookmarks.model_validate_json(
+                (self.root / STORE / name / BOOKMARKS).read_bytes()
+            )
+        except (OSError, ValidationError):
+            return Bookmarks(begun=time.time())
+
+    def save(self, conversation: Conversation, marks: Bookmarks) -> None:
+        marks.keys = marks.keys | {
+            e.key for e in conversation.journal.events if isinstance(e, Prompt) and e.key
+        }
+        with suppress(OSError):  # a folder that is read-only can still be replayed
+            conversation.store.write(BOOKMARKS, marks.model_dump_json())
+
+    def new(self) -> Conversation:
+        self._open.append(conversation := Conversation(Store(self.root)))
+        return conversation
+
+    def open(self, name: str) -> Conversation:
+        conversation = next((c for c in self._open if c.store.name == name), None)
+        if conversation and conversation.journal.events and not conversation.journal.path.exists():
+            self._open.remove(conversation)  # the user has deleted its folder
+            conversation = None
+        if conversation is None:
+            self._open.append(conversation := Conversation(Store(self.root, name)))
+        self.refresh(conversation)
+        return conversation
+
+    def refresh(self, conversation: Conversation) -> None:
+        """Read what other kernels have added."""
+        journal = conversation.journal
+        if journal.path.exists() and journal.is_behind and journal.read():
+            with suppress(Busy), journal.locked():
+                pass  # as its writer, we may set the torn line aside
+        if torn := journal.torn:
+            journal.torn = None
+            where = conversation.store.address(torn.name)
+            self.notices.append(
+                f"The journal's last line was half written. It is set aside in {where}."
+            )
+
+    def created_beside(self, conversation: Conversation, hints: Hints) -> Iterator[str]:
+        """The files that the other conversations of the same notebook created."""
+        mine = self.name_of(hints.notebook) or self.marks(conversation.store.name).notebook
+        for name, marks in self.all().items():
+            if marks.notebook == mine and name != conversation.store.name:
+                yield from marks.created
+
+    def name_of(self, notebook: Path | None) -> str:
+        with suppress(ValueError):  # on another drive
+            return Path(os.path.relpath(notebook, self.root)).as_posix() if notebook else ""
+        return str(notebook)
+
+    def is_anothers(self, marks: Bookmarks, hints: Hints) -> bool:
+        """It belongs to another notebook, which has not just been renamed to this one."""
+        if not hints.notebook or marks.notebook in ("", self.name_of(hints.notebook)):
+            return False
+        if saved := Saved.at(self.root / marks.notebook):
+            return not marks.cells or any(map(saved.holds, marks.cells))
+        return (self.root / marks.notebook).exists() or not self.is_renamed(marks, hints)
+
+    def is_renamed(self, marks: Bookmarks, hints: Hints) -> bool:
+        """This notebook has its cells, or there is no telling."""
+        if not marks.cells or hints.cell in marks.cells:
+            return True
+        saved = Saved.at(hints.notebook)
+        return any(map(saved.holds, marks.cells)) if saved else not hints.cell
+
+    def _journal(self, name: str) -> Path:
+        return self.root / STORE / name / "journal.jsonl"

@@ -1,0 +1,242 @@
+"""A notebook's conversations as one file beside it, from which another machine replays."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from ctx_magic.errors import AgentError
+from ctx_magic.history import demos
+from ctx_magic.history.conversation_index import Shelf
+from ctx_magic.history.hints import Hints
+from ctx_magic.journal.events import FORMAT, Event, Observation, Prompt
+from ctx_magic.journal.file import check_format
+from ctx_magic.journal.migration import Migration
+from ctx_magic.journal.seal import Notary
+from ctx_magic.journal.steps import changes_in, traces_in
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.replay.recordings import opens_turn
+from ctx_magic.workspace import secret_check
+from ctx_magic.workspace.files import SHARED, digest, write_atomically
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.text import some, strings
+
+MOST_NAMED = 100
+_NAME = r"\w[\w-]{0,63}"
+_KEPT = r"results/[0-9a-f]{10}(?:\.\w{1,12}){0,2}"
+_ADDRESS = re.compile(rf"{STORE}/{_NAME}/{_KEPT}")
+_FILE = re.compile(rf"{_ADDRESS.pattern}|versions/[0-9a-f]{{64}}")
+
+
+class Branch(BaseModel):
+    name: str = Field(pattern=f"^{_NAME}$")
+    cells: dict[str, int]  # a cell's id -> its prompt's
+    events: list[Event]
+    texts: dict[str, str] = {}  # the store's files: by path from the workspace, or as versions/HASH
+    binaries: dict[str, str] = {}  # in base64
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        found = {name: text.encode() for name, text in self.texts.items()}
+        found |= {name: base64.b64decode(data) for name, data in self.binaries.items()}
+        return dict(_implied(self.events)) | found
+
+
+class Shared(BaseModel):
+    format: int = FORMAT
+    seal: str = ""
+    conversations: list[Branch]
+
+    def as_bytes(self) -> bytes:
+        """One event a line, so that it can be read and compared."""
+        data = self.model_dump(mode="json")
+        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+        return (re.sub(r'(?=\{"id":\d+,"parent":)', "\n", text) + "\n").encode()
+
+
+def share(shelf: Shelf, heads: dict[Conversation, int], name: str, *, allows_secrets: bool) -> str:
+    """Write the branches that end at `heads`, and return an account of what went in."""
+    if not heads:
+        raise AgentError("There is nothing to share: no agent cell of this notebook has run.")
+    shared = _pack(shelf, heads)
+    secret_check.refuse(_texts(shared), allows_lookalikes=allows_secrets)
+    name = (name or shared.conversations[0].name).removesuffix(SHARED).removesuffix(".ipynb")
+    write_atomically(shelf.root / (name + SHARED), data := shared.as_bytes())
+    events = [event for branch in shared.conversations for event in branch.events]
+    steps = [event for event in events if isinstance(event, Observation)]
+    traces = [trace for _, trace in traces_in(events)]
+    written = {change.path for change in changes_in(events)}
+    read = {name for trace in traces for name, seen in trace.reads.items() if seen} - written
+    held = {name for branch in shared.conversations for name in branch.files}
+    copied = {change.path for change in changes_in(events) if f"versions/{change.after}" in held}
+    lines = [
+        f"Wrote {name}{SHARED} ({len(data) / 1000:,.0f} kB). It holds:",
+        f"- {sum(map(opens_turn, events))} prompts with their answers, and {len(steps)} steps "
+        "with their code, output and plots",
+        "- the names and shapes of your variables",
+    ]
+    if read:
+        lines.append(f"- what the agent saw of: {some(sorted(read), MOST_NAMED)}")
+    if copied:
+        lines.append(f"- copies of the files that it wrote: {some(sorted(copied), MOST_NAMED)}")
+    if any(any(trace.patterns.values()) for trace in traces):
+        lines.append("- the names of files that its steps listed")
+    return "\n".join(
+        [*lines, "With the notebook, its data and this file in one folder, Run All replays."]
+    )
+
+
+def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
+    for branch in shared.conversations:
+        for event in branch.events[1:]:
+            where = f"line {event.id + 1} of {STORE}/{branch.name}/journal.jsonl"
+            yield (
+                where,
+                "\n".join(strings(event.model_dump(mode="json", exclude={"images"}))),
+            )
+        yield from branch.texts.items()
+
+
+def _pack(shelf: Shelf, heads: dict[Conversation, int]) -> Shared:
+    shared = Shared(conversations=[_branch(shelf, c, head) for c, head in heads.items()])
+    if all(
+        e.id not in c.journal.foreign for c, head in heads.items() for e in c.journal.branch(head)
+    ):
+        shared.seal = Notary().seal(shared.as_bytes())
+    return shared
+
+
+def _branch(shelf: Shelf, conversation: Conversation, head: int) -> Branch:
+    events, store = conversation.journal.branch(head), conversation.store
+    ids = {event.id for event in events}
+    cells = {
+        cell: prompt for cell, prompt in shelf.marks(store.name).cells.items() if prompt in ids
+    }
+    branch = Branch(name=store.name, cells=cells, events=events)
+    versions = set(_own_versions(events))
+    files = {
+        f"versions/{key}": store.version(key) for key in sorted(versions) if store.is_shareable(key)
+    }
+    for address in sorted({a for e in events for a in _ADDRESS.findall(e.model_dump_json())}):
+        if (place := store.root / address).is_file() and not place.is_symlink():
+            files[address] = place.read_bytes()
+    implied = dict(_implied(events))
+    for name, data in files.items():
+        if implied.get(name) != data:
+            try:
+                branch.texts[name] = data.decode()
+            except UnicodeDecodeError:
+                branch.binaries[name] = base64.b64encode(data).decode()
+    return branch
+
+
+def _own_versions(events: list[Event]) -> Iterator[str]:
+    """Yield the versions that a replay cannot make again, and that hold only the agent's content.
+
+    An edit of the user's file is left out, since the model may not have seen the rest of it.
+    """
+    own: set[str] = set()
+    for event, trace in traces_in(events):
+        for change in trace.changes:
+            if (
+                change.before == ""
+                or change.before in own
+                or getattr(event, "tool", "") == "file_write"
+            ):
+                own.add(change.after)
+                yield from () if trace.repeatable else [change.after]
+
+
+def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
+    """The files whose content the events hold already."""
+    for event in events:
+        if isinstance(event, Observation):
+            yield from ((image.path, base64.b64decode(image.data)) for image in event.images)
+            yield from [(event.saved, event.text.encode())] if event.saved else []
+
+
+def adopt_all(shelf: Shelf, key: str, hints: Hints) -> None:
+    """Read into the store each shared file that has this cell, and has not been read."""
+    for path in sorted(shelf.root.glob(f"*{SHARED}")):
+        data = path.read_bytes().replace(b"\r\n", b"\n")  # git may have changed the line ends
+        notebook = path.name.removesuffix(SHARED) + ".ipynb"
+        is_named = notebook == shelf.name_of(hints.notebook)
+        if not is_named and f'"{key}"'.encode() not in data:
+            continue
+        mark = digest(data)
+        if any(mark in marks.adopted for marks in shelf.all().values()):
+            continue
+        shared = _parse(data, path)
+        is_trusted = mark in _demo_hashes() or _is_sealed(data, shared.seal)
+        for branch in shared.conversations:
+            _adopt(shelf, branch, notebook, mark, is_trusted)
+
+
+def _parse(data: bytes, path: Path) -> Shared:
+    try:
+        check_format((fields := json.loads(data))["format"], path)
+        for old in fields["conversations"]:
+            migration = Migration(old.get("texts", {}).get)
+            for event in old["events"]:
+                migration.upgrade(event)
+        shared = Shared.model_validate(fields)
+        for branch in shared.conversations:
+            kinds = [event.kind for event in branch.events]
+            if (
+                kinds[0] != "start"
+                or "start" in kinds[1:]
+                or not all(map(_FILE.fullmatch, branch.files))
+            ):
+                raise ValueError
+    except (ValidationError, ValueError, LookupError, TypeError, AttributeError):
+        raise AgentError(
+            f"{path} is damaged. Ask for it again, or move it out of the folder."
+        ) from None
+    return shared
+
+
+def _is_sealed(data: bytes, seal: str) -> bool:
+    """Whether it was shared from this machine."""
+    bare = data.replace(f'"seal":"{seal}"'.encode(), b'"seal":""', 1)
+    return hmac.compare_digest(seal.encode(), Notary().seal(bare).encode())
+
+
+@cache
+def _demo_hashes() -> set[str]:
+    paths = demos.folder().glob(f"*{SHARED}")
+    return {digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths}
+
+
+def _adopt(shelf: Shelf, branch: Branch, notebook: str, mark: str, is_trusted: bool) -> None:
+    """Graft the branch onto the journal of the same name, which may hold a part of it."""
+    conversation = shelf.open(branch.name)
+    store, journal = conversation.store, conversation.journal
+    store.create()
+    for name, data in branch.files.items():
+        if name.startswith("versions/"):
+            store.keep_version(data)
+        elif not (store.root / name).exists():
+            write_atomically(store.root / name, data)
+    with journal.locked():
+        known = {(e.parent, e.kind, e.time): e.id for e in journal.events}
+        ids: dict[int, int] = {}
+        head: int | None = 0 if journal.events else None
+        for event in branch.events[bool(journal.events) :]:
+            found = known.get((head, event.kind, event.time))
+            head = journal.copy_in(event, head, trusted=is_trusted).id if found is None else found
+            ids[event.id] = head
+    marks = shelf.marks(branch.name)
+    for cell, prompt in branch.cells.items():
+        if prompt in ids and isinstance(journal.events[ids[prompt]], Prompt):
+            marks.bind(cell, ids[prompt])
+    marks.created |= {c.path for c in changes_in(branch.events) if c.before == ""}
+    marks.notebook = marks.notebook or notebook * (store.root / notebook).exists()
+    marks.tip, marks.adopted = head or 0, marks.adopted | {mark}
+    shelf.save(conversation, marks)

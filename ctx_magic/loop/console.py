@@ -1,0 +1,139 @@
+"""The simplest host: quiet but for questions, which go through `input()`, and plots."""
+
+from __future__ import annotations
+
+import base64
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctx_magic.execution.python import current_shell
+from ctx_magic.execution.python.base import Python
+from ctx_magic.journal.events import Citation, End, Event, Note, Observation, Plan
+from ctx_magic.sources.documents.marks import LOCATOR
+from ctx_magic.tools.host import Action, Decision, NobodyToAsk
+from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.text import clip
+
+BETWEEN_REPORTS = 0.25  # seconds
+CAVEAT = "Verified means that the words are in the source, not that they support the claim."
+CHOICES = "[y] once, [c] for this cell, [a] for this conversation, or [n] and a reason: "
+SCOPES = {
+    "y": Decision("once"),
+    "yes": Decision("once"),
+    "c": Decision("cell"),
+    "a": Decision("conversation"),
+}
+
+
+class Console:
+    def __init__(self, python: Python, root: Path) -> None:
+        self.python, self.root = python, root
+        self._reported: dict[str, float] = {}
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Observation):
+            self.show_figures(event)
+        elif isinstance(event, End):
+            doubts = [note(n, c) for n, c in enumerate(event.citations, 1) if not c.verified]
+            for message in filter(None, [*map(visible, doubts), event.message]):
+                self.notify(message)
+
+    def show_figures(self, seen: Observation) -> None:
+        if seen.tool != "python_run" or not (shell := current_shell()):
+            return
+        pictures = [(image.media_type, image.data) for image in seen.images]
+        for path in map(self.root.joinpath, seen.details.get("more_images", ())):
+            if path.exists():
+                pictures.append(
+                    (f"image/{path.suffix[1:]}", base64.b64encode(path.read_bytes()).decode())
+                )
+        bundles = [{kind: data, "text/plain": "A plot"} for kind, data in pictures]
+        for bundle in [*bundles, *seen.details.get("displays", ())]:
+            shell.display_pub.publish(bundle)
+
+    def stream(self, text: str) -> None:
+        pass
+
+    def notify(self, message: str) -> None:
+        print(f"ctx-magic: {clean(message)}", file=sys.stderr, flush=True)
+
+    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
+        """The events that follow are replayed, not paid for. An empty label means live again.
+
+        `lines` say what was checked, what has changed and what went unchecked.
+        """
+
+    def show_child(self, call: str, child: str, event: Event) -> None:
+        """An event of the sub-agent `child`, which works for this run's `call`. Any thread."""
+
+    def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
+        """How far a long job is. It ends when `done` reaches `total`. Any thread."""
+        is_over, last = done >= total, self._reported.get(label)
+        if not (sys.stderr.isatty() or has_user()) or (is_over and last is None):
+            return
+        if is_over or last is None or time.monotonic() - last > BETWEEN_REPORTS:
+            self._reported[label] = time.monotonic()
+            filled = "#" * (20 if is_over else int(20 * done / total))
+            line = visible(clean(f"{label} [{filled:-<20}] {detail}"))
+            print(f"\r{line:<79}", end="\n" * is_over, file=sys.stderr, flush=True)
+        if is_over:
+            del self._reported[label]
+
+    def steering(self) -> list[Note | Plan]:
+        return []
+
+    def approve(self, action: Action) -> Decision:
+        answer = self._input("\n".join(filter(None, [f"{action.title}?", action.detail, CHOICES])))
+        word, _, rest = answer.partition(" ")
+        reason = rest if word.lower().strip(",.:") in ("n", "no") else answer
+        return SCOPES.get(answer.lower(), Decision("no", reason.strip()))
+
+    def ask(self, question: str) -> str:
+        return self._input(f"{question}\n")
+
+    def confirm(self, question: str) -> bool:
+        try:
+            return self._input(f"{question} [y/n]: ").lower() in ("y", "yes")
+        except NobodyToAsk:
+            return False
+
+    def choose(self, question: str, choices: dict[str, str]) -> str:
+        """Return the key of a choice, or "" for none. Enter or yes means refresh."""
+        menu = ", ".join(f"[{key[0]}] {label.lower()}" for key, label in choices.items())
+        answer = self._input(f"{question}\n{menu}, or [n] stop: ").lower()
+        if answer in ("", "y", "yes"):
+            return "refresh" if "refresh" in choices else ""
+        return next((key for key in choices if key[0] == answer[0]), "")
+
+    def _input(self, prompt: str) -> str:
+        if not has_user():
+            raise NobodyToAsk
+        try:
+            return input(visible(clean(prompt))).strip()
+        except (EOFError, NotImplementedError):
+            raise NobodyToAsk from None
+
+
+def where(citation: Citation) -> str:
+    """The source, and the place at which the words were found, whatever page the model gave."""
+    source = LOCATOR.sub("", citation.source) if citation.place else citation.source
+    report = f" (cited in {citation.report})" * bool(citation.report)
+    return ", ".join(filter(None, [clip(source, 120), citation.place])) + report
+
+
+def note(number: int, citation: Citation) -> str:
+    verdict = "verified" if citation.verified else f"unverified. {citation.problem}".strip()
+    return f'[{number}] {where(citation)}: "{" ".join(citation.quote.split())}", {verdict}'
+
+
+def has_user() -> bool:
+    if kernel := getattr(current_shell(), "kernel", None):
+        return bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, which could hide part of what is being approved."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,34 @@
+"""The `Prompt` that opens a run, whether a user's or a sub-agent's."""
+
+from __future__ import annotations
+
+from ctx_magic.context.briefing import briefing
+from ctx_magic.context.exchange import tokens
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.python import variables
+from ctx_magic.journal.events import Prompt
+from ctx_magic.loop.run import Run
+
+
+def check_length(run: Run, text: str) -> None:
+    if (size := tokens(text)) > (most := run.limits.prompt // 2):
+        raise AgentError(
+            f"The prompt has about {size:,} tokens, and the most is {most:,}. "
+            "Put the long part in a file or a variable, and name that."
+        )
+
+
+def briefed(run: Run, text: str, notes: list[str], ended: dict[str, str] | None = None) -> Prompt:
+    """`ended` are the variables that the last run changed, so the model knows of them."""
+    values = run.host.python.variables()
+    shapes = {name: variables.describe(value) for name, value in variables.public(values).items()}
+    named = {n: variables.describe_fully(v) for n, v in variables.named_in(text, values).items()}
+    gone = {n: what for n, what in (ended or {}).items() if n not in shapes and what != "deleted"}
+    schema = run.schema.json_schema() if run.schema else None
+    return Prompt(
+        text=text,
+        briefing=briefing(run.view.variables | gone, shapes, named, notes, schema),
+        variables=shapes,
+        named=named,
+        answer_schema=schema,
+    )

@@ -1,0 +1,199 @@
+"""The host of a run in a notebook cell.
+
+Its outputs, in order: the work, the widget, the plots, the answer. The work is kept up to date
+even while the widget hides it, so that a notebook saved mid-run holds it. Events only note that
+something changed; one thread draws, at most ten times a second.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from IPython.display import display
+
+from ctx_magic.agent.agent import Agent, Task
+from ctx_magic.execution.python import current_shell
+from ctx_magic.journal.events import End, Event, Json, Note, Observation, Plan, Prompt, Reply
+from ctx_magic.loop.console import Console, has_user
+from ctx_magic.notebook import placeholder
+from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.views import static
+from ctx_magic.notebook.views.activity import Activity
+from ctx_magic.notebook.views.answer import answer
+from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.widgets import clicks, stars
+from ctx_magic.notebook.widgets.dashboard import Board
+from ctx_magic.notebook.widgets.panel import Panel
+from ctx_magic.notebook.widgets.questions import Question
+from ctx_magic.notebook.widgets.running_cell import Live
+from ctx_magic.notebook.widgets.steering import Inbox
+from ctx_magic.tools.host import Action, Decision
+from ctx_magic.workspace.secrets import clean
+
+BETWEEN_DRAWS = 0.1  # seconds
+BETWEEN_HIDDEN_DRAWS = 1.0
+
+
+class Cell(Console):
+    def __init__(self, agent: Agent, task: Task) -> None:
+        super().__init__(agent.python, agent.workspace.root)
+        self._agent, self._task = agent, task
+        self._kernel = getattr(current_shell(), "kernel", None)  # a terminal has none
+        plan = agent.conversation.view.plan  # a finished one belongs to an earlier cell
+        self._record = Record(plan if any(item.status != "done" for item in plan) else ())
+        self._activity = Activity(self._record)
+        self._panel = Panel.current
+        self._inbox = self._panel.inbox if self._panel else Inbox()
+        self._slot: Slot | None = None
+        self._live: Live | None = None
+        self._lock = threading.RLock()  # of the record and the activity
+        self._is_changed = False  # no Event: an interrupt can leave the lock of one held
+        self._over = threading.Event()
+        self._painter = threading.Thread(target=self._paint, name="ctx-magic cell", daemon=True)
+
+    def __enter__(self) -> Self:
+        if self._kernel is None:
+            return self
+        self._slot = Slot(self._kernel, placeholder.claim())
+        if has_user() and clicks.can_arrive(self._kernel):
+            conversation = self._agent.conversation
+            self._live = Live(self._kernel, conversation, self._task, self._inbox, self._parts)
+        if self._panel:
+            self._panel.follow(self._live)
+        self._painter.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.allow_stop(False)
+        self._over.set()
+        try:
+            if self._painter.is_alive():
+                self._painter.join()
+        finally:
+            if self._live:
+                self._live.close()
+            self._show_outcome()
+            if self._panel:
+                self._panel.follow(None)
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Prompt | End) and self._live:
+            self._live.allow_stop(isinstance(event, Prompt))
+        with self._changing():
+            self._record.add(event)
+            if isinstance(event, Reply):
+                self._activity.streamed = self._activity.notice = ""
+        if isinstance(event, Observation):
+            self.show_figures(event)
+
+    def show_child(self, call: str, child: str, event: Event) -> None:
+        with self._changing():
+            self._record.add_of_child(call, child, event)
+
+    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
+        with self._changing():
+            self._record.replaying, self._record.verdict = label, list(lines)
+
+    def stream(self, text: str) -> None:
+        with self._changing():
+            self._activity.streamed += text
+
+    def notify(self, message: str) -> None:
+        with self._changing():
+            self._activity.notice = clean(message)
+            self._record.notices[self._activity.notice] = None
+
+    def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
+        if self._kernel is None:
+            return super().progress(label, done, total, detail)
+        with self._changing():
+            return self._activity.progress(label, done, total, detail)
+
+    def steering(self) -> list[Note | Plan]:
+        return self._inbox.take(self._agent.conversation.view.plan)
+
+    def approve(self, action: Action) -> Decision:
+        if (said := self._click(Question.about(action) if self._live else None)) is None:
+            return super().approve(action)
+        return Decision(said["choice"], said["text"].strip())
+
+    def ask(self, question: str) -> str:
+        said = self._click(Question("ask", question))
+        return super().ask(question) if said is None else str(said["text"])
+
+    def confirm(self, question: str) -> bool:
+        said = self._click(Question("confirm", question))
+        return super().confirm(question) if said is None else said["choice"] == "yes"
+
+    def choose(self, question: str, choices: dict[str, str]) -> str:
+        said = self._click(Question("choose", question, choices=choices))
+        if said is None:
+            return super().choose(question, choices)
+        return said["choice"] if said["choice"] in choices else ""
+
+    def _click(self, question: Question | None) -> Json | None:
+        return self._live.ask(question, self._touch) if self._live and question else None
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            yield
+        self._touch()
+
+    def _touch(self) -> None:
+        self._is_changed = True
+
+    def _parts(self, board: Board) -> Json:
+        with self._lock:
+            parts = self._activity.parts(self._status())
+            requests, summed = list(self._record.requests), self._record.totals
+        return parts | board.cache(requests, summed)
+
+    def _status(self) -> str:
+        if self._task.stop.is_set():
+            return "Stopping"
+        return "Waiting for you" if self._live and self._live.question else self._activity.status()
+
+    def _paint(self) -> None:
+        is_stale, drawn = True, 0.0
+        while not self._over.is_set():
+            if self._is_changed:
+                self._is_changed, is_stale = False, True
+                for surface in (view.surface for view in (self._live, self._panel) if view):
+                    surface.push()
+            is_hidden = self._live is not None and self._live.surface.is_heard
+            if is_stale and time.monotonic() - drawn > BETWEEN_HIDDEN_DRAWS * is_hidden:
+                is_stale, drawn = False, time.monotonic()
+                self._show_progress()
+            self._over.wait(BETWEEN_DRAWS)
+
+    def _show_progress(self) -> None:
+        with self._lock:
+            bundle = self._activity.bundle(self._status())
+        if self._live:
+            bundle["text/html"] = self._live.surface.hiding(bundle["text/html"])
+        self._show_work(bundle)
+
+    def _show_work(self, bundle: Json) -> None:
+        """The status bar of the JupyterLab extension adds up this metadata."""
+        paid = self._record.paid
+        metadata = {
+            "ctx_magic": {"dollars": paid.dollars, "read": paid.read, "prompt": paid.prompt}
+        }
+        self._slot.show(bundle, metadata) if self._slot else display(bundle, raw=True)
+
+    def _show_outcome(self) -> None:
+        record, conversation = self._record, self._agent.conversation
+        if not self._panel:  # which would keep them for the next cell
+            unheard = [*self._inbox.notes, *map(str, self._inbox.edits)]
+            record.notices |= {clean(f"The run ended before it heard: {u}"): None for u in unheard}
+        self._show_work(static.work(record))
+        if record.end and (record.requests or record.steps):
+            can_rate = self._live and record.end.id  # a run that could not start is not journalled
+            mount = stars.mount(conversation, record.end.id) if can_rate else ""
+            display(answer(record, record.end, self.root, mount), raw=True)

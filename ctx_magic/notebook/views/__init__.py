@@ -1,0 +1,1 @@
+"""What a cell shows, as HTML, Markdown and plain text."""

@@ -1,0 +1,65 @@
+"""What a running cell is doing now: its latest steps, the arriving text, and progress bars."""
+
+from __future__ import annotations
+
+from ctx_magic.journal.events import Json
+from ctx_magic.notebook.views import static
+from ctx_magic.notebook.views.cell_state import Record, Step
+from ctx_magic.notebook.views.escaping import as_html, markdown_as_html
+from ctx_magic.notebook.views.markup import QUIET, badge, quiet
+from ctx_magic.notebook.views.steps import step_html
+from ctx_magic.workspace.secrets import clean
+
+MOST_STEPS = 40
+MOST_STREAMED = 12_000  # characters
+
+
+class Activity:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.streamed = self.notice = ""
+        self._bars: dict[str, tuple[float, str]] = {}
+
+    def progress(self, label: str, done: float, total: float, detail: str) -> None:
+        if done < total:
+            self._bars[label] = (done / total, detail)
+        else:
+            self._bars.pop(label, None)
+
+    def status(self) -> str:
+        if self.record.replaying:
+            return "Replaying"
+        steps = (step for step in self.record.steps[-MOST_STEPS:] if isinstance(step, Step))
+        if running := next((step for step in steps if step.call.id and not step.result), None):
+            return f"Running {running.call.name[:40]}"
+        return "Writing" if self.streamed else "Working"
+
+    def bundle(self, status: str) -> Json:
+        return static.in_progress(self.record, status, self._text() + self._notices())
+
+    def parts(self, status: str) -> Json:
+        steps = self.record.steps
+        first = max(0, len(steps) - MOST_STEPS)
+        return {
+            "status": status,
+            "running": True,
+            "summary": as_html(self.record.cost),
+            "text": self._text(),
+            "notices": self._notices(),
+            **{
+                f"step {n}": step_html(steps[n], 20_000, 4000, False)
+                for n in range(first, len(steps))
+            },
+        }
+
+    def _text(self) -> str:
+        return markdown_as_html(clean(self.streamed)[-MOST_STREAMED:])
+
+    def _notices(self) -> str:
+        bars = "".join(
+            f'<div>{as_html(clean(label))} <progress max="1" value="{share:.3f}"></progress> '
+            f'<span style="{QUIET}">{as_html(clean(detail)) or format(share, ".0%")}</span></div>'
+            for label, (share, detail) in self._bars.items()
+        )
+        label = badge(self.record.label) * bool(self.record.label)
+        return label + bars + quiet(self.notice) * bool(self.notice)

@@ -1,0 +1,83 @@
+"""The answer, with its notes, what the run changed, and what it cost."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ctx_magic.journal.events import Child, Citation, End, Json
+from ctx_magic.loop.console import CAVEAT, note, where
+from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.views.escaping import (
+    as_html,
+    as_markdown,
+    file_address,
+    markdown_as_html,
+    unbroken,
+)
+from ctx_magic.notebook.views.markup import LINE, folded, quiet, some
+from ctx_magic.sources.documents.marks import numbered
+from ctx_magic.workspace.text import clip
+
+MOST_NOTES = 100
+MOST_ITEMS = 8
+
+
+def answer(record: Record, end: End, root: Path, stars: str = "") -> Json:
+    text, citations = numbered(end.text, end.citations), end.citations[:MOST_NOTES]
+    if record.items:  # the model's digest of a map ends in JSON, for which a table stands here
+        text = text.partition("\n```")[0] + _first_items(record.items)
+    lines = [CAVEAT] * bool(citations)
+    if rest := end.citations[MOST_NOTES:]:
+        unverified = sum(not citation.verified for citation in rest)
+        lines.append(f"The journal has {len(rest)} more notes, of which {unverified} unverified.")
+    variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
+    lines += [  # tables and arrays come before a loop's leftovers
+        f"{label}: {some(f'{name} ({what})' for name, what in changed.items())}"
+        for label, changed in (("Variables", variables), ("Files", end.files))
+        if changed
+    ]
+    lines.append(record.cost)
+    html = markdown_as_html(text)
+    html += "".join(_note(n, citation, root) for n, citation in enumerate(citations, 1))
+    html += "".join(map(quiet, lines)) + stars
+    notes = [note(n, citation) for n, citation in enumerate(citations, 1)]
+    return {
+        "text/html": unbroken(f"<div>{html}</div>"),
+        "text/markdown": "\n\n".join(map(as_markdown, [text, *notes, *lines])),
+        "text/plain": "\n".join([text, "", *notes, *lines]),
+    }
+
+
+def _first_items(items: list[Child]) -> str:
+    rows = []
+    for child in sorted(items, key=lambda child: child.position or 0)[:MOST_ITEMS]:
+        value = child.text if child.value is None else child.value
+        fields = value if isinstance(value, dict) else {"answer": value}
+        outcome = fields if child.status == "done" else {"!": child.status}
+        rows.append({"": child.label or child.name} | outcome)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    table = [names, *([row.get(name, "") for name in names] for row in rows)]
+    head, *body = ("|".join(["", *map(_cell, row), ""]) for row in table)
+    more = len(items) - len(rows)
+    return "\n".join(
+        ["\n", head, "|-" * len(names) + "|", *body, f"\nand {more:,} more" * bool(more)]
+    )
+
+
+def _cell(value: object) -> str:
+    return f" {clip(' '.join(str(value).split()), 120)} ".replace("|", "\\|")
+
+
+def _note(number: int, citation: Citation, root: Path) -> str:
+    """It unfolds to the passage."""
+    verdict = "✓ verified" if citation.verified else '<b style="color:#e0533f">✗ unverified</b>'
+    quote, passage = " ".join(citation.quote.split()), clip(" ".join(citation.passage.split()), 700)
+    before, found, after = passage.partition(quote) if quote else (passage, "", "")
+    body = "" if found else f"<div>“{as_html(clip(quote, 400))}”</div>" * bool(quote)
+    if passage:
+        words = f"{as_html(before)}<b>{as_html(found)}</b>{as_html(after)}"
+        body += f'<div style="border-left:{LINE};padding-left:8px">{words}</div>'
+    body += quiet(citation.problem) * bool(citation.problem)
+    if citation.path:
+        body += f'<a href="{file_address(root / citation.path)}">Open the source</a>'
+    return folded(f"[{number}] {as_html(where(citation))} · {verdict}", body)

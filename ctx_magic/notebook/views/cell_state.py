@@ -1,0 +1,203 @@
+"""What happened in one cell, folded from its events. The views of it only read."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from dataclasses import dataclass, field
+
+from ctx_magic.context.statistics import Totals, totals
+from ctx_magic.journal.events import (
+    Begun,
+    Call,
+    Child,
+    Compaction,
+    End,
+    Event,
+    Item,
+    Note,
+    Observation,
+    Plan,
+    Prompt,
+    Refresh,
+    Reply,
+    Summary,
+)
+from ctx_magic.notebook.views.markup import dollars, footer
+
+GIST = 64  # characters
+STEPS_OF_A_CHILD = 6
+
+
+@dataclass
+class Spending:
+    """Running sums, since a map's sub-agents make too many requests to keep."""
+
+    dollars: float | None = 0.0
+    saved: float = 0.0
+    read: int | None = 0
+    prompt: int = 0
+
+    def add(self, reply: Reply) -> None:
+        one, read = totals([reply]), reply.usage.read
+        self.dollars = (
+            None if self.dollars is None or one.dollars is None else self.dollars + one.dollars
+        )
+        self.read = None if self.read is None or read is None else self.read + read
+        self.saved += one.saved or 0
+        self.prompt += reply.usage.prompt
+
+
+@dataclass
+class Worker:
+    """A sub-agent. Each of its latest steps is kept as the tool and its gist."""
+
+    spending: Spending = field(default_factory=Spending)
+    lines: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=STEPS_OF_A_CHILD))
+    steps: int = 0
+    status: str = "running"
+
+
+@dataclass
+class Step:
+    call: Call
+    began: float | None = None
+    result: Observation | None = None
+    children: dict[str, Worker] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    is_users: bool = False
+
+
+class Record:
+    def __init__(self, plan: tuple[Item, ...] = ()) -> None:
+        self.notices: dict[str, None] = {}
+        self.replaying = ""  # the label of the replay, for as long as it lasts
+        self.verdict: list[str] = []  # what the replay checked, and what it found
+        self.paid = Spending()  # of what was asked for now, and not replayed
+        self._first_plan = plan
+        self._begin()
+
+    def _begin(self) -> None:
+        self.plan = self._first_plan
+        self.steps: list[Step | Remark] = []
+        self.requests: list[Event] = []  # replies, and the reductions between them
+        self.items: list[Child] = []  # of a `--map` cell
+        self.end: End | None = None
+        self.refresh: Refresh | None = None
+        self.worth = Spending()  # of all that is shown
+        self._turns = 0
+        self._by_call: dict[str, Step] = {}
+        self._last_words = ""
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Prompt) and not event.continues and not self.paid.prompt:
+            self._begin()  # what was replayed so far is given up
+        if isinstance(event, Reply | Compaction | Summary):
+            self.requests.append(event)
+        if isinstance(event, Reply):
+            self._count(event)
+            if event.purpose == "turn":
+                self._turn(event)
+        elif isinstance(event, Begun) and event.call in self._by_call:
+            self._by_call[event.call].began = event.time
+        elif isinstance(event, Observation) and event.call in self._by_call:
+            self._by_call[event.call].result = event
+        elif isinstance(event, Note) and event.topic == "user":
+            self._remark_on_last_words()
+            self.steps.append(Remark(event.text, is_users=True))
+        elif isinstance(event, Child):  # in a replay, this is all that there is of it
+            self.add_of_child(event.call, event.name, event)
+        elif isinstance(event, Plan):
+            self.plan = event.items
+        elif isinstance(event, Refresh):
+            self.refresh = event
+        elif isinstance(event, End):
+            self.end = event
+
+    def add_of_child(self, call: str, name: str, event: Event) -> None:
+        if call not in self._by_call:  # a planner and the items of `--map` work for no call
+            self._add_step(Call(id=call, name="Delegated", input={}))
+        child = self._by_call[call].children.setdefault(name, Worker())
+        if isinstance(event, Reply):
+            self._count(event)
+            child.spending.add(event)
+            child.lines += [(call.name, gist(call)) for call in event.calls]
+            child.steps += len(event.calls)
+        elif isinstance(event, End | Child):
+            child.status = event.status
+        if isinstance(event, Child) and event.position is not None and not call:
+            self.items.append(event)
+        if isinstance(event, Child) and not child.steps:  # it is replayed, or was done before
+            child.lines += [(step.tool, _shortened(step.argument)) for step in event.steps]
+            child.steps = len(event.steps)
+
+    @property
+    def totals(self) -> Totals:
+        worth = self.worth
+        share = worth.read / worth.prompt if worth.read is not None and worth.prompt else None
+        return Totals(turns=self._turns, dollars=worth.dollars, saved=worth.saved, hit_rate=share)
+
+    @property
+    def label(self) -> str:
+        if self.replaying:
+            return self.replaying
+        if self.refresh:
+            return "Refreshed: the recorded steps were run again"
+        return "Partly replayed" if self.paid.prompt < self.worth.prompt else ""
+
+    @property
+    def cost(self) -> str:
+        """The footer, which tells what was paid now from what was paid before."""
+        line, paid = footer(self.totals), self.paid.dollars
+        if self.replaying:
+            return f"When recorded: {line}" if self.worth.prompt else "Replayed"
+        is_mixed = self.paid.prompt < self.worth.prompt and paid is not None
+        return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
+
+    @property
+    def calls(self) -> list[Step]:
+        return [step for step in self._by_call.values() if step.call.id]
+
+    @property
+    def children(self) -> int:
+        return sum(len(step.children) for step in self._by_call.values())
+
+    def _count(self, reply: Reply) -> None:
+        self.worth.add(reply)
+        self._turns += totals([reply]).turns
+        if not self.replaying:
+            self.paid.add(reply)
+
+    def _turn(self, reply: Reply) -> None:
+        self._remark_on_last_words()
+        self._last_words = reply.text
+        if reply.calls:
+            self._remark_on_last_words()
+        for call in reply.calls:
+            self._add_step(call)
+
+    def _remark_on_last_words(self) -> None:
+        """A reply's text is the answer, until something follows it."""
+        if self._last_words:
+            self.steps.append(Remark(self._last_words))
+        self._last_words = ""
+
+    def _add_step(self, call: Call) -> None:
+        self.steps.append(self._by_call.setdefault(call.id, Step(call)))
+
+
+def gist(call: Call) -> str:
+    first = next(iter(call.input.values()), "")
+    if isinstance(first, list) and call.name == "plan_update":
+        done = sum(isinstance(item, dict) and item.get("status") == "done" for item in first)
+        return f"{done} of {len(first)} done"
+    return _shortened(first if isinstance(first, str) else json.dumps(first, ensure_ascii=False))
+
+
+def _shortened(text: str) -> str:
+    words = " ".join(text[:400].split())
+    return words[:GIST] + "…" * (len(words) > GIST)

@@ -1,0 +1,113 @@
+"""The parts that a running cell and the panel share: plan, cache, noise and tools."""
+
+from __future__ import annotations
+
+import time
+from html import escape
+
+from ctx_magic.context import noise
+from ctx_magic.context.statistics import Totals, turns
+from ctx_magic.context.view import View
+from ctx_magic.journal.events import Event, Json, Note, Observation, Reply
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.notebook.views.chart import chart
+from ctx_magic.notebook.views.markup import counted, folded, quiet, verbatim
+from ctx_magic.notebook.widgets.inspector import Inspector
+from ctx_magic.notebook.widgets.steering import Inbox, families
+from ctx_magic.settings import AgentSettings, listed
+from ctx_magic.workspace.text import clip
+
+SAMPLE = Observation(call="", tool="shell_run", text="344 penguins.csv", facts={"exit code": "0"})
+FORESEEN = 12  # results whose wrappers the preview names
+
+
+class Board:
+    def __init__(self, conversation: Conversation, has_budget: bool) -> None:
+        self.conversation, self._has_budget = conversation, has_budget
+        self._inspector: Inspector | None = None
+        self._block: Json | None = None
+        self._touched: set[str] = set()  # settings
+        self._drawn: tuple[object, Json] = (None, {})
+
+    def hear(self, action: Json) -> None:
+        if action["do"] in ("set", "family"):
+            self._touched.add(action["name"] if action["do"] == "set" else "tools")
+        elif action["do"] == "pick":
+            event = action.get("event")
+            self._block = None
+            self._inspector = None if event is None else Inspector(self.conversation, event)
+        elif action["do"] == "unfold" and self._inspector:
+            self._block = {
+                "number": action["block"],
+                "html": self._inspector.block(action["block"]),
+            }
+
+    def cache(self, requests: list[Event], summed: Totals) -> Json:
+        inspector = self._inspector
+        if (key := (len(requests), summed, inspector)) != self._drawn[0]:
+            parts: Json = {"chart": chart(requests, summed, self._has_budget)}
+            if inspector:
+                parts["picked"] = inspector.event
+                parts["caption"] = inspector.caption(turns(requests))
+                parts["blocks"] = inspector.rows
+            self._drawn = (key, parts)
+        return self._drawn[1] | {"block": self._block}
+
+    def steering(self, settings: AgentSettings, inbox: Inbox, when: str) -> Json:
+        """`when` says when a change takes effect, such as "on the next turn"."""
+        view = self.conversation.view
+        chosen = listed(settings.templates) or tuple(noise.TEMPLATES)
+        waiting = [f"The agent learns of your edit {when}."] * bool(inbox.edits)
+        return {
+            "plan": [item.model_dump() for item in inbox.edited(view.plan)],
+            "recited": "".join(map(quiet, waiting)) + self._recited(),
+            "notes": "".join(quiet(f"To be sent {when}: {note}") for note in inbox.notes),
+            "noise": settings.noise,
+            "seed": settings.seed,
+            "templates": {name: name in chosen for name in noise.TEMPLATES},
+            "preview": _preview(view, settings),
+            "families": families(settings),
+            "effect": _effect(view, settings, self._touched, when),
+        }
+
+    def _recited(self) -> str:
+        since = 0
+        for event in reversed(self.conversation.branch()):
+            since += isinstance(event, Reply) and event.purpose == "turn"
+            if isinstance(event, Note) and event.topic == "plan":
+                ago = f"{counted(since - 1, 'turn')} ago" if since > 1 else "on the latest turn"
+                clock = time.strftime("%H:%M:%S", time.localtime(event.time))
+                title = f'<span class="ctx-quiet">Last recited {ago}, at {clock}</span>'
+                return folded(title, verbatim(event.text))
+        return quiet("Not recited yet.") if self.conversation.view.plan else ""
+
+
+def _effect(view: View, settings: AgentSettings, touched: set[str], when: str) -> str:
+    used = view.setup.settings if view.setup else {}
+    if changed := [name for name in sorted(touched) if used.get(name) != getattr(settings, name)]:
+        return f"Your change to {' and '.join(changed)} takes effect {when}."
+    return f"A change takes effect {when}, and is recorded in the journal."
+
+
+def _preview(view: View, settings: AgentSettings) -> str:
+    """The latest result in each form, and the forms that the next results will take."""
+    latest = (seen for exchange in view.exchanges[:-4:-1] for seen in exchange.observations[::-1])
+    seen, chosen = next(latest, SAMPLE), listed(settings.templates)
+
+    def wrapped(level: float, number: int, templates: tuple[str, ...]) -> tuple[str, str]:
+        seed = f"{settings.seed}:{view.observed + number}"
+        return noise.wrapper(seen.tool, seen.facts, level, seed, templates)
+
+    forms = {"plain": wrapped(0, 0, ())}
+    forms |= {name: wrapped(1, 0, (name,)) for name in chosen or noise.TEMPLATES}
+    payload = clip(" ".join(seen.text[:200].split()), 48)
+    cards = "".join(
+        f'<div><span class="ctx-quiet">{name}</span><pre><mark>{escape(opening)}</mark>'
+        f"{chr(10) * bool(opening)}{escape(payload)}\n<mark>{escape(closing)}</mark></pre></div>"
+        for name, (opening, closing) in forms.items()
+    )
+    varied = sum(wrapped(settings.noise, n, chosen) != forms["plain"] for n in range(FORESEEN))
+    outlook = (
+        f"{varied} of the next {FORESEEN} results will vary, or more if the model repeats itself."
+    )
+    return f'<div class="ctx-forms">{cards}</div>{quiet(outlook)}'

@@ -1,0 +1,112 @@
+"""The widget of a running cell: what it shows, and what its controls do."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+import time
+from _thread import interrupt_main
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from ctx_magic.agent.agent import Task
+from ctx_magic.journal.events import Json
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.placeholder import NOTHING
+from ctx_magic.notebook.widgets import clicks
+from ctx_magic.notebook.widgets.base import HANDLERS, Surface
+from ctx_magic.notebook.widgets.dashboard import Board
+from ctx_magic.notebook.widgets.questions import Question
+from ctx_magic.notebook.widgets.steering import Inbox, adjust
+from ctx_magic.subagents.map_job import MapJob
+
+# Seconds to wait for the script's hello. A front end that sends cell ids is a browser.
+PATIENCE = {True: 6.0, False: 0.3}
+WHEN = "on the next turn"
+
+
+class Live:
+    """`work` gives the parts that tell of the run itself."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        conversation: Conversation,
+        task: Task,
+        inbox: Inbox,
+        work: Callable[[Board], Json],
+    ) -> None:
+        self.task, self.inbox, self._work = task, inbox, work
+        self.question: Question | None = None
+        self._board = Board(conversation, has_budget=True)
+        self._can_stop, self._stopping = True, threading.Lock()
+        self._slot = Slot(kernel)
+        self._open = ExitStack()
+        self._open.enter_context(clicks.delivered(kernel, HANDLERS))
+        self.surface = Surface("cell", self._parts, self._hear, self._mount)
+        is_browser = "cellId" in kernel.get_parent().get("metadata", {})
+        self._deadline = time.monotonic() + PATIENCE[is_browser]
+        self.surface.show_in(self._slot)
+
+    def ask(self, question: Question, changed: Callable[[], None]) -> Json | None:
+        """Wait for the answer. None if no click can come."""
+        self.question = question
+        changed()
+        try:
+            while not question.answered.wait(0.02):
+                if self.task.stop.is_set():
+                    raise KeyboardInterrupt
+                if not self.surface.is_heard and time.monotonic() > self._deadline:
+                    return None
+        finally:
+            self.question = None
+            changed()
+        return question.answer
+
+    def steer(self, action: Json) -> None:
+        self.inbox.hear(action)
+        adjust(self.task.settings, action)
+        if question := self.question:
+            question.hear(action)
+        if action["do"] == "stop":
+            self._stop()
+
+    def allow_stop(self, is_allowed: bool) -> None:
+        """Once a run has ended, the signal would hit the clean-up, or the next cell."""
+        with self._stopping:
+            self._can_stop = is_allowed
+
+    def close(self) -> None:
+        self._open.close()
+        self.surface.close()
+        self._slot.show(NOTHING)
+
+    def _mount(self) -> None:
+        self._slot.show({"text/html": self.surface.mount(), "text/plain": ""})
+
+    def _parts(self) -> Json:
+        question = self.question
+        return {
+            **self._work(self._board),
+            **self._board.steering(self.task.settings, self.inbox, WHEN),
+            "question": question.part() if question else None,
+            "is_map": isinstance(self.task.work, MapJob),
+        }
+
+    def _hear(self, action: Json) -> None:
+        self._board.hear(action)
+        self.steer(action)
+
+    def _stop(self) -> None:
+        """The signal ends a blocked read. The flag reaches threads, and code that catches it."""
+        with self._stopping:
+            if not self._can_stop:
+                return
+            if sys.platform == "win32":
+                interrupt_main()
+            else:
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+            self.task.stop.set()

@@ -1,1 +1,0 @@
-"""Doing recorded steps again without harm, and comparing what the model would see."""

@@ -1,0 +1,1 @@
+"""Whether two outputs say the same, apart from noise such as times and addresses."""

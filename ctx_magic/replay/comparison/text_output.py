@@ -1,0 +1,161 @@
+"""Whether two outputs of the same code say the same thing, and where they differ.
+
+When in doubt, a difference counts. Every pattern here takes time linear in the text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from difflib import unified_diff
+from itertools import islice, zip_longest
+
+from ctx_magic.replay.comparison.files import same_content
+from ctx_magic.replay.comparison.listings import by_name, lists_folder
+from ctx_magic.replay.comparison.literals import repeated_value, values_in
+from ctx_magic.replay.comparison.timings import without_table_dates, without_timings
+from ctx_magic.workspace.text import clip
+
+__all__ = ["diff", "essence", "first_difference", "moved_values", "repeated_value", "same_content"]
+
+DIGITS = 10  # A float's later digits depend on the processor.
+MAX_QUOTED = 100
+MAX_DIFF_INPUT = 150  # lines, since difflib is slow on long input
+
+_STRING = r"""(?:'[^'{}\n]*+'|"[^"{}\n]*+")"""
+_PATH = re.compile(r"""(?<=['"])/[^'"\n]++|(?<![\w.:/<])/[^\s'"<>,:;()\[\]]++""")
+
+
+def _sorted_set(match: re.Match[str]) -> str:
+    return "{" + ", ".join(sorted(re.findall(_STRING, match[0]))) + "}"
+
+
+def _rounded(match: re.Match[str]) -> str:
+    return f"{float(match[0]):.{max(DIGITS, len(match[1]) + 2)}g}"
+
+
+# Each rule is a word that the text must hold, a pattern, and its replacement.
+_NOISE: tuple[tuple[str, str, str | Callable[[re.Match[str]], str]], ...] = (
+    ("\r", r"(?m)^.*\r(?![\r\n])", ""),
+    (
+        "/",  # This is the line that a progress bar leaves behind.
+        r"(?m)^.{0,300}\[[\d:]{5,9}(?:<[\d:?]{1,9})?, +[\d.?]{1,12} ?\w{0,12}/\w.{0,200}\] *+$",
+        "",
+    ),
+    (
+        "Warning: ",
+        r"(?m)^\S.*:\d++: \w*Warning: .*\n"
+        r"(?:  \S.*\n|(?:(?!.*Warning: ).*\n){1,12}?  warnings\.warn\(.*\n)?",
+        "",
+    ),
+    ("font cache", r"(?m)^Matplotlib is building the font cache.*\n", ""),
+    ("", r'(?m)^(?:Traceback \(most recent call last\):|  File ".*", line \d)(?:.*+\n )*+.*', ""),
+    ("0x", r"\bat 0x[0-9a-fA-F]{4,16}\b|\b0x[0-9a-fA-F]{9,16}(?=>)", "at ADDRESS"),
+    ("/tmp", r"(/tmp|/T)/tmp(?:[a-z0-9_]{8}|\.\w{10})\b", "/tmp/TEMPORARY"),
+    ("ipykernel_", r"ipykernel_\d++/\d++\.py", "CELL"),
+    ("{", rf"\{{{_STRING}(?:,\s++{_STRING})++\}}", _sorted_set),
+    (".", r"(?<![\w.])(?=[\d.]{12})(\d{1,15}+)\.\d++(?:e[-+]?\d{1,3})?(?!\.\d)", _rounded),
+)
+
+
+def essence(text: str, code: str = "") -> list[str]:
+    """Return the lines of what the code printed, less what varies from one run to the next."""
+    return _lines(_without_noise(text, code))
+
+
+def first_difference(
+    old: str,
+    new: str,
+    code: str = "",
+    *,
+    root: str = "",
+    ignored: Callable[[str], bool] = lambda name: False,
+) -> str:
+    """Return the first real difference in words, or "" if there is none."""
+    for was, now in zip_longest(*_comparable(old, new, code, root, ignored), fillvalue=""):
+        if was != now:
+            start = max(0, _common_start(was, now) - MAX_QUOTED // 3)
+            if max(len(was), len(now)) > MAX_QUOTED and start:
+                was, now = f"…{was[start:]}", f"…{now[start:]}"
+            return f"{_quoted(now)} in place of {_quoted(was)}"
+    return ""
+
+
+def diff(
+    old: str,
+    new: str,
+    code: str = "",
+    max_lines: int = 20,
+    *,
+    root: str = "",
+    ignored: Callable[[str], bool] = lambda name: False,
+) -> str:
+    """Return a unified diff from the first real difference on. A last "…" says that it is cut."""
+    was, now = _comparable(old, new, code, root, ignored)
+    start = _common_start(was, now)
+    tail = _common_start(was[start:][::-1], now[start:][::-1])
+    was, now = was[: len(was) - tail], now[: len(now) - tail]
+    end = start + MAX_DIFF_INPUT
+    changes = unified_diff(was[start:end], now[start:end], n=0, lineterm="")
+    lines = [clip(_shifted(line, start), 2 * MAX_QUOTED) for line in islice(changes, 2, None)]
+    if len(lines) > max_lines or was[end:] != now[end:]:
+        lines = [*lines[: max(max_lines - 1, 0)], "…"]
+    return "\n".join(lines)
+
+
+def moved_values(old: str, new: str) -> set[str]:
+    """Return the numbers and words of the old result that are gone from the new one."""
+    if old == new:
+        return set()
+    return values_in(_without_noise(old, "")) - values_in(_without_noise(new, ""))
+
+
+def _comparable(
+    old: str, new: str, code: str, root: str, ignored: Callable[[str], bool]
+) -> Iterator[list[str]]:
+    if old == new:
+        yield from ([], [])
+        return
+    root = root.rstrip("/")
+    for text, folder in ((old, _old_root(old, new, root)), (new, root)):
+        if folder:
+            text = re.sub(rf"(?<![\w./]){re.escape(folder)}(?![\w-]|\.\w)", ".", text)
+        text = _without_noise(text, code)
+        yield _lines(by_name(text, ignored) if lists_folder(code) else text)
+
+
+def _old_root(old: str, new: str, root: str) -> str:
+    """Return where the workspace was: what stands in the old text where `root` is in the new."""
+    if not root or root not in new or re.search(rf"{re.escape(root)}(?![\w-]|\.\w)", old):
+        return root
+    before, _, after = new.partition(root)
+    rest = found[0].rstrip(".") if (found := re.match(r"""/[^\s'"<>,:;()\[\]]*""", after)) else ""
+    paths = [path.rstrip(".") for path in _PATH.findall(old)]
+    start = len(_PATH.findall(before))
+    return next((path.removesuffix(rest) for path in paths[start:] if path.endswith(rest)), root)
+
+
+def _without_noise(text: str, code: str) -> str:
+    text += "\n"
+    for word, pattern, replacement in _NOISE:
+        if word in text:
+            text = re.sub(pattern, replacement, text)
+    return without_timings(without_table_dates(text), code)
+
+
+def _lines(text: str) -> list[str]:
+    return [" ".join(words) for line in text.splitlines() if (words := line.split())]
+
+
+def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), len(old))
+
+
+def _shifted(line: str, start: int) -> str:
+    if not line.startswith("@@"):
+        return line
+    return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
+
+
+def _quoted(line: str) -> str:
+    return f"“{clip(line, MAX_QUOTED)}”" if line else "nothing"

@@ -1,0 +1,65 @@
+"""Whether a repeated step shows the model something else than the recorded one did."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from ctx_magic.execution.tracing.states import signature
+from ctx_magic.journal.events import StepRecord
+from ctx_magic.replay.comparison import text_output
+from ctx_magic.replay.staging import Stage
+from ctx_magic.tools.base import Outcome
+from ctx_magic.workspace.files import digest, is_data
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.text import some
+
+# What a recursive `grep` or `wc` says of the store and of notebooks, which change by themselves.
+_OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/|[^:\n]*\.ipynb:).*\n?")
+
+
+def difference(step: StepRecord, outcome: Outcome, stage: Stage, root: Path) -> str:
+    """Return the difference in words, or "" if the model would see the same."""
+    if outcome.failed != step.failed:
+        last = clean(outcome.text).strip().rpartition("\n")[2]
+        return f"an error, “{last:.200}”" if outcome.failed else "no error"
+    if step.tool == "file_search" and not step.failed:
+        return _of_search(step, outcome, stage, root)
+    old, new = clean(step.result), clean(outcome.text)
+    if step.tool == "file_read" and outcome.images:
+        return "another picture"
+    if digest(new.encode()) != step.digest and old != new:
+        if step.tool == "file_read" or step.digest:
+            return (not step.digest and text_output.first_difference(old, new)) or "other text"
+        old, new = (_OF_OUR_FILES.sub("", text) for text in (old, new))
+        code, ignored = step.argument, stage.is_own
+        if found := text_output.first_difference(old, new, code, root=str(root), ignored=ignored):
+            return found
+    is_comparable = bool(step.trace.plots)
+    return "another plot" if is_comparable and step.trace.plots != outcome.trace.plots else ""
+
+
+def _of_search(step: StepRecord, outcome: Outcome, stage: Stage, root: Path) -> str:
+    """An unchanged file gives the same matches, whatever a newer converter makes of it."""
+    old, new = step.trace, outcome.trace
+    if (
+        old.corpus
+        and old.corpus == new.corpus
+        and all(map(stage.sees, old.reads, old.reads.values()))
+    ):
+        return ""
+
+    def has_changed(name: str) -> bool:
+        if not is_data(name) or name.startswith(f"{STORE}/"):
+            return False
+        if name in old.reads:
+            return not stage.sees(name, old.reads[name])
+        found = None if old.corpus else signature(root / name)
+        if found and found[2] / 1e9 < step.time:  # no hash was recorded, but the file is older
+            return False
+        return name in stage.written or not stage.is_own(name) or stage.outputs.is_edited(name)
+
+    names = sorted(n for n in old.found.keys() | new.found.keys() if has_changed(n))
+    moved = [name for name in names if old.found.get(name) != new.found.get(name)]
+    return f"other matches in {some(moved)}" if moved else ""

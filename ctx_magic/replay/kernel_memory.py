@@ -1,0 +1,188 @@
+"""What the agent has done to this kernel's variables and files, which outlasts its turns.
+
+A turn is known here by the time of its prompt.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
+from ctx_magic.execution.tracing.names import variables_in
+from ctx_magic.execution.tracing.states import signature
+from ctx_magic.journal.events import Prompt, Trace
+from ctx_magic.workspace.files import Signature
+from ctx_magic.workspace.text import some
+
+
+@dataclass
+class Edit:
+    """A turn took a variable from one fingerprint to another. It is "" for no variable."""
+
+    turn: float
+    before: str
+    after: str
+    cell: int  # how many cells the kernel had run
+
+
+@dataclass
+class Leftovers:
+    """What remains of turns that have left the conversation."""
+
+    variables: list[str]
+    files: list[str]
+    turns: set[float]
+
+    def for_model(self) -> str:
+        advice = (
+            " Unless the user has made them anew since, do not take those variables for the "
+            "originals, and do not repeat the change. If you need an original, load it again or "
+            "tell the user to run the cell that makes it again."
+        )
+        return self._news() + (advice if self.variables else "")
+
+    def for_user(self) -> str:
+        advice = (
+            f" To start from the original, run the cell that makes {some(self.variables, 20)} "
+            "again, and then this one."
+        )
+        return self._news() + (advice if self.variables else "")
+
+    def _news(self) -> str:
+        places = (("in this kernel", self.variables), ("on disk", self.files))
+        deeds = [f"changed {some(names, 20)} {where}" for where, names in places if names]
+        return (
+            f"An earlier run, which is no longer in the conversation, {' and '.join(deeds)}. "
+            "That has not been undone."
+        )
+
+
+@dataclass
+class KernelMemory:
+    cells: Sequence[str] = ()  # the code of every cell that the kernel has run
+    lost: dict[str, str] = field(default_factory=dict)  # see `Player`
+    unexplained: dict[str, str] = field(default_factory=dict)  # the same, with fingerprints
+    told: dict[float, set[float]] = field(default_factory=dict)  # a turn -> those told of it
+    # The traces of the steps that were last repeated with the same result, by their time.
+    confirmed: dict[float, Trace] = field(default_factory=dict)
+    _edits: dict[str, list[Edit]] = field(default_factory=dict)
+    _left: dict[float, dict[str, str]] = field(default_factory=dict)
+    _files: dict[float, dict[Path, Signature | None]] = field(default_factory=dict)
+
+    def add(self, turn: float, traces: list[Trace], values: Mapping[str, object]) -> dict[str, str]:
+        """Note what these steps did in the kernel. Returns the fingerprints that they left.
+
+        The inputs are looked at again, since a step can change one through another name.
+        """
+        inputs, cell = inputs_of(traces), len(self.cells)
+        before: dict[str, str] = {}
+        for trace in reversed(traces):
+            before |= {name: marks[0] for name, marks in trace.assigned.items()}
+        assigned, before = set(before), before | inputs
+        left = fingerprints({name: values[name] for name in sorted(before) if name in values})
+        for name, was in before.items():
+            now = left.get(name, "")
+            verdict = differs(was, now) if was and now else was != now
+            edits = self._lasting(name, was)
+            if name in assigned and name not in inputs:  # made anew, which ends the earlier edits
+                self._edits[name] = [Edit(turn, edits[0].before if edits else was, now, cell)]
+            elif verdict or (verdict is None and name in assigned):
+                edits.append(Edit(turn, was, now, cell))
+        self._left.setdefault(turn, {}).update({name: left.get(name, "") for name in before})
+        return {name: left[name] for name in assigned & left.keys()}
+
+    def add_named(self, turn: float, prompt: Prompt, values: Mapping[str, object]) -> None:
+        """Note the variables that a prompt names, since the briefing has described them."""
+        names = set(re.findall(r"\w+", prompt.text)) & prompt.variables.keys() & values.keys()
+        left = self._left.setdefault(turn, {})
+        left |= fingerprints({name: values[name] for name in sorted(names - left.keys())})
+
+    def rename(self, turn: float, new: float) -> None:
+        """A refresh has taken over what a replay of the old turn did."""
+        for edit in (edit for edits in self._edits.values() for edit in edits):
+            edit.turn = new if edit.turn == turn else edit.turn
+        self._left[new], self._files[new] = self._left.pop(turn, {}), self._files.pop(turn, {})
+
+    def add_files(self, turn: float, paths: Iterable[Path]) -> None:
+        self._files.setdefault(turn, {}).update({path: signature(path) for path in paths})
+
+    def altered(self, names: Iterable[str], earlier: set[float], now: dict[str, str]) -> list[str]:
+        """Return those of a turn's inputs that it, or any turn but the earlier ones, has edited."""
+        edits = ((n, e) for n in names for e in self._lasting(n, now.get(n, "")))
+        return sorted({name for name, e in edits if e.turn not in earlier and e.before})
+
+    def holds(self, turn: float, values: Mapping[str, object]) -> bool:
+        """Whether all that the turn used and made is as it, or the agent after it, left it."""
+        if (left := self._left.get(turn)) is None:
+            return False
+        now = fingerprints({name: values[name] for name in left if name in values})
+
+        def is_as_left(name: str, mark: str) -> bool:
+            for edit in self._edits.get(name, ()):
+                if edit.turn != turn and not differs(edit.before or "?", mark or "?"):
+                    mark = edit.after
+            return (
+                not differs(mark, now[name]) if mark and name in now else mark == now.get(name, "")
+            )
+
+        return all(is_as_left(name, mark) for name, mark in left.items())
+
+    def leftovers(self, kept: set[float], values: Mapping[str, object], root: Path) -> Leftovers:
+        """Return the changes of discarded turns that none of the `kept` turns was told about."""
+
+        def is_news(turn: float) -> bool:
+            return turn not in kept and kept.isdisjoint(self.told.get(turn, ()))
+
+        suspects = [n for n, edits in self._edits.items() if any(is_news(e.turn) for e in edits)]
+        now = fingerprints({name: values[name] for name in suspects if name in values})
+        found = Leftovers([], [], set())
+        for name in sorted(suspects):
+            edits = self._lasting(name, now.get(name, ""))
+            turns = {edit.turn for edit in edits if is_news(edit.turn)}
+            if turns and (edits[0].before or edits[0].turn in kept):
+                found.variables.append(name)
+                found.turns |= turns
+        for turn in filter(is_news, self._files):
+            for path in (p for p, left in self._files[turn].items() if signature(p) == left):
+                found.files.append(
+                    path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+                )
+                found.turns.add(turn)
+        found.files = sorted(set(found.files))
+        return found
+
+    def _lasting(self, name: str, now: str) -> list[Edit]:
+        """Return the edits that the variable still bears, and forget the others.
+
+        It is rid of them once it is back as it was, or once the user has made it anew.
+        """
+        edits = self._edits.setdefault(name, [])
+        for index, edit in enumerate(edits):
+            if edit.before == now and not (now and differs(now, now) is None):
+                del edits[index:]
+                break
+        if edits and _is_made_anew(name, self.cells[edits[-1].cell :]):
+            edits.clear()
+        return edits
+
+
+def inputs_of(traces: Iterable[Trace]) -> dict[str, str]:
+    """Return the variables that the steps used before they bound them, as they first were."""
+    inputs: dict[str, str] = {}
+    bound: set[str] = set()
+    for trace in traces:
+        inputs = {n: mark for n, mark in trace.variables.items() if n not in bound} | inputs
+        bound |= trace.assigned.keys()
+    return inputs
+
+
+def _is_made_anew(name: str, cells: Sequence[str]) -> bool:
+    """Whether these cells last bound the name from something that the old value had no part in."""
+    tainted = {name}
+    for code in (cell for cell in cells if not cell.lstrip().startswith("%%agent")):
+        needed, bound = variables_in(code)
+        tainted = tainted | bound if needed & tainted else tainted - bound
+    return name not in tainted

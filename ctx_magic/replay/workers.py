@@ -1,0 +1,34 @@
+"""Deciding which sub-agents' Python to run again, since each needs a process of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ctx_magic.journal.events import Child, StepRecord
+from ctx_magic.replay.player import Player
+
+START_SECONDS = 0.5  # for one process
+MAX_SECONDS = 5.0  # for the Python of all the workers of one map
+
+
+def is_slow(children: Iterable[Child]) -> bool:
+    """Whether running the Python of all these sub-agents again would take long."""
+    scripts = (steps for child in children if (steps := _python(child)))
+    return (
+        sum(START_SECONDS + sum(s.trace.seconds for s in steps) for steps in scripts) > MAX_SECONDS
+    )
+
+
+def reason_to_skip(child: Child, player: Player, is_slow: bool) -> str:
+    """Return why this sub-agent's own process is not run again, or "" if it is.
+
+    A slow one is still run if its trace has changed, since that is cheaper than a request.
+    """
+    steps = _python(child)
+    is_in_doubt = any(player.would_differ(step.trace) for step in steps)
+    is_item = child.position is not None
+    return "running every worker would be slow" if is_item and is_slow and not is_in_doubt else ""
+
+
+def _python(child: Child) -> list[StepRecord]:
+    return [step for step in child.steps if step.process and step.tool == "python_run"]

@@ -1,0 +1,180 @@
+"""The one way from a file or a download to its text. Results are kept by content hash."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import pickle
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self, TextIO
+
+from ctx_magic.sources.documents.file_types import Identity, Unreadable, identify
+from ctx_magic.workspace.files import digest, write_atomically
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.waiting import wait_for
+
+CACHE = f"{STORE}/.converted/2"  # the number goes up when the text of a document would change
+LARGEST = 100_000_000  # bytes in a document
+SECONDS = 60  # for one document
+PARSERS = {
+    "pdf": "pdf.text",
+    "docx": "office.word",
+    "xlsx": "office.excel",
+    "pptx": "office.powerpoint",
+    "html": "markup.whole_page",
+    "ipynb": "markup.notebook",
+}
+NO_PARSER = {
+    "image": "is an image, with no text to read.",
+    "binary": "is binary. Open it with Python.",
+    "ole": "is an Office file that is locked, or in the old format (.doc, .xls, .ppt). "
+    "Save it as an unlocked .docx, .xlsx or .pptx.",
+}
+TEXT, REASON = ".txt", ".unreadable"
+
+
+class Overdue(Unreadable):
+    """Unlike other reasons, this one may pass, so it is not kept."""
+
+
+def identity_of(path: Path) -> Identity:
+    return _look(path)[0]
+
+
+def _look(path: Path) -> tuple[Identity, str]:
+    """What a file is and, for a document, its hash. An unchanged file is not read again."""
+    status = path.stat()
+    return _looked(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=50_000)
+def _looked(path: Path, size: int, *_: int) -> tuple[Identity, str]:
+    with path.open("rb") as file:
+        identity = identify(file, path.suffix)
+        if not identity.is_document or size > LARGEST:
+            return identity, ""
+        file.seek(0)
+        return identity, hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Converter:
+    """Use it in a `with` block, at whose end its worker process stops.
+
+    Results go to the workspace's store, if there is one that can be written.
+    """
+
+    def __init__(self, root: Path, stop: threading.Event | None = None) -> None:
+        self._root, self._stop = root, stop or threading.Event()
+        self._worker: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_worker()
+
+    def open(self, path: Path, raw: bool = False) -> TextIO:
+        """The text of a file. `raw` gives the source of an HTML page or a notebook."""
+        identity, key = _look(path)
+        if identity.encoding and (raw or not identity.is_document):
+            return path.open(encoding=identity.encoding, errors="replace")
+        if identity.kind in NO_PARSER:
+            raise Unreadable(NO_PARSER[identity.kind])
+        kept = self._kept(f"{key}-{identity.kind}")
+        return io.StringIO(self.text(_load(path), identity)) if kept is None else kept
+
+    def text(self, data: bytes, identity: Identity, url: str = "") -> str:
+        """Given the address that it came from, HTML is cut to its main text."""
+        if identity.kind in NO_PARSER:
+            raise Unreadable(NO_PARSER[identity.kind])
+        content = data.decode(identity.encoding, "replace") if identity.encoding else data
+        if identity.kind == "text":
+            return _tidy(str(content))
+        key, job = f"{digest(data)}-{identity.kind}", [PARSERS[identity.kind], content]
+        if url and identity.kind == "html":
+            key += f"-{digest(f'{url} {identity.encoding}'.encode())[:16]}"
+            job = ["markup.main_text", content, url]
+        if kept := self._kept(key):
+            with kept:
+                return kept.read()
+        try:
+            text = _tidy(self._ask(*job))
+        except Unreadable as reason:
+            if not isinstance(reason, Overdue):
+                self._keep(key + REASON, clean(str(reason)))
+            raise
+        self._keep(key + TEXT, text)
+        return text
+
+    def picture(self, path: Path, page: int) -> bytes:
+        """One page of a PDF, as a PNG."""
+        return bytes(self._ask("pdf.picture", _load(path), page))
+
+    def _kept(self, key: str) -> TextIO | None:
+        base = os.path.join(self._root, CACHE, key)
+        with suppress(OSError):
+            return open(base + TEXT, encoding="utf-8")
+        with suppress(OSError), open(base + REASON, encoding="utf-8") as file:
+            raise Unreadable(file.read())
+        return None
+
+    def _keep(self, name: str, text: str) -> None:
+        with suppress(OSError):
+            if (self._root / STORE).is_dir():
+                write_atomically(self._root / CACHE / name, text.encode())
+
+    def _ask(self, *job: object) -> Any:
+        worker = self._worker = self._worker or subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "ctx_magic.sources.documents.worker",
+            ],  # -P: no user's modules
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread counts as memory
+        )
+
+        def exchange() -> Any:
+            assert worker.stdin and worker.stdout
+            pickle.dump(job, worker.stdin)
+            worker.stdin.flush()
+            return pickle.load(worker.stdout)
+
+        try:
+            answer = wait_for(exchange, SECONDS, self._stop)
+        except TimeoutError:
+            self._end_worker()
+            raise Overdue(f"took over {SECONDS} s to convert, the limit.") from None
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._end_worker()
+            raise Overdue("crashed its parser. It may be damaged or too large.") from None
+        if isinstance(answer, Unreadable):
+            raise answer
+        return answer
+
+    def _end_worker(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            with suppress(OSError), worker:
+                worker.kill()
+
+
+def _load(path: Path) -> bytes:
+    if path.stat().st_size > LARGEST:
+        raise Unreadable(f"is over {LARGEST // 10**6} MB, the limit for a document. Split it.")
+    return path.read_bytes()
+
+
+def _tidy(text: str) -> str:
+    return clean(re.sub("\r\n?", "\n", text))

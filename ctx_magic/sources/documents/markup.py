@@ -1,0 +1,116 @@
+"""HTML and notebooks as Markdown."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from bs4 import BeautifulSoup, Comment
+from markdownify import MarkdownConverter
+
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.formulas import as_tex
+from ctx_magic.workspace.text import without_colours
+
+UNSEEN = ("script", "style", "noscript", "template", "head", "title")
+SHORTEST_MAIN = 250  # characters: less than this is no article
+ONLY_SCRIPT = "is empty: it has no text unless its scripts run, and they are not run."
+WIDEST = 1000  # columns that one cell can span
+_BAR = re.compile(r"(?<!\\)\|")  # in a cell, it would begin another
+_OPAQUE = re.compile(r"(<[^\n]*>)?\s*")  # the plain text of an object that has none
+
+
+def whole_page(html: str) -> str:
+    soup = BeautifulSoup(as_tex(html), "lxml")
+    title, has_script = soup.title.get_text().strip() if soup.title else "", soup.script is not None
+    for tag in soup.find_all(UNSEEN):
+        tag.extract()
+    for image in soup.find_all("img"):
+        image.replace_with(f"[image: {image['alt']}]" if image.get("alt") else "[image]")
+    for group in soup.find_all(("table", "thead", "tbody", "tfoot")):
+        _keep_columns(soup, group.find_all("tr", recursive=False))
+    body = MarkdownConverter(
+        heading_style="atx",
+        bullets="-",
+        escape_asterisks=False,
+        escape_underscores=False,
+        sup_symbol="^",  # or 10² would read as 102
+        sub_symbol="~",
+        table_infer_header=True,
+    ).convert_soup(soup)
+    if not body.strip():
+        raise Unreadable(ONLY_SCRIPT if has_script else "is empty.")
+    return _titled(title, body.strip())
+
+
+def _keep_columns(soup: Any, rows: list[Any]) -> None:
+    """Markdown has no tall cells, so each row that one reaches into gets an empty cell."""
+    ends: dict[int, int] = {}  # for each column, the first row that no cell from above covers
+    for number, row in enumerate(rows):
+        column = 0
+        for cell in row.find_all(("td", "th"), recursive=False):
+            while ends.get(column, 0) > number:
+                cell.insert_before(soup.new_tag(cell.name))
+                column += 1
+            width, height = min(_span(cell, "colspan") or 1, WIDEST), _span(cell, "rowspan")
+            ends |= dict.fromkeys(range(column, column + width), number + (height or len(rows)))
+            column += width
+            for text in cell.find_all(string=_BAR):
+                if not isinstance(text, Comment):
+                    text.replace_with(_BAR.sub(r"\\|", text))
+
+
+def _span(cell: Any, name: str) -> int:
+    return int(value) if (value := cell.get(name, "").strip()).isdecimal() else 1
+
+
+def main_text(html: str, url: str) -> str:
+    """The page less its menus and footers, or all of it where no main part stands out."""
+    import trafilatura
+
+    tree = trafilatura.load_html(as_tex(html))
+    if tree is None:
+        return whole_page(html)
+    title = (tree.findtext(".//title") or "").strip()
+    for unseen in list(tree.iter("noscript")):
+        unseen.drop_tree()
+    body = trafilatura.extract(
+        tree, url=url, output_format="markdown", include_links=True, favor_recall=True
+    )
+    return _titled(title, body) if body and len(body) >= SHORTEST_MAIN else whole_page(html)
+
+
+def _titled(title: str, body: str) -> str:
+    return f"# {title}\n\n{body}\n" if title not in body[:500] else f"{body}\n"
+
+
+def notebook(text: str) -> str:
+    cells = []
+    for number, cell in enumerate(json.loads(text)["cells"], 1):
+        shown = [part.rstrip() for part in _outputs(cell.get("outputs", ()))]
+        lines = [f"[cell {number}, {cell['cell_type']}]", "".join(cell["source"])]
+        cells.append("\n".join([*lines, *["[output]"] * bool(shown), *shown]) + "\n")
+    return without_colours("\n".join(cells).encode(errors="replace")).decode()
+
+
+def _outputs(outputs: list[dict[str, Any]]) -> Iterator[str]:
+    for output in outputs:
+        data = output.get("data", {})
+        if output["output_type"] == "error":
+            yield f"{output['ename']}: {output['evalue']}"
+        elif any(kind.startswith("image/") for kind in data):
+            yield "[image]"
+        else:
+            yield _display(data) if data else "".join(output.get("text", ""))
+
+
+def _display(data: dict[str, Any]) -> str:
+    plain = "".join(data.get("text/markdown") or data.get("text/plain", ""))
+    if not _OPAQUE.fullmatch(plain):
+        return plain
+    with suppress(Unreadable):
+        return whole_page("".join(data.get("text/html", "")))
+    return "".join(data.get("text/latex", "")) or plain or f"[not text: {', '.join(data)}]"

@@ -1,0 +1,64 @@
+"""The process in which documents are parsed: it answers pickled jobs until its input closes.
+
+A parser that crashes, hangs or eats memory here cannot harm the kernel and its variables.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+import threading
+import time
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from ctx_magic.sources.documents.file_types import Unreadable
+
+MOST_MEMORY = 2_000_000_000  # bytes
+MOST_CHARACTERS = 50_000_000
+
+
+def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
+    module, _, function = parser.partition(".")
+    parse = getattr(import_module(f"ctx_magic.sources.documents.{module}"), function)
+    try:
+        result: str | bytes = parse(*arguments)
+    except Unreadable as reason:
+        return reason
+    except ImportError:
+        raise
+    except MemoryError:
+        return Unreadable(f"needs over {MOST_MEMORY // 10**9} GB of memory, the limit.")
+    except Exception as error:  # parsers raise all sorts for a damaged file
+        return Unreadable(f"is damaged ({str(error)[:120] or type(error).__name__}).")
+    if len(result) > MOST_CHARACTERS:
+        return Unreadable(f"holds over {MOST_CHARACTERS:,} characters, the limit.")
+    return result if result.strip() else Unreadable("is empty.")
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a parser prints must not mix with the answers
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # a lower limit is already in force
+            resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    sys.setrecursionlimit(20_000)  # tags that are never closed nest deeply
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    with suppress(EOFError):
+        while True:
+            pickle.dump(answer(*pickle.load(sys.stdin.buffer)), answers)
+            answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,149 @@
+"""One download, within limits of size, time and redirects, with each hop approved."""
+
+from __future__ import annotations
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import httpx2
+
+from ctx_magic.errors import AgentError
+from ctx_magic.sources.web.addresses import Site, is_private
+from ctx_magic.workspace.waiting import wait_for
+
+T = TypeVar("T")
+
+LARGEST = 50_000_000  # bytes, once decompressed
+SECONDS = 60  # for all of it, less the time that the user takes to approve
+SILENCE = 15  # seconds without a byte
+REDIRECTS = 10
+ERROR_BYTES = 100_000  # read of an error's body
+HEADERS = {"user-agent": "Mozilla/5.0 (compatible; ctx-magic)"}
+
+# Given the grant, the site, whether it is private, and the address. It raises to refuse.
+Approve = Callable[[str, Site, bool, str], None]
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str  # after redirects
+    data: bytes
+    media_type: str
+    charset: str | None
+    error: str = ""  # the status in words, if it is no success; the data is then only a start
+
+
+def download(url: str, approve: Approve, stop: threading.Event) -> Download:
+    try:
+        with httpx2.Client(headers=HEADERS, timeout=SILENCE) as client:
+            return _Trip(client, approve, stop).follow(url)
+    except TimeoutError:
+        raise AgentError(f"{url} took over {SECONDS} s, the limit.") from None
+    except httpx2.TimeoutException:
+        raise AgentError(f"{url} was silent for {SILENCE} s, the limit.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise AgentError(f"{url} could not be fetched: {error}") from None
+
+
+class _Trip:
+    def __init__(self, client: httpx2.Client, approve: Approve, stop: threading.Event) -> None:
+        self._client, self._approve, self._stop = client, approve, stop
+        self._granted: set[str] = set()
+        self._left: float = SECONDS
+
+    def follow(self, url: str) -> Download:
+        Site.of(url)
+        request = self._client.build_request("GET", url)
+        for _ in range(REDIRECTS + 1):
+            request.extensions["trace"] = self._admit(request.url)
+            result = self._timed(partial(self._send, request))
+            if isinstance(result, Download):
+                return result
+            request = result
+        raise AgentError(f"{url} redirects over {REDIRECTS} times, the limit.")
+
+    def _admit(self, url: httpx2.URL) -> Callable[[str, dict[str, Any]], None]:
+        """Get the approvals, and return a watch that holds the connection to them."""
+        site = Site.of(str(url))
+        self._require(site, [], url)  # first, since even looking a name up tells others of it
+        numbers = self._timed(partial(resolve, site))
+        self._require(site, numbers, url)
+        is_direct = False
+
+        def watch(event: str, info: dict[str, Any]) -> None:
+            nonlocal is_direct
+            if event.endswith("connect_tcp.started"):
+                is_direct = info["host"].rstrip(".") == site.host  # else it is the user's proxy
+            elif event.endswith("connect_tcp.complete") and is_direct:
+                peer = info["return_value"].get_extra_info("server_addr")[0]
+                if is_private(peer) and not site.is_private(numbers):
+                    info["return_value"].close()
+                    raise AgentError(
+                        f"{site.host} now leads to a private address. Nothing was sent."
+                    )
+
+        return watch
+
+    def _require(self, site: Site, numbers: list[str], url: httpx2.URL) -> None:
+        if (grant := site.grant(numbers)) not in self._granted:
+            self._approve(grant, site, site.is_private(numbers), str(url))
+            self._granted.add(grant)
+
+    def _timed(self, work: Callable[[], T]) -> T:
+        started = time.monotonic()
+        result = wait_for(work, self._left, self._stop)
+        self._left -= time.monotonic() - started
+        return result
+
+    def _send(self, request: httpx2.Request) -> Download | httpx2.Request:
+        response = self._client.send(request, stream=True)
+        try:
+            if response.next_request:
+                return response.next_request
+            error = "" if response.is_success else _status(response)
+            data = _start(response) if error else _body(response)
+            media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+            return Download(str(request.url), data, media_type, response.charset_encoding, error)
+        finally:
+            response.close()
+
+
+def _status(response: httpx2.Response) -> str:
+    wait = response.headers.get("retry-after", "")[:40]
+    said = f"{response.url} answers {response.status_code} {response.reason_phrase:.60}."
+    return f"{said} Retry after: {wait}" if wait else said
+
+
+def _start(response: httpx2.Response) -> bytes:
+    data = b""
+    with suppress(httpx2.HTTPError):  # a broken body must not hide the status
+        for piece in response.iter_bytes():
+            if len(data := data + piece[:ERROR_BYTES]) >= ERROR_BYTES:
+                break
+    return data
+
+
+def _body(response: httpx2.Response) -> bytes:
+    too_large = AgentError(f"{response.url} is over {LARGEST // 10**6} MB, the limit.")
+    if int(response.headers.get("content-length", 0)) > LARGEST:
+        raise too_large
+    data = bytearray()
+    for piece in response.iter_bytes():
+        data += piece
+        if len(data) > LARGEST:
+            raise too_large
+    return bytes(data)
+
+
+def resolve(site: Site) -> list[str]:
+    """The host's IP addresses. With none, a proxy may still know it."""
+    try:
+        return [str(found[4][0]) for found in socket.getaddrinfo(site.host, site.port)]
+    except OSError:
+        return []

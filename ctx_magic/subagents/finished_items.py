@@ -1,0 +1,121 @@
+"""The items that earlier maps finished, so that none is paid for twice."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+
+from ctx_magic.journal.events import FORMAT, Child, FileChange, Frozen
+from ctx_magic.journal.migration import text_in, upgrade_map_entry
+from ctx_magic.journal.seal import Notary
+from ctx_magic.journal.steps import changes_in, steps_of
+from ctx_magic.journal.store import Store
+from ctx_magic.loop.run import Run
+from ctx_magic.replay import workers
+from ctx_magic.replay.file_history import FileHistory
+from ctx_magic.replay.player import Player, Repeats
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.secrets import clean
+
+
+class Entry(Frozen):
+    key: str  # or "" for an item that did not finish, and may still have changed files
+    child: Child | None = None  # None withdraws the key's earlier answer
+    changes: tuple[FileChange, ...] = ()
+    given: dict[str, str] = {}  # noqa: RUF012  # its input files, before the map changed any
+    store: str = ""  # the conversation that holds the versions of its files
+
+
+class FinishedItems:
+    """One file in `ctx_store/maps/` for each prompt. A shared journal brings its items with it.
+
+    Each line is sealed, as a journal's are, since the code in it gets run again. It judges by the
+    disk, so ask it everything before the first worker starts.
+    """
+
+    def __init__(self, run: Run, job: str) -> None:
+        self._run, self._root = run, run.workspace.root
+        self._path = self._root / STORE / "maps" / f"{job[:16]}.jsonl"
+        self._writing, self._notary, self._repeats = threading.Lock(), Notary(), Repeats()
+        journal = run.conversation.journal
+        self._known = {
+            event.key: (Entry(key=event.key, child=event), event.id in journal.foreign)
+            for event in journal.events
+            if isinstance(event, Child) and event.key and event.status == "done"
+        }
+        changes: list[FileChange] = []
+        self._given: dict[str, str] = {}
+        for entry, is_foreign in self._entries():
+            self._known[entry.key] = (entry, is_foreign)
+            changes += entry.changes
+            self._given |= entry.given
+        self._history = FileHistory(self._root, changes, ordered=False)
+        self._is_slow = workers.is_slow(e.child for e, _ in self._known.values() if e.child)
+        self.unexplained: set[str] = set()  # the keys of items that differed for no known cause
+
+    def original(self, name: str) -> str:
+        """Return a file's state before the map itself changed it, or "" if the map made it."""
+        given, history = self._given.get(name), self._history
+        if given is None or not history.of(name) or not history.leads_here(name, given):
+            given = history.original(name)
+        self._given[name] = given
+        return given
+
+    def find(self, key: str) -> Child | None:
+        """Return the item, unless its worker would see something else now."""
+        entry, is_foreign = self._known.get(key, (None, False))
+        if entry is None or (child := entry.child) is None:
+            return None
+        store = Store(self._root, entry.store) if entry.store else self._run.conversation.store
+        with closing(
+            Player(self._run, self._history, store=store, repeats=self._repeats)
+        ) as player:
+            try:
+                skip = workers.reason_to_skip(child, player, self._is_slow)
+                if is_foreign and self._run.settings.approve != "auto":
+                    skip = "it was recorded elsewhere"
+                played = (player.play(s, is_foreign=is_foreign, skip=skip) for s in steps_of(child))
+                differs = any(step.difference for step in played)
+            finally:
+                files = player.roll_back()
+        findings = player.findings
+        if not (differs or files.outdated or files.unapplied or files.missing):
+            notes = {"stale": tuple(findings.stale), "unchecked": tuple(findings.unchecked)}
+            return child.model_copy(update=notes)
+        if differs and not findings.causes:
+            self.unexplained.add(key)
+        self._append(Entry(key=key))  # or a later write could pass the change off as the map's own
+        return None
+
+    def add(self, child: Child) -> None:
+        changes = tuple(changes_in([child]))
+        given = {c.path: self._given[c.path] for c in changes if c.path in self._given}
+        entry = Entry(key="", changes=changes, given=given, store=self._run.conversation.store.name)
+        if child.status == "done":
+            self._append(entry.model_copy(update={"key": child.key, "child": child}))
+        elif changes:
+            self._append(entry)
+
+    def _entries(self) -> Iterator[tuple[Entry, bool]]:
+        self._path.parent.mkdir(exist_ok=True)
+        with self._path.open("a+b") as file:
+            file.seek(0)
+            line = b"\n"
+            for line in file:
+                with suppress(ValueError, LookupError, TypeError):  # a kill tore it: it is redone
+                    fields = upgrade_map_entry(json.loads(line), partial(text_in, self._path))
+                    body = line.partition(b'",')[2].rstrip()
+                    yield (
+                        Entry.model_validate(fields),
+                        fields.get("seal") != self._notary.seal(body),
+                    )
+            file.write(b"" if line.endswith(b"\n") else b"\n")
+
+    def _append(self, entry: Entry) -> None:
+        fields = clean(entry).model_dump_json(exclude_defaults=True).encode()
+        body = b'"format":%d,%s' % (FORMAT, fields[1:])
+        with self._writing, self._path.open("ab") as file:
+            file.write(b'{"seal":"%s",%s\n' % (self._notary.seal(body).encode(), body))

@@ -1,0 +1,191 @@
+"""The sub-agents that one agent runs at once, each in a thread, while it waits."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.python.base import Python
+from ctx_magic.execution.python.process import SeparatePython
+from ctx_magic.execution.python.variables import named_in
+from ctx_magic.journal.events import Event
+from ctx_magic.loop.concurrency import Gate
+from ctx_magic.loop.run import Run
+from ctx_magic.models import LOCAL, Connection
+from ctx_magic.models.base import Model
+from ctx_magic.settings import AgentSettings, listed
+from ctx_magic.subagents.child import Assignment, child_settings, own_events, run_child
+from ctx_magic.subagents.relay import POLL, ChildHost, Relay, RelayedPython
+from ctx_magic.subagents.report import Report
+from ctx_magic.tools.host import Action, Host, NobodyToAsk
+
+T = TypeVar("T")
+GRACE = 10  # seconds after a stop, in which requests under way can still be counted
+_CONNECTIONS: WeakKeyDictionary[Connection, Connection] = WeakKeyDictionary()
+
+
+def open_tools(run: Run, *closed: str) -> tuple[str, ...]:
+    """A sub-agent gets no tool that the user has kept from its parent."""
+    chosen = listed(run.settings.tools) or ("",)
+    closed += ("plan_", "agent_plan", "agent_remember", "context_", "result_")
+    names = (tool["name"] for tool in run.view.start.tools)
+    return tuple(name for name in names if name.startswith(chosen) and not name.startswith(closed))
+
+
+def worker_settings(settings: AgentSettings) -> AgentSettings:
+    return settings.but(model=settings.worker_model) if settings.worker_model else settings
+
+
+def _beside(connection: Connection) -> Connection:
+    """The workers' own, which lasts as long as the parent's: a local model is slow to load."""
+    return _CONNECTIONS.setdefault(connection, Connection(connection.client))
+
+
+class Crew:
+    """An interrupt lands in the waiting thread, so it never cuts the journalling of a report."""
+
+    def __init__(self, run: Run, *, is_lone: bool = False, is_cold: bool = False) -> None:
+        self.run, self._is_lone = run, is_lone
+        self.gate = Gate(run.settings.concurrency, is_cold)
+        self._above = run.host if isinstance(run.host, ChildHost) else None
+        self.relay = self._above.relay if self._above else Relay(run.host, run.stop)
+        self._connecting = threading.Lock()
+        self._other_model: Model | AgentError | None = None
+        self._journal = threading.RLock()
+        self._is_over = False
+        self._errors: list[BaseException] = []
+
+    def work(self, job: Callable[[T], None], inputs: Sequence[T]) -> None:
+        """Do the job for each input. The first error stops the whole tree, and is raised here."""
+        waiting = iter(inputs)
+        shifts = [threading.Event() for _ in range(min(len(inputs), self.run.settings.concurrency))]
+        started: list[threading.Event] = []
+        try:
+            for over in shifts:
+                shift = partial(self._shift, job, waiting, over)
+                threading.Thread(target=shift, name="ctx-magic sub-agent", daemon=True).start()
+                started.append(over)
+            self._wait(started)
+        except BaseException:
+            self.run.stop.set()
+            self._wait(started)
+            raise
+        finally:
+            with self._journal:
+                self._is_over = True
+        if self._errors:
+            raise self._errors[0]
+        self.run.check_stop()
+
+    def start(self, assignment: Assignment, call: str) -> Report:
+        """Run one sub-agent in this thread. `file` journals what it returns."""
+        run = self.run
+        settings = run.settings if assignment.is_shared else worker_settings(run.settings)
+        with self._journal:
+            history = own_events(run.conversation.branch()) if assignment.is_shared else []
+        with self._python(assignment) as python:
+            top_call = self._above.call if self._above else call
+            host = ChildHost(self.relay, top_call, assignment.name, python)
+            if isinstance(model := self._model(settings, host), AgentError):
+                report = Report.unrun(assignment.name, "failed", str(model))
+                return replace(report, needed_user=isinstance(model, NobodyToAsk))
+            return run_child(
+                run,
+                assignment,
+                history,
+                host=host,
+                gate=self.gate,
+                is_alone=run.is_alone and self._is_lone,
+                model=model,
+                settings=child_settings(settings, assignment),
+            )
+
+    def file(self, report: Report, call: str, *, is_unseen: bool = False) -> None:
+        """`is_unseen` is for a sub-agent whose requests the host has not been shown."""
+        child = report.but(call=call).child
+        with self._journal:
+            placed = [*map(self._append, report.requests), self._append(child)]
+        for event in placed if is_unseen else placed[-1:]:
+            self.tell(partial(self.run.host.show_child, call, child.name, event))
+        if report.needed_user:
+            raise NobodyToAsk(child.message)
+
+    def record(self, event: Event) -> None:
+        """As the parent's own `record`, from any thread."""
+        self.tell(partial(self.run.host.show, self._append(event)))
+
+    def tell(self, errand: Callable[[], object]) -> None:
+        """Make a call on the parent's host. A sub-agent's host relays it by itself."""
+        errand() if self._above else self.relay.post(errand)
+
+    def _append(self, event: Event) -> Event:
+        with self._journal:
+            if self._is_over:  # the parent gave up waiting, and has gone on
+                raise KeyboardInterrupt
+            return self.run.conversation.record(event)
+
+    def _model(self, settings: AgentSettings, host: Host) -> Model | AgentError:
+        """Another model than the parent's is opened, and asked about, once for the crew."""
+        if settings.model == self.run.settings.model:
+            return self.run.model
+        with self._connecting:
+            try:
+                self._other_model = self._other_model or self._connect(settings, host)
+            except AgentError as error:
+                self._other_model = error
+            return self._other_model
+
+    def _connect(self, settings: AgentSettings, host: Host) -> Model:
+        model = _beside(self.run.connection).to(settings, host)
+        old, new = (urlsplit(e).hostname or e for e in (self.run.model.endpoint, model.endpoint))
+        if old != new and model.endpoint != LOCAL:
+            title = f"Send work from this conversation, so far held with {old}, to {new}"
+            self.run.approvals.through(host).require(Action(f"history to {new}", title))
+        return model
+
+    @contextmanager
+    def _python(self, assignment: Assignment) -> Iterator[Python]:
+        """A lone sub-agent has its parent's. One of several has copies of what its task names."""
+        if self._is_lone:
+            yield self._above.python if self._above else RelayedPython(self.relay)
+            return
+        run = self.run
+        values = {} if assignment.is_common else run.host.python.variables()
+        python = SeparatePython(
+            named_in(assignment.task, values), run.stop, run.workspace.cage or ()
+        )
+        try:
+            yield python
+        finally:
+            python.close()
+
+    def _shift(self, job: Callable[[T], None], waiting: Iterator[T], over: threading.Event) -> None:
+        try:
+            for item in waiting:
+                self.run.check_stop()
+                job(item)
+        except BaseException as error:
+            self._errors.append(error)
+            self.run.stop.set()
+        finally:
+            over.set()
+            self.relay.post(lambda: None)  # wake the waiting thread
+
+    def _wait(self, shifts: list[threading.Event]) -> None:
+        deadline = math.inf
+        for over in shifts:
+            while not over.is_set() and time.monotonic() < deadline:
+                over.wait(POLL) if self._above else self.relay.serve()
+                if self.run.stop.is_set():
+                    deadline = min(deadline, time.monotonic() + GRACE)
+        while not self._above and not self.relay.is_idle:
+            self.relay.serve()

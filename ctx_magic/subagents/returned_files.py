@@ -1,0 +1,89 @@
+"""Putting the files that come back from an executor in the workspace, without losing any."""
+
+from __future__ import annotations
+
+import threading
+
+from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.execution.tracing.states import state
+from ctx_magic.journal.events import FileChange
+from ctx_magic.subagents.pool import Crew
+from ctx_magic.subagents.relay import ChildHost
+from ctx_magic.subagents.remote_worker import Delivery
+from ctx_magic.subagents.report import Report
+from ctx_magic.tools.host import Action
+from ctx_magic.workspace.files import digest, write_atomically
+
+OWN_FILE = "Give each item a file of its own, or have workers return rows as their answers."
+
+
+class Landing:
+    """A file replaces only the version that its worker began from. If one cannot, none lands."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew, self._workspace = crew, crew.run.workspace
+        self._store = crew.run.conversation.store
+        self._writing = threading.Lock()
+        self._writers: dict[str, str] = {}  # path -> the last item whose version landed
+
+    def unpack(self, report: Report, delivery: Delivery) -> Report:
+        item, journals = report.child.name, (self._store.folder / "agents").resolve()
+        files: dict[str, bytes] = {}
+        writes: list[FileChange] = []
+        try:
+            for name, data in delivery.files.items():
+                if (place := self._workspace.resolve(name)).is_relative_to(journals):
+                    write_atomically(place, data)
+                else:
+                    files[name] = data
+            for name in files:
+                self._approve(name, item)
+            with self._writing:
+                for name, data in files.items():
+                    self._check(name, data, delivery.originals.get(name, ""))
+                for name, data in files.items():
+                    writes.append(self._write(name, data, item))
+        except (AgentError, OSError) as error:
+            report = report.but(status="failed", message=f"{error} {self._set_aside(files, item)}")
+        return report.but(trace=report.child.trace.replace(changes=tuple(writes)))
+
+    def _approve(self, name: str, item: str) -> None:
+        """The rules are those of a file tool's writes."""
+        run = self._crew.run
+        if risk := self._workspace.write_risk(self._workspace.resolve(name)):
+            host = ChildHost(self._crew.relay, "", item, run.host.python)
+            run.approvals.through(host).require(Action(f"write {name}", f"Write {name} ({risk})"))
+
+    def _check(self, name: str, data: bytes, original: str) -> None:
+        """Two items that add the same row send equal files, and that is a clash too."""
+        now = state(self._workspace.resolve(name), float("inf"))
+        if now == original or (now == digest(data) and name not in self._writers):
+            return
+        if name in self._writers:
+            cause, mend = f"{self._writers[name]} wrote it too", OWN_FILE
+        elif original:
+            cause, mend = "it changed here while the worker had a copy", "Run the map again."
+        else:
+            cause, mend = "the worker had no copy of it", f"Move it away first. {OWN_FILE}"
+        raise AgentError(f"{name} was not replaced, since {cause}. {mend}")
+
+    def _write(self, name: str, data: bytes, item: str) -> FileChange:
+        place, keep = self._workspace.resolve(name), self._store.keep_version
+        before = keep(place.read_bytes(), name) if place.is_file() else ""
+        write = FileChange(path=name, before=before, after=keep(data, name))
+        outputs_of(self._workspace.root).add([write])
+        write_atomically(place, data)
+        self._writers[name] = item
+        return write
+
+    def _set_aside(self, files: dict[str, bytes], item: str) -> str:
+        folder = f"returned/{item.replace(' ', '-')}"
+        top = (self._store.folder / folder).resolve()
+        try:
+            for name, data in files.items():
+                if (place := (top / name).resolve()).is_relative_to(top):
+                    write_atomically(place, data)
+        except OSError as error:
+            return f"The worker's files could not be kept: {error.strerror}."
+        return f"The worker's files are in {self._store.address(folder)}/." * bool(files)

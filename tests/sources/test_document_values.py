@@ -1,0 +1,155 @@
+"""Numbers and units read as the page shows them, and stay in their columns."""
+
+import json
+import re
+
+import pytest
+
+from tests.sources.test_web import ARTICLE
+from tests.support import samples
+from tests.support.site import Site
+
+CHOICES = 'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+
+
+@pytest.fixture
+def read(use, folder):
+    def read(data):
+        (folder / "document").write_bytes(data)
+        return use("file_read", path="document").split("\n", 1)[1].strip()
+
+    return read
+
+
+def cells(text):
+    rows = (line.strip() for line in text.splitlines() if line.startswith("|") and "--" not in line)
+    return [[cell.strip() for cell in re.split(r"(?<!\\)\|", row)[1:-1]] for row in rows]
+
+
+def word_run(text, form=""):
+    return f'<w:r><w:rPr>{form}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def test_merged_cells_in_word_keep_their_columns(read):
+    def row(*texts, first="", form=""):
+        forms = [first, *[""] * len(texts)]
+        cell = "<w:tc><w:tcPr>{}</w:tcPr><w:p>{}</w:p></w:tc>".format
+        return f"<w:tr>{form}{''.join(map(cell, forms, map(word_run, texts)))}</w:tr>"
+
+    rows = (
+        row("Arm", "Treated", "Deaths")
+        + row("Drug", "50", "3", first='<w:vMerge w:val="restart"/>')
+        + row("", "60", "9", first="<w:vMerge/>")
+        + row("12", form='<w:trPr><w:gridBefore w:val="2"/></w:trPr>')
+    )
+    table = cells(read(samples.docx(extra=f"<w:tbl>{rows}</w:tbl>")))
+    assert table[1:] == [["Drug", "50", "3"], ["", "60", "9"], ["", "", "12"]]
+
+
+def test_merged_cells_in_html_keep_their_columns(read):
+    table = """<table><thead><tr><th rowspan=9>a<th>b<th>c<th>d</thead><tbody>
+    <tr><td>1<td rowspan=2 colspan=2>P(x|y)<td>2 <tr><td rowspan=0>3<td>4 <tr><td>5<td>6<td>7"""
+    assert cells(read(samples.html(table))) == [
+        ["a", "b", "c", "d"],
+        ["1", r"P(x\|y)", "", "2"],
+        ["3", "", "", "4"],
+        ["", "5", "6", "7"],
+    ]
+
+
+def test_word_keeps_symbols_and_fields_and_marks_its_equations(read):
+    runs = [
+        word_run("Table "),
+        f'<w:fldSimple w:instr="SEQ Table">{word_run("3")}</w:fldSimple>',
+        word_run(": 5 "),
+        word_run("m", '<w:rFonts w:ascii="Symbol"/>'),
+        word_run("g for 10"),
+        word_run("5", '<w:vertAlign w:val="superscript"/>'),
+        word_run(" if "),
+        "<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>",
+    ]
+    text = read(samples.docx(extra=f"<w:p>{''.join(runs)}</w:p>"))
+    assert text == "Table 3: 5 μg for 10^5^ if [equation left out]"
+
+
+def test_slides_keep_powers_symbols_and_shapes_that_hold_equations(read):
+    runs = [
+        ("<a:rPr/>", "10"),
+        ('<a:rPr baseline="30000"/>', "−"),
+        ('<a:rPr baseline="30000"/>', "5"),
+        ('<a:rPr baseline="0"><a:sym typeface="Symbol"/></a:rPr>', " \uf06dm of CO"),
+        ('<a:rPr baseline="-25000"/>', "2"),
+    ]
+    text = "".join(f"<a:r>{form}<a:t>{words}</a:t></a:r>" for form, words in runs)
+    text += '<m xmlns="http://schemas.microsoft.com/office/drawing/2010/main"><oMath/></m>'
+    deck = samples.slides("?")
+    for old, new in {
+        "<a:r><a:t>?</a:t></a:r>": text,
+        "<p:sp>": f'<mc:AlternateContent {CHOICES}><mc:Choice Requires="a14"><p:sp>',
+        "</p:sp>": "</p:sp></mc:Choice><mc:Fallback/></mc:AlternateContent>",
+    }.items():
+        deck = samples.edited(deck, "ppt/slides/slide1.xml", old, new)
+    assert read(deck) == "[slide 1]\n10^−5^ μm of CO~2~[equation left out]"
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "expected"),
+    [
+        ("str", '<f>IF(A1>5,"high","")</f><v></v>', ""),
+        ("str", "<f>A1+1</f>", "=A1+1"),
+        ("inlineStr", "<is><t>a_x000D_\nb tile_x0001_y</t></is>", '"a\nb tile_x0001_y"'),
+        (
+            "inlineStr",
+            '<is><r><t>2×10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>5</t></r>'
+            '<r><rPr><rFont val="Symbol"/></rPr><t>m</t></r></is>',
+            "2×10^5^μ",
+        ),
+    ],
+    ids=["empty result", "no result", "line break", "rich text"],
+)
+def test_a_cell_reads_as_excel_shows_it(read, kind, content, expected):
+    book = samples.xlsx(S=[[1, 2, 3]])
+    old, new = '<c r="B1" t="n"><v>2</v>', f'<c r="B1" t="{kind}">{content}'
+    book = samples.edited(book, "xl/worksheets/sheet1.xml", old, new)
+    assert read(book) == f"[sheet S]\n1,{expected},3"
+
+
+@pytest.mark.parametrize("rise", [3, 6])
+def test_a_power_in_a_pdf_is_not_a_digit_of_its_base(read, rise):
+    power = f") Tj /F 7 Tf {rise} Ts (-12) Tj /F 10 Tf 0 Ts ("
+    text = read(samples.pdf(f"In 1990-95 it was 10{power} g in 105\n7 cases"))
+    assert " ".join(text.split()) == "[page 1] In 1990-95 it was 10^-12^ g in 105 7 cases"
+
+
+@pytest.mark.parametrize(
+    ("formula", "tex"),
+    [
+        ("<mfrac><mn>1</mn><mn>2</mn></mfrac>", r"\frac{1}{2}"),
+        ("<mi>p</mi><mo>&lt;</mo><msup><mn>10</mn><mn>5</mn></msup>", "p < 10^{5}"),
+        ("<msqrt><msubsup><mi>x</mi><mn>1</mn><mn>2</mn></msubsup></msqrt>", r"\sqrt{x_{1}^{2}}"),
+        ("<mtable><mtr><mtd><mn>1</mn></mtd><mtd><mn>2</mn></mtd></mtr></mtable>", "1 & 2"),
+        ('<semantics><mi>y</mi><annotation encoding="TeX">z</annotation></semantics>', "z"),
+    ],
+    ids=range(5),
+)
+def test_a_formula_keeps_its_structure_in_a_file_and_on_the_web(read, use, formula, tex):
+    page = samples.html(f"<article>{ARTICLE}<p>So <math>{formula}</math> holds.</p></article>")
+    with Site() as site:
+        for text in read(page), use("browser_fetch", url=site.serve("/a", page)):
+            assert f"So ${tex}$ holds." in text
+
+
+def test_a_notebook_output_with_no_plain_text_is_read_or_named(read):
+    table = ["<style>td {}</style><table><tr><td>AUC</td>", "<td>0.91</td></tr></table>"]
+    shown = [
+        {"text/html": table, "text/plain": ["<pandas.io.formats.style.Styler at 0x7f>"]},
+        {"text/html": "<b>twice</b>", "text/plain": "once"},
+        {"text/latex": "$x^2$", "text/plain": "<IPython.core.display.Math object>"},
+        {"text/html": "<script>plot()</script>"},
+    ]
+    outputs = [{"output_type": "display_data", "data": data} for data in shown]
+    text = read(
+        json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": outputs}]}).encode()
+    )
+    assert cells(text) == [["AUC", "0.91"]]
+    assert text.endswith("\nonce\n$x^2$\n[not text: text/html]")
