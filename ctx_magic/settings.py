@@ -96,7 +96,7 @@ class AgentSettings(Configurable):
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.trait_names(config=True)}
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """A copy with some values changed."""
         copy, values = type(self)(), self.as_dict()
         for name, value in (values | changes).items():

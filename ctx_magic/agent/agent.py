@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ctx_magic.agent.lifecycle import ENDINGS, conduct, failure
+from ctx_magic.agent.lifecycle import ENDINGS, failure, run_task
 from ctx_magic.agent.task import GO_ON, adapter, check
 from ctx_magic.agent.task import Task as Task
 from ctx_magic.context import compaction
@@ -22,14 +22,14 @@ from ctx_magic.loop.steps import close_calls
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents.executors import Elsewhere
-from ctx_magic.subagents.items import Batch
+from ctx_magic.subagents.executors import RemoteModel
+from ctx_magic.subagents.items import MapItems
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.subagents.results import Results
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 ROUTE = ("model", "base_url", "provider")  # the settings that stay with the conversation
 
@@ -51,7 +51,7 @@ class Agent:
         self, *, namespace: dict[str, Any] | None = None, client: object = None, **settings: Any
     ) -> None:
         shell = current_shell()
-        self.settings = AgentSettings(config=shell.config if shell else None).but(**settings)
+        self.settings = AgentSettings(config=shell.config if shell else None).replace(**settings)
         self.workspace = Workspace(self.settings.workspace)
         self.conversation = Conversation(Store(self.workspace.root))
         self.python = python_for(namespace)
@@ -84,14 +84,16 @@ class Agent:
         an earlier map finished are not done again, unless `fresh`.
         """
         task = self.task(prompt, schema, **settings)
-        task.work = job = MapJob(task.prompt, Batch.of(items, self.workspace), executor, fresh)
+        task.work = job = MapJob(task.prompt, MapItems.of(items, self.workspace), executor, fresh)
         host = Console(self.python, self.workspace.root)
         try:
-            model = self.connect(task, host) if executor is None else Elsewhere(task.settings.model)
+            model = (
+                self.connect(task, host) if executor is None else RemoteModel(task.settings.model)
+            )
             run = self.run_for(task, host, model)
             run.conversation = Conversation(Store(self.workspace.root))
             with run.conversation.writing():
-                whole = conduct(run, task)
+                whole = run_task(run, task)
         except ENDINGS as error:
             whole = failure(error, host)
         return Results(whole, job.batch.labels, task.schema)
@@ -120,11 +122,11 @@ class Agent:
             for name, (value, configured) in self.route.items()
             if getattr(self.settings, name) == configured
         }
-        settings = self.settings.but(**(staying | changes))
+        settings = self.settings.replace(**(staying | changes))
         if "workspace" in changes and Workspace(settings.workspace).root != self.workspace.root:
             raise AgentError("A conversation has one workspace. Start a new one to change it.")
         check(settings)
-        return Task(clean(prompt), settings, adapter(schema))
+        return Task(redact(prompt), settings, adapter(schema))
 
     def continuation(self, schema: Any = None, **changes: Any) -> Task:
         view = self.conversation.view
@@ -143,7 +145,7 @@ class Agent:
         try:
             run = self.run_for(task, host, self.connect(task, host))
             with self.conversation.writing():
-                result = conduct(run, task)
+                result = run_task(run, task)
         except ENDINGS as error:
             result = failure(error, host)
         if self.conversation.view.prompt != before:  # the run has entered the history

@@ -12,17 +12,17 @@ from ctx_magic.journal.events import End, Event, Prompt, Refresh
 from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.loop import citations
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.loop.interrupts import heeded
-from ctx_magic.loop.prompts import briefed, check_length
+from ctx_magic.loop.interrupts import noting_interrupts
+from ctx_magic.loop.prompts import check_length, new_prompt
 from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
 from ctx_magic.sources.apis import apis
 from ctx_magic.subagents.map_job import MapJob
-from ctx_magic.subagents.spawner import Spawner
+from ctx_magic.subagents.spawner import SubagentSpawner
 from ctx_magic.tools.host import Action, Host
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
 ENDINGS = (AgentError, OSError, KeyboardInterrupt)  # anything else is a bug of ours
@@ -55,7 +55,7 @@ class Baseline:
         }
 
 
-def conduct(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
+def run_task(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
     """Put the task to the model. Call it inside `Conversation.writing`."""
     check_length(run, task.prompt)
     conversation = run.conversation
@@ -69,7 +69,7 @@ def conduct(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
 
 def failure(error: BaseException, host: Host) -> Result:
     """The result of a run that could not begin, or could not be journalled."""
-    host.show(end := clean(ending(error)))
+    host.show(end := redact(ending(error)))
     return Result.of([end], None)
 
 
@@ -78,11 +78,11 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     _approve_new_host(run)
     origin = conversation.head or 0
     try:
-        with heeded(run):
+        with noting_interrupts(run):
             run.note_setup()
             run.record(_prompt(run, task))
             if task.opening:
-                run.spawner = Spawner(run)
+                run.spawner = SubagentSpawner(run)
                 task.opening(run)
                 answer_calls(run)
             text = task.work(run)
@@ -116,7 +116,7 @@ def _prompt(run: Run, task: Task) -> Prompt:
     notes = [*run.view.news(session), *task.notes]
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
-    prompt = briefed(run, task.prompt, notes, end.variables if end else None)
+    prompt = new_prompt(run, task.prompt, notes, end.variables if end else None)
     if task.continues:
         return prompt.model_copy(update={"continues": True})
     items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""

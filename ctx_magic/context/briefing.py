@@ -6,7 +6,7 @@ import json
 
 from ctx_magic.journal.events import Json
 
-MOST_VARIABLES = 60
+MAX_VARIABLES = 60
 
 
 def briefing(
@@ -18,14 +18,14 @@ def briefing(
 ) -> str:
     """`named` holds fuller descriptions of the variables that the prompt mentions."""
     news = {name: shape for name, shape in variables.items() if told.get(name) != shape}
-    newest = dict(list(news.items())[-MOST_VARIABLES:]) | named
+    newest = dict(list(news.items())[-MAX_VARIABLES:]) | named
     lines = [f"- {name}: {description}" for name, description in newest.items()]
     if more := len(news.keys() - newest.keys()):
         lines.append(f"- and {more} more")
     heading = "Variables, new or changed:" if told else "Variables:"
     parts = ["\n".join([heading, *lines])] if lines else []
     if gone := [name for name in told if name not in variables]:
-        parts.append(f"Variables that no longer exist: {', '.join(gone[:MOST_VARIABLES])}")
+        parts.append(f"Variables that no longer exist: {', '.join(gone[:MAX_VARIABLES])}")
     parts += notes
     if answer_schema is not None:
         parts.append(

@@ -21,8 +21,8 @@ from ctx_magic.journal.events import Compaction
 KEEP = 5  # the latest results, which stay whole
 SMALL_PROMPT = 20_000
 FULL = 0.92  # of the limit; the rest absorbs notes and the error of our estimate
-MOST_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
-MOST_IMAGE_BYTES = 16_000_000
+MAX_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
+MAX_IMAGE_BYTES = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,6 @@ def is_full(view: View, limits: Limits) -> bool:
     images = [len(i.data) for exchange in live for o in exchange.observations for i in o.images]
     return (
         view.sizes().total() * view.scale > FULL * limits.prompt
-        or len(images) > MOST_IMAGES
-        or sum(images) > MOST_IMAGE_BYTES
+        or len(images) > MAX_IMAGES
+        or sum(images) > MAX_IMAGE_BYTES
     )

@@ -25,7 +25,7 @@ def text_block(text: str) -> Json:
 
 
 @dataclass(frozen=True)
-class Form:
+class Rendering:
     """An exchange as it is sent."""
 
     assistant: list[Json]
@@ -49,7 +49,7 @@ class Exchange:
     thinks: bool = True  # its thinking is still valid
     observations: list[Observation] = field(default_factory=list)
     texts: list[Prompt | Note] = field(default_factory=list)
-    _forms: dict[tuple[bool, bool, int], Form] = field(default_factory=dict)
+    _forms: dict[tuple[bool, bool, int], Rendering] = field(default_factory=dict)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -60,7 +60,7 @@ class Exchange:
         answered = {observation.call for observation in self.observations}
         return [call for call in self.calls if call.id not in answered]
 
-    def form(self, *, compact: bool, thinking: bool = True) -> Form:
+    def form(self, *, compact: bool, thinking: bool = True) -> Rendering:
         thinking = thinking and self.thinks and not compact
         key = (compact, thinking, len(self.observations) + len(self.texts))
         if key not in self._forms:
@@ -78,7 +78,7 @@ class Exchange:
         ]
         self._forms.clear()
 
-    def _build(self, compact: bool, thinking: bool) -> Form:
+    def _build(self, compact: bool, thinking: bool) -> Rendering:
         sizes: Counter[str] = Counter()
         assistant = self._assistant(compact, thinking, sizes)
         user = []
@@ -104,7 +104,7 @@ class Exchange:
             for kind, text in _texts(event, compact):
                 sizes[kind] += tokens(text)
                 user.append(text_block(text))
-        return Form(assistant, user, sizes)
+        return Rendering(assistant, user, sizes)
 
     def _assistant(self, compact: bool, thinking: bool, sizes: Counter[str]) -> list[Json]:
         if self.reply is None:

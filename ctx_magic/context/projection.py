@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from hashlib import sha256
 
-from ctx_magic.context.exchange import THINKING, Exchange, Form, text_block
+from ctx_magic.context.exchange import THINKING, Exchange, Rendering, text_block
 from ctx_magic.context.request import Request
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Mask, Prompt
@@ -72,7 +72,7 @@ def _breakpoints(view: View, count: int, now: float) -> dict[int, Json]:
     }
 
 
-def _with_marker(form: Form, marker: Json) -> Form:
+def _with_marker(form: Rendering, marker: Json) -> Rendering:
     if form.user:
         return replace(form, user=_marked(form.user, marker))
     if form.assistant and form.assistant[-1]["type"] not in THINKING:

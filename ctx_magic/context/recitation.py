@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ctx_magic.context.view import View
-from ctx_magic.journal.events import Item, Note
+from ctx_magic.journal.events import Note, PlanItem
 
 DRIFT_TURNS = 10
 DRIFT_TOKENS = 30_000
 BOXES = {"todo": "[ ]", "doing": "[>]", "done": "[x]"}
 
 
-def checklist(items: Iterable[Item]) -> str:
+def checklist(items: Iterable[PlanItem]) -> str:
     return "\n".join(f"- {BOXES[item.status]} {item.text}" for item in items)
 
 
@@ -23,7 +23,7 @@ def recitation(view: View) -> Note | None:
     return recited(view.plan, "The plan")
 
 
-def recited(items: Iterable[Item], heading: str) -> Note:
+def recited(items: Iterable[PlanItem], heading: str) -> Note:
     return Note(topic="plan", text=f"{heading}:\n{checklist(items)}")
 
 

@@ -12,16 +12,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from ctx_magic.context.exchange import Exchange, Form, tokens
+from ctx_magic.context.exchange import Exchange, Rendering, tokens
 from ctx_magic.journal.events import (
     Compaction,
     End,
     Event,
-    Item,
     Mask,
     Note,
     Observation,
     Plan,
+    PlanItem,
     Prompt,
     Reply,
     Setup,
@@ -41,7 +41,7 @@ class View:
         self.exchanges = [Exchange(None)]
         self.compacted = 0  # this many leading exchanges are shrunk
         self.cached_cut = 0  # what `compacted` was at the last request
-        self.plan: tuple[Item, ...] = ()
+        self.plan: tuple[PlanItem, ...] = ()
         self.recited: Note | None = None  # the recitation of the present plan, if it is in sight
         self.words: list[str] = []  # all that the user has said, in order
         self.filed_words = 0
@@ -96,7 +96,7 @@ class View:
             case End():
                 self.end = event
 
-    def form(self, index: int) -> Form:
+    def form(self, index: int) -> Rendering:
         return self.exchanges[index].form(compact=index < self.compacted)
 
     def news(self, notes: Iterable[str]) -> list[str]:

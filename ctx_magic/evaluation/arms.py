@@ -42,7 +42,7 @@ def arms(
     models: Sequence[str], ablate: Sequence[str], assignments: Sequence[str], budget: float
 ) -> list[Arm]:
     """A model's baseline comes first, then its ablations."""
-    check(usual := AgentSettings().but(budget=budget, **dict(map(_assigned, assignments))))
+    check(usual := AgentSettings().replace(budget=budget, **dict(map(_assigned, assignments))))
     techniques = listed(",".join(ablate))
     for name in techniques:
         if name not in (choices := [*ABLATIONS, "all"]):
@@ -52,7 +52,7 @@ def arms(
         if changes.items() <= usual.as_dict().items():
             raise AgentError(f"With that --set, {label!r} is the baseline. Drop one of the two.")
     return [
-        Arm(label, usual.but(model=model, **changes))
+        Arm(label, usual.replace(model=model, **changes))
         for model in dict.fromkeys(models or [usual.model])
         for label, changes in [(BASELINE, {}), *chosen]
     ]

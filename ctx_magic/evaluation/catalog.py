@@ -106,7 +106,7 @@ def load(path: Path) -> TaskFile:
             raise AgentError("KIND must be a word or two.")
         if not isinstance(settings, dict) or settings.keys() - set(OWN_SETTINGS):
             raise AgentError(f"SETTINGS must be a dict with only {', '.join(OWN_SETTINGS)}.")
-        check(AgentSettings().but(**settings))
+        check(AgentSettings().replace(**settings))
         adapter(schema)
     except AgentError as problem:
         raise AgentError(f"{path}: {problem}") from None

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.arms import Arm
 from ctx_magic.evaluation.catalog import TaskFile
-from ctx_magic.evaluation.task_folder import Bench
+from ctx_magic.evaluation.task_folder import TaskFolder
 from ctx_magic.evaluation.trial import Trial, attempt, settings_for
 from ctx_magic.journal.events import Usage
 from ctx_magic.models.base import Model
@@ -28,7 +28,7 @@ ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Slot:
+class Attempt:
     """A run that the study needs."""
 
     task: TaskFile
@@ -39,7 +39,7 @@ class Slot:
     def settings(self) -> AgentSettings:
         """Each repeat has other data and other noise, which are the same in all arms."""
         settings = settings_for(self.arm.settings, self.task.settings)
-        return settings.but(seed=settings.seed + self.repeat)
+        return settings.replace(seed=settings.seed + self.repeat)
 
     @cached_property
     def key(self) -> str:
@@ -47,7 +47,7 @@ class Slot:
         return digest(json.dumps(shape, sort_keys=True).encode())
 
 
-def most_dollars(slot: Slot, model: Model) -> float | None:
+def most_dollars(slot: Attempt, model: Model) -> float | None:
     """Nothing for a model on this machine, and None where no budget can be kept."""
     price = model.dollars(Usage(uncached=1000))
     return price and slot.settings.budget
@@ -60,7 +60,7 @@ class Study:
         self.folder, self.tasks, self.arms, self.repeats = folder.resolve(), tasks, arms, repeats
         # Arms take turns to go first, since the first pays for the cache that the others read.
         self.slots = [
-            Slot(task, arms[(repeat + place + step) % len(arms)], repeat)
+            Attempt(task, arms[(repeat + place + step) % len(arms)], repeat)
             for repeat in range(repeats)
             for place, task in enumerate(tasks)
             for step in range(len(arms))
@@ -87,11 +87,11 @@ class Study:
         """By all runs in the folder. One that has not ended counts for its whole budget."""
         return sum(trial.dollars or 0 for trial in self._trials.values())
 
-    def scored(self) -> list[tuple[Slot, Trial]]:
+    def scored(self) -> list[tuple[Attempt, Trial]]:
         known = {trial.key: trial for trial in self._trials.values() if trial.passed is not None}
         return [(slot, known[slot.key]) for slot in self.slots if slot.key in known]
 
-    def remaining(self) -> list[Slot]:
+    def remaining(self) -> list[Attempt]:
         done = {slot.key for slot, _ in self.scored()}
         return [slot for slot in self.slots if slot.key not in done]
 
@@ -104,7 +104,7 @@ class Study:
         tell: Callable[[Trial], None],
     ) -> None:
         """Raises at the ceiling or an outage. A run starts only if its whole budget fits."""
-        running: dict[Future[Trial], Bench] = {}
+        running: dict[Future[Trial], TaskFolder] = {}
 
         def collect() -> None:
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
@@ -137,9 +137,11 @@ class Study:
                     if future.exception() is None:
                         self._save(future.result())
 
-    def _begin(self, slot: Slot, most: float, hidden: Sequence[Path] | None) -> tuple[Trial, Bench]:
+    def _begin(
+        self, slot: Attempt, most: float, hidden: Sequence[Path] | None
+    ) -> tuple[Trial, TaskFolder]:
         name = secrets.token_hex(5)  # the model sees this path, so it must not name the task
-        bench = Bench(
+        bench = TaskFolder(
             slot.task, self.folder / "runs" / name / "work", f"{slot.settings.seed}", hidden
         )
         begun = Trial(

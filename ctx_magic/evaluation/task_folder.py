@@ -21,13 +21,13 @@ from ctx_magic.execution.processes import command_environment, run_process
 from ctx_magic.execution.sandbox import Unconfinable, enclosure
 from ctx_magic.tools.answers import mistakes
 from ctx_magic.workspace.paths import STORE, Workspace
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 CHECK_SECONDS = 120
 LONGEST_OBJECTION = 400
 
 
-class Bench:
+class TaskFolder:
     """`hidden` are task files that model code must not see. With None, it is not confined."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Bench:
         if code is None:
             return f"the check did not end in {CHECK_SECONDS} s, or printed without end"
         last = output.text().strip().rpartition("\n")[2] or f"the check ended with status {code}"
-        return clean(last)[:LONGEST_OBJECTION] if code else ""
+        return redact(last)[:LONGEST_OBJECTION] if code else ""
 
 
 def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
@@ -72,7 +72,7 @@ def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
     solutions = [name for name in ("right", "wrong") if hasattr(task.module, name)]
     for solution in solutions:
         with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(task, Path(folder), seed, hidden)
+            bench = TaskFolder(task, Path(folder), seed, hidden)
             answer = task.call(solution, bench.workspace.root)
             try:
                 schema = adapter(task.schema)

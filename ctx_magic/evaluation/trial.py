@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
 from ctx_magic.errors import AgentError
-from ctx_magic.evaluation.task_folder import Bench
-from ctx_magic.execution.python.process import SeparatePython
+from ctx_magic.evaluation.task_folder import TaskFolder
+from ctx_magic.execution.python.process import ProcessPython
 from ctx_magic.journal.events import Child, Event, Observation, Reply, StepRecord
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.result import Result
@@ -43,16 +43,16 @@ class Trial(BaseModel, frozen=True):
 
 def settings_for(arm: AgentSettings, own: dict[str, Any]) -> AgentSettings:
     """The arm's settings under the task's own. The web is closed whatever they say."""
-    settings = arm.but(**own)
+    settings = arm.replace(**own)
     prefixes = listed(settings.tools) or ("",)
     tools = [n for n in TOOLS if n.startswith(prefixes) and not n.startswith("browser_")]
-    return settings.but(tools=tools or "none")
+    return settings.replace(tools=tools or "none")
 
 
-def attempt(begun: Trial, bench: Bench, settings: AgentSettings, model: Model) -> Trial:
+def attempt(begun: Trial, bench: TaskFolder, settings: AgentSettings, model: Model) -> Trial:
     agent = Agent(namespace={}, **settings.as_dict() | {"workspace": bench.workspace.root})
     agent.workspace = bench.workspace
-    agent.python = python = SeparatePython({}, bench.stop, bench.cage)
+    agent.python = python = ProcessPython({}, bench.stop, bench.cage)
     agent.connection = connection = _Watched(model)
     try:
         result = _converse(agent, bench)
@@ -72,7 +72,7 @@ def attempt(begun: Trial, bench: Bench, settings: AgentSettings, model: Model) -
     return ended.model_copy(update=verdict)
 
 
-def _converse(agent: Agent, bench: Bench) -> Result:
+def _converse(agent: Agent, bench: TaskFolder) -> Result:
     """The task's prompts draw on one budget."""
     host = _Unattended(agent.python, agent.workspace.root)
     prompts, left = bench.task.prompts, agent.settings.budget

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ctx_magic.workspace.text import encoding_of, without_colours
 
-MOST_BYTES = 32_000_000
+MAX_BYTES = 32_000_000
 
 
 class Output:
@@ -18,14 +18,14 @@ class Output:
 
     @property
     def is_full(self) -> bool:
-        return len(self._data) >= MOST_BYTES
+        return len(self._data) >= MAX_BYTES
 
     def add(self, piece: bytes | str) -> None:
         self.catch_up()
         self.append(piece)
 
     def append(self, piece: bytes | str) -> None:
-        piece = piece[: max(0, MOST_BYTES - len(self._data))]
+        piece = piece[: max(0, MAX_BYTES - len(self._data))]
         self._data += piece.encode(errors="replace") if isinstance(piece, str) else piece
 
     def add_line(self, text: str) -> None:
@@ -33,7 +33,7 @@ class Output:
         self.catch_up()
         if self._data and not self._data.endswith(b"\n"):
             self._data += b"\n"
-        self._data += f"{text[:MOST_BYTES]}\n".encode(errors="replace")
+        self._data += f"{text[:MAX_BYTES]}\n".encode(errors="replace")
 
     def text(self) -> str:
         data = without_colours(bytes(self._data))

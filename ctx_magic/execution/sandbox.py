@@ -29,8 +29,8 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 OF_ETC = ("alternatives", "fonts", "group", "ld.so.cache", "localtime", "magic", "passwd")
 PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH", "PYTHONPATH")
 SCRATCH_BYTES = 1 << 30
-MOST_ENTRIES = 100_000  # in a workspace, which is searched for secrets before each command
-MOST_MASKED = 500
+MAX_ENTRIES = 100_000  # in a workspace, which is searched for secrets before each command
+MAX_MASKED = 500
 MAX_OPENED = 2000  # This many files, those nearest the top, are searched for a private key.
 
 
@@ -54,7 +54,7 @@ def confinement(workspace: Workspace, environment: dict[str, str]) -> list[str]:
     """The words to put before a command."""
     root, words = str(workspace.root), _around(workspace, "--ro-bind", environment)
     for number, entry in enumerate(_hidden(root)):
-        if number == MOST_MASKED:
+        if number == MAX_MASKED:
             raise Unconfinable("the workspace has too many secrets files to mask")
         is_folder = entry.is_dir(follow_symlinks=False)
         words += ["--tmpfs", entry.path] if is_folder else ["--ro-bind", os.devnull, entry.path]
@@ -111,8 +111,8 @@ def _hidden(root: str) -> Iterator[os.DirEntry[str]]:
             entries = list(os.scandir(folders.popleft()))
         except OSError as error:
             raise Unconfinable(f"{error.filename} cannot be searched for secrets") from None
-        if (seen := seen + len(entries)) > MOST_ENTRIES:
-            raise Unconfinable(f"the workspace has over {MOST_ENTRIES:,} files to check")
+        if (seen := seen + len(entries)) > MAX_ENTRIES:
+            raise Unconfinable(f"the workspace has over {MAX_ENTRIES:,} files to check")
         for entry in entries:
             if entry.is_symlink():
                 continue  # its target is either out of sight or judged by itself

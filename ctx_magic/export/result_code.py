@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ctx_magic.history.cells import Asked
+from ctx_magic.history.cells import AnswerInHistory
 from ctx_magic.journal.events import Child, Event, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
 
@@ -24,7 +24,7 @@ IMPORTS = {  # by the name that the code uses
 }
 
 
-def code_for(asked: Asked, users_code: str) -> str:
+def code_for(asked: AnswerInHistory, users_code: str) -> str:
     """The bulky parts of a result go in only if the user's code names them."""
     result, batch = asked.answer.result, asked.answer.batch
     schema = f"TypeAdapter({asked.schema})" if asked.schema else "None"

@@ -22,7 +22,7 @@ from ctx_magic.execution.tracing.states import state
 from ctx_magic.export import result_code
 from ctx_magic.export.inputs import WHOLE, Files
 from ctx_magic.export.verify import BASH, NAME
-from ctx_magic.history.cells import Asked
+from ctx_magic.history.cells import AnswerInHistory
 from ctx_magic.journal.events import (
     Child,
     End,
@@ -39,7 +39,7 @@ from ctx_magic.replay.player import CODE, describe
 from ctx_magic.replay.recordings import runs, was_killed
 from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.workspace.paths import Workspace
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
 SHOWN = 1000  # characters of arguments, and of a result that the input files hold anyway
@@ -79,7 +79,7 @@ class Transcript:
     """`as_markdown` makes a model's text safe to show."""
 
     def __init__(
-        self, workspace: Workspace, as_markdown: Callable[[str], str], asked: list[Asked]
+        self, workspace: Workspace, as_markdown: Callable[[str], str], asked: list[AnswerInHistory]
     ) -> None:
         self.workspace, self._as_markdown, self.asked = workspace, as_markdown, asked
         self.files = Files(workspace, list({a.answer.conversation.store: 0 for a in asked}))
@@ -131,7 +131,7 @@ class Transcript:
         failed = any(output.output_type == "error" for output in cell.outputs)
         self._code(source, cell.outputs, {"compared": "cell"} if is_compared else {}, failed=failed)
 
-    def _answer(self, asked: Asked) -> None:
+    def _answer(self, asked: AnswerInHistory) -> None:
         events, journal = asked.answer.executed, asked.answer.conversation.journal
         stale = [change for change in asked.answer.result.stale if change != OTHER_HISTORY]
         if events and stale:
@@ -298,7 +298,7 @@ class Transcript:
         return data if data is not None and len(data) <= MAX_WRITTEN else None
 
     def _remark(self, markdown: str) -> None:
-        self.cells.append(v4.new_markdown_cell(clean(markdown)))
+        self.cells.append(v4.new_markdown_cell(redact(markdown)))
 
     def _code(
         self,

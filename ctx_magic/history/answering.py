@@ -10,13 +10,13 @@ from itertools import chain
 from typing import NoReturn
 
 from ctx_magic.agent.agent import Agent
-from ctx_magic.agent.lifecycle import ENDINGS, Baseline, conduct, failure
+from ctx_magic.agent.lifecycle import ENDINGS, Baseline, failure, run_task
 from ctx_magic.agent.task import GO_ON, Task
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python import current_shell
 from ctx_magic.execution.tracing.fingerprints import differs
 from ctx_magic.execution.tracing.outputs import outputs_of
-from ctx_magic.history.timeline import Turn
+from ctx_magic.history.timeline import AnsweredCell
 from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Refresh, Trace
 from ctx_magic.journal.file import Busy
 from ctx_magic.journal.steps import changes_in, steps_in
@@ -24,7 +24,7 @@ from ctx_magic.loop.console import Console
 from ctx_magic.loop.result import Result
 from ctx_magic.models.base import NoKey, Profile
 from ctx_magic.replay import guard, recordings, refresh, verdict
-from ctx_magic.replay.cell_replay import Replay
+from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import Recording, last_prompt
@@ -57,7 +57,7 @@ class Answering:
     mode: str = ""  # the cell's flag: fresh, keep or redo
     bookmarked: int | None = None  # the prompt that this cell had last, if cells have ids
     neighbours: Iterable[str] = ()  # files that the notebook's other conversations created
-    earlier: Sequence[Turn] = ()  # the turns above this cell
+    earlier: Sequence[AnsweredCell] = ()  # the turns above this cell
     on_opening: Callable[[Prompt], object] = lambda prompt: None  # before anything is spent
     executed: list[Event] = field(default_factory=list)  # what was run in this kernel just now
     has_opened: bool = False  # a live run has begun
@@ -86,7 +86,7 @@ class Answering:
             self.host.replaying("")
             return failure(error, self.host)
 
-    def _choose(self) -> Replay | None:
+    def _choose(self) -> CellReplay | None:
         """Return the newest recording that fits the data as it is now, or else the newest."""
         journal, head = self._conversation.journal, self._conversation.head
         found = recordings.of_cell(journal, head, self.task.key, self.bookmarked)[:MAX_TRIED]
@@ -98,13 +98,13 @@ class Answering:
             later += [*changes_in([event]), *(c for c in redone if c.how != "write")]
         later += [FileChange(path=name, before="", after="?") for name in self.neighbours]
 
-        def replay_of(recording: Recording) -> Replay:
+        def replay_of(recording: Recording) -> CellReplay:
             changes = [*changes_in(recording), *later]
             is_map = any(isinstance(e, Child) and e.position is not None for e in recording)
             history = FileHistory(self._root, changes, ordered=not is_map)
             namespace, redo = current_shell().user_ns, self.mode == "redo"
             items = self.task.work.batch.fingerprint if isinstance(self.task.work, MapJob) else None
-            return Replay(
+            return CellReplay(
                 self._run, recording, history, self.memory, self._above, namespace, items, redo=redo
             )
 
@@ -112,7 +112,7 @@ class Answering:
             return replay_of(found[0])
         return next((r for r in map(replay_of, found) if r.fits()), None) or replay_of(found[0])
 
-    def _replay(self, replay: Replay) -> Result:
+    def _replay(self, replay: CellReplay) -> Result:
         failures = [e for e in replay.recording if isinstance(e, Child) and e.status != "done"]
         if replay.prompt.items and failures and self.mode != "keep":
             if self.memory.holds(replay.prompt.time, {}):
@@ -143,7 +143,7 @@ class Answering:
             return self._refresh(replay)
         return self._show(replay, self._install(replay) if choice == "refresh" else [])
 
-    def _choice(self, replay: Replay) -> str:
+    def _choice(self, replay: CellReplay) -> str:
         if self.mode == "keep":
             return "keep"
         if replay.missing:
@@ -175,7 +175,7 @@ class Answering:
             self._connect(f"{news} The recorded answer may be out of date. --keep shows it.")
         return choice
 
-    def _remember(self, replay: Replay, turn: float) -> None:
+    def _remember(self, replay: CellReplay, turn: float) -> None:
         """Note what the replay did to the kernel's variables."""
         if replay.is_held:
             return
@@ -189,7 +189,7 @@ class Answering:
             other = {n: now for n, now in left.items() if differs(recorded.get(n) or "?", now)}
             self.memory.unexplained |= other
 
-    def _install(self, replay: Replay) -> list[FileChange]:
+    def _install(self, replay: CellReplay) -> list[FileChange]:
         """Replace the outputs that are out of date. Returns all that was done to the disk."""
         if self.mode == "redo":
             return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
@@ -197,7 +197,7 @@ class Answering:
         stage = replay.player.stage
         return [*stage.added, *filter(None, map(stage.install, names))]
 
-    def _show(self, replay: Replay, changes: list[FileChange]) -> Result:
+    def _show(self, replay: CellReplay, changes: list[FileChange]) -> Result:
         """Stand at the recording's end and show it. If it stopped early, go on from there."""
         conversation, recording = self._conversation, replay.recording
         journal, here = (
@@ -236,7 +236,7 @@ class Answering:
         self._connect("This cell's run stopped early, and needs a model to go on.")
         return self._live(replace(self.task, prompt=GO_ON, continues=True, notes=notes))
 
-    def _refresh(self, replay: Replay) -> Result:
+    def _refresh(self, replay: CellReplay) -> Result:
         if replay.prompt.items:
             self.host.notify(f"{verdict.news(replay)} Only the items that differ are done again.")
             return self._live(self.task)
@@ -290,7 +290,7 @@ class Answering:
                 self.host.notify(left.for_user())
                 task.notes = [*task.notes, left.for_model()]
             try:
-                return conduct(self._run, task, self._baseline)
+                return run_task(self._run, task, self._baseline)
             finally:  # however the run ended, even with a disk too full to say so in the journal
                 with suppress(OSError):
                     conversation.recover()

@@ -13,9 +13,9 @@ from ctx_magic.agent.agent import ROUTE, Agent, Route
 from ctx_magic.agent.task import Task
 from ctx_magic.errors import AgentError
 from ctx_magic.history.answering import Answering
-from ctx_magic.history.conversation_index import Shelf
+from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
-from ctx_magic.history.timeline import Line, Spot, Turn
+from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
 from ctx_magic.journal.events import Event, Prompt
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.conversation import Conversation
@@ -25,7 +25,7 @@ from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents.items import Batch
+from ctx_magic.subagents.items import MapItems
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace
@@ -39,7 +39,7 @@ Hosting = Callable[[Agent, Task], AbstractContextManager[Console]]
 
 
 @dataclass
-class Question:
+class CellRequest:
     """What a cell asks."""
 
     prompt: str
@@ -58,11 +58,11 @@ class Answer:
     executed: list[Event]  # what was run or repeated in this kernel; nothing if it was only shown
     conversation: Conversation
     key: str  # of the cell's words and settings
-    batch: Batch | None = None  # the items, if it is a map
+    batch: MapItems | None = None  # the items, if it is a map
 
 
 @dataclass(frozen=True)
-class Asked:
+class AnswerInHistory:
     """An answer's place in the kernel's history."""
 
     count: int  # of the cell
@@ -74,9 +74,9 @@ class Asked:
 class Cells:
     def __init__(self, settings: AgentSettings, hosting: Hosting) -> None:
         self._settings, self._hosting = settings, hosting
-        self.line, self._memory = Line(), KernelMemory()
+        self.line, self._memory = Timeline(), KernelMemory()
         self.notes: list[str] = []  # for the model, with the next prompt that is sent
-        self._homes: dict[Path, tuple[Agent, Shelf]] = {}
+        self._homes: dict[Path, tuple[Agent, ConversationIndex]] = {}
         self._agent: Agent | None = None
         self._is_answering = False
         self._folder: Path | None = None  # the kernel's, at the last cell
@@ -86,35 +86,35 @@ class Cells:
         return self._agent or self._home(self._settings.workspace)[0]
 
     @property
-    def shelf(self) -> Shelf:
+    def conversations(self) -> ConversationIndex:
         return self._homes[self.agent.workspace.root][1]
 
     @property
-    def last(self) -> Turn | None:
+    def last(self) -> AnsweredCell | None:
         return self.line.turns[-1] if self.line.turns else None
 
     def recall(self, hints: Hints) -> None:
         """After a restart, stand at the notebook's last turn."""
         if not (self.line.turns or self._is_answering):
-            self.line.recall(self.shelf, hints)
+            self.line.recall(self.conversations, hints)
             self._to_tip()
 
-    def ask(self, question: Question, hints: Hints) -> Answer:
+    def ask(self, question: CellRequest, hints: Hints) -> Answer:
         turns = self.line.turns
         stays = turns[-1].conversation.store.root if turns and not question.is_new else ""
         workspace = question.settings.get("workspace") or self._settings.workspace or stays
-        agent, shelf = self._home(workspace)
-        self._notice_move(agent.workspace, shelf)
+        agent, conversations = self._home(workspace)
+        self._notice_move(agent.workspace, conversations)
         key = self._key(question, agent.task(question.prompt, question.schema, **question.settings))
         with self._away():
-            spot = self.line.place(shelf, key, hints, is_new=question.is_new)
+            spot = self.line.place(conversations, key, hints, is_new=question.is_new)
             if spot.conversation.store.root != agent.workspace.root:
                 raise AgentError("A conversation has one workspace. Use --new to change it.")
             self._stand(agent, spot)
             task = agent.task(question.prompt, question.schema, **question.settings)
             task.notes += question.notes
             if question.over:
-                batch = Batch.of(question.over[1], agent.workspace)
+                batch = MapItems.of(question.over[1], agent.workspace)
                 task.work = MapJob(task.prompt, batch, None, question.mode == "fresh")
             return self._answer(task, spot, key, hints, question.mode)
 
@@ -123,7 +123,7 @@ class Cells:
         task, tip = self.agent.continuation(schema, **settings), self.line.turns[-1]
         if tip.prompt.items:
             raise AgentError("To go on with a map, run its cell again. Finished items are kept.")
-        spot = Spot(tip.conversation, len(self.line.turns) - 1, tip)
+        spot = Position(tip.conversation, len(self.line.turns) - 1, tip)
         with self._away():
             return self._answer(task, spot, tip.prompt.key, replace(hints, cell=tip.cell), "")
 
@@ -150,24 +150,26 @@ class Cells:
                 self.line.bookmark(self._home(conversation.store.root)[1], conversation, hints)
         return [turn.prompt for turn in dropped]
 
-    def _notice_move(self, workspace: Workspace, shelf: Shelf) -> None:
+    def _notice_move(self, workspace: Workspace, conversations: ConversationIndex) -> None:
         """A conversation keeps its workspace when the user changes folder, as with %cd."""
         root, was, self._folder = workspace.root, self._folder, Path.cwd()
         if was and self._folder not in (was, root):
             there = workspace.name(self._folder)
             news = f"The kernel has moved to {there}, and the agent's paths still start from"
             self.notes.append(f"{news} the workspace.")
-            shelf.notices.append(f"{news} {root}. --new starts a conversation in the new folder.")
+            conversations.notices.append(
+                f"{news} {root}. --new starts a conversation in the new folder."
+            )
 
-    def _answer(self, task: Task, spot: Spot, key: str, hints: Hints, mode: str) -> Answer:
-        agent, shelf, conversation = self.agent, self.shelf, spot.conversation
+    def _answer(self, task: Task, spot: Position, key: str, hints: Hints, mode: str) -> Answer:
+        agent, conversations, conversation = self.agent, self.conversations, spot.conversation
         task.notes += self.notes
         task.key, self._memory.cells = key, hints.history
-        bookmarked = shelf.marks(conversation.store.name).cells.get(hints.cell, -1)
+        bookmarked = conversations.marks(conversation.store.name).cells.get(hints.cell, -1)
         with self._hosting(agent, task) as host:
-            for notice in dict.fromkeys(shelf.notices):
+            for notice in dict.fromkeys(conversations.notices):
                 host.notify(notice)
-            shelf.notices.clear()
+            conversations.notices.clear()
             answering = Answering(
                 agent,
                 task,
@@ -175,9 +177,11 @@ class Cells:
                 self._memory,
                 mode,
                 bookmarked=bookmarked if hints.cell or not hints.is_batch else None,
-                neighbours=shelf.created_beside(conversation, hints),
+                neighbours=conversations.created_beside(conversation, hints),
                 earlier=self.line.turns[: spot.kept],
-                on_opening=lambda prompt: self.line.bookmark(shelf, conversation, hints, prompt),
+                on_opening=lambda prompt: self.line.bookmark(
+                    conversations, conversation, hints, prompt
+                ),
             )
             result = Result("interrupted")
             try:
@@ -186,17 +190,17 @@ class Cells:
                 if answering.is_answered:
                     self._settle(spot, task, hints, result.replayed)
                 if answering.is_answered or answering.has_opened:
-                    self.line.bookmark(shelf, conversation, hints)
+                    self.line.bookmark(conversations, conversation, hints)
         batch = task.work.batch if isinstance(task.work, MapJob) else None
         return Answer(result, answering.executed, conversation, key, batch)
 
-    def _settle(self, spot: Spot, task: Task, hints: Hints, replayed: bool) -> None:
+    def _settle(self, spot: Position, task: Task, hints: Hints, replayed: bool) -> None:
         agent, branch = self.agent, spot.conversation.branch()
         if replayed and self._is_local(agent):
             route = self._recorded_route(agent)
         else:
             route = agent.route_of(task.settings.as_dict())
-        turn = Turn(spot.conversation, last_prompt(branch), branch[-1].id, hints.cell)
+        turn = AnsweredCell(spot.conversation, last_prompt(branch), branch[-1].id, hints.cell)
         self.line.settle(
             spot,
             replace(
@@ -205,9 +209,9 @@ class Cells:
         )
         self.notes = self.notes if replayed else []
 
-    def _key(self, question: Question, task: Task) -> str:
+    def _key(self, question: CellRequest, task: Task) -> str:
         """Of what the notebook says. A widget's changes are not in it, so Run All replays."""
-        written = AgentSettings(config=self._settings.config).but(**question.settings)
+        written = AgentSettings(config=self._settings.config).replace(**question.settings)
         shaping = {name: value for name, value in written.as_dict().items() if name in SHAPING}
         defaults = AgentSettings()
         chosen = {
@@ -223,11 +227,11 @@ class Cells:
         ]
         return digest(json.dumps(parts, sort_keys=True).encode())[:16]
 
-    def _home(self, workspace: str | Path) -> tuple[Agent, Shelf]:
+    def _home(self, workspace: str | Path) -> tuple[Agent, ConversationIndex]:
         if (root := Workspace(workspace).root) not in self._homes:
             agent = Agent(workspace=root)
             agent.settings = self._settings  # so that %config reaches it
-            self._homes[root] = agent, Shelf(root)
+            self._homes[root] = agent, ConversationIndex(root)
         return self._homes[root]
 
     @contextmanager
@@ -250,12 +254,12 @@ class Cells:
         if self.line.turns:
             tip = self.line.turns[-1]
             agent = self._home(tip.conversation.store.root)[0]
-            self._stand(agent, Spot(tip.conversation, len(self.line.turns), tip))
+            self._stand(agent, Position(tip.conversation, len(self.line.turns), tip))
         elif self._agent:
-            self._agent.conversation, self._agent.route = self.shelf.new(), {}
+            self._agent.conversation, self._agent.route = self.conversations.new(), {}
             self._agent = None
 
-    def _stand(self, agent: Agent, spot: Spot) -> None:
+    def _stand(self, agent: Agent, spot: Position) -> None:
         self._agent, agent.conversation, turn = agent, spot.conversation, spot.previous
         spot.conversation.move_to(spot.head)
         agent.schema = turn.schema if turn else None

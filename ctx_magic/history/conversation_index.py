@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from ctx_magic.history.hints import Hints, Saved
+from ctx_magic.history.hints import Hints, SavedNotebook
 from ctx_magic.journal.events import Prompt
 from ctx_magic.journal.file import Busy
 from ctx_magic.journal.store import Store
@@ -44,7 +44,7 @@ class Bookmarks(BaseModel):
         """The cells that the notebook lacks, if it was saved after they were last noted."""
         with suppress(OSError):
             is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
-            saved = Saved.at(hints.notebook) if is_newer else None
+            saved = SavedNotebook.at(hints.notebook) if is_newer else None
             # VS Code sends addresses, which are not the ids that a notebook is saved with.
             return {c for c in self.cells if saved and ":" not in c and not saved.holds(c)}
         return set()
@@ -53,7 +53,7 @@ class Bookmarks(BaseModel):
         return next((cell for cell, bound in self.cells.items() if bound == prompt), "")
 
 
-class Shelf:
+class ConversationIndex:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.notices: list[str] = []  # for the next cell to show
@@ -123,7 +123,7 @@ class Shelf:
         """It belongs to another notebook, which has not just been renamed to this one."""
         if not hints.notebook or marks.notebook in ("", self.name_of(hints.notebook)):
             return False
-        if saved := Saved.at(self.root / marks.notebook):
+        if saved := SavedNotebook.at(self.root / marks.notebook):
             return not marks.cells or any(map(saved.holds, marks.cells))
         return (self.root / marks.notebook).exists() or not self.is_renamed(marks, hints)
 
@@ -131,7 +131,7 @@ class Shelf:
         """This notebook has its cells, or there is no telling."""
         if not marks.cells or hints.cell in marks.cells:
             return True
-        saved = Saved.at(hints.notebook)
+        saved = SavedNotebook.at(hints.notebook)
         return any(map(saved.holds, marks.cells)) if saved else not hints.cell
 
     def _journal(self, name: str) -> Path:

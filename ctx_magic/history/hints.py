@@ -19,14 +19,14 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedNotebook:
     """A notebook as it was last saved."""
 
     time: float
     sources: dict[str, str]  # by the cell's id
 
     @classmethod
-    def at(cls, path: Path | None) -> Saved | None:
+    def at(cls, path: Path | None) -> SavedNotebook | None:
         """None if it cannot be read, or its cells have no ids."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             if path and path.suffix == ".ipynb":

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ctx_magic.errors import AgentError
-from ctx_magic.history.hints import Saved
+from ctx_magic.history.hints import SavedNotebook
 from ctx_magic.history.inventory import (
     JOURNAL,
     Inventory,
@@ -40,7 +40,7 @@ def abandoned(inventory: Inventory, days: float, *, scripts: bool) -> list[Store
     """
     root = inventory.root
     old = [found for found in inventory.conversations if found.used < time.time() - days * DAY]
-    notebooks = [saved for path in walk(root) if (saved := Saved.at(path))] if old else []
+    notebooks = [saved for path in walk(root) if (saved := SavedNotebook.at(path))] if old else []
 
     def is_abandoned(found: StoredConversation) -> bool:
         if found.marks is None:

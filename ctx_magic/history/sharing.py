@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ctx_magic.errors import AgentError
 from ctx_magic.history import demos
-from ctx_magic.history.conversation_index import Shelf
+from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.journal.events import FORMAT, Event, Observation, Prompt
 from ctx_magic.journal.file import check_format
@@ -28,7 +28,7 @@ from ctx_magic.workspace.files import SHARED, digest, write_atomically
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import some, strings
 
-MOST_NAMED = 100
+MAX_NAMED = 100
 _NAME = r"\w[\w-]{0,63}"
 _KEPT = r"results/[0-9a-f]{10}(?:\.\w{1,12}){0,2}"
 _ADDRESS = re.compile(rf"{STORE}/{_NAME}/{_KEPT}")
@@ -61,14 +61,20 @@ class Shared(BaseModel):
         return (re.sub(r'(?=\{"id":\d+,"parent":)', "\n", text) + "\n").encode()
 
 
-def share(shelf: Shelf, heads: dict[Conversation, int], name: str, *, allows_secrets: bool) -> str:
+def share(
+    conversations: ConversationIndex,
+    heads: dict[Conversation, int],
+    name: str,
+    *,
+    allows_secrets: bool,
+) -> str:
     """Write the branches that end at `heads`, and return an account of what went in."""
     if not heads:
         raise AgentError("There is nothing to share: no agent cell of this notebook has run.")
-    shared = _pack(shelf, heads)
+    shared = _pack(conversations, heads)
     secret_check.refuse(_texts(shared), allows_lookalikes=allows_secrets)
     name = (name or shared.conversations[0].name).removesuffix(SHARED).removesuffix(".ipynb")
-    write_atomically(shelf.root / (name + SHARED), data := shared.as_bytes())
+    write_atomically(conversations.root / (name + SHARED), data := shared.as_bytes())
     events = [event for branch in shared.conversations for event in branch.events]
     steps = [event for event in events if isinstance(event, Observation)]
     traces = [trace for _, trace in traces_in(events)]
@@ -83,9 +89,9 @@ def share(shelf: Shelf, heads: dict[Conversation, int], name: str, *, allows_sec
         "- the names and shapes of your variables",
     ]
     if read:
-        lines.append(f"- what the agent saw of: {some(sorted(read), MOST_NAMED)}")
+        lines.append(f"- what the agent saw of: {some(sorted(read), MAX_NAMED)}")
     if copied:
-        lines.append(f"- copies of the files that it wrote: {some(sorted(copied), MOST_NAMED)}")
+        lines.append(f"- copies of the files that it wrote: {some(sorted(copied), MAX_NAMED)}")
     if any(any(trace.patterns.values()) for trace in traces):
         lines.append("- the names of files that its steps listed")
     return "\n".join(
@@ -104,8 +110,8 @@ def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
         yield from branch.texts.items()
 
 
-def _pack(shelf: Shelf, heads: dict[Conversation, int]) -> Shared:
-    shared = Shared(conversations=[_branch(shelf, c, head) for c, head in heads.items()])
+def _pack(conversations: ConversationIndex, heads: dict[Conversation, int]) -> Shared:
+    shared = Shared(conversations=[_branch(conversations, c, head) for c, head in heads.items()])
     if all(
         e.id not in c.journal.foreign for c, head in heads.items() for e in c.journal.branch(head)
     ):
@@ -113,11 +119,13 @@ def _pack(shelf: Shelf, heads: dict[Conversation, int]) -> Shared:
     return shared
 
 
-def _branch(shelf: Shelf, conversation: Conversation, head: int) -> Branch:
+def _branch(conversations: ConversationIndex, conversation: Conversation, head: int) -> Branch:
     events, store = conversation.journal.branch(head), conversation.store
     ids = {event.id for event in events}
     cells = {
-        cell: prompt for cell, prompt in shelf.marks(store.name).cells.items() if prompt in ids
+        cell: prompt
+        for cell, prompt in conversations.marks(store.name).cells.items()
+        if prompt in ids
     }
     branch = Branch(name=store.name, cells=cells, events=events)
     versions = set(_own_versions(events))
@@ -162,21 +170,21 @@ def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
             yield from [(event.saved, event.text.encode())] if event.saved else []
 
 
-def adopt_all(shelf: Shelf, key: str, hints: Hints) -> None:
+def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
     """Read into the store each shared file that has this cell, and has not been read."""
-    for path in sorted(shelf.root.glob(f"*{SHARED}")):
+    for path in sorted(conversations.root.glob(f"*{SHARED}")):
         data = path.read_bytes().replace(b"\r\n", b"\n")  # git may have changed the line ends
         notebook = path.name.removesuffix(SHARED) + ".ipynb"
-        is_named = notebook == shelf.name_of(hints.notebook)
+        is_named = notebook == conversations.name_of(hints.notebook)
         if not is_named and f'"{key}"'.encode() not in data:
             continue
         mark = digest(data)
-        if any(mark in marks.adopted for marks in shelf.all().values()):
+        if any(mark in marks.adopted for marks in conversations.all().values()):
             continue
         shared = _parse(data, path)
         is_trusted = mark in _demo_hashes() or _is_sealed(data, shared.seal)
         for branch in shared.conversations:
-            _adopt(shelf, branch, notebook, mark, is_trusted)
+            _adopt(conversations, branch, notebook, mark, is_trusted)
 
 
 def _parse(data: bytes, path: Path) -> Shared:
@@ -214,9 +222,11 @@ def _demo_hashes() -> set[str]:
     return {digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths}
 
 
-def _adopt(shelf: Shelf, branch: Branch, notebook: str, mark: str, is_trusted: bool) -> None:
+def _adopt(
+    conversations: ConversationIndex, branch: Branch, notebook: str, mark: str, is_trusted: bool
+) -> None:
     """Graft the branch onto the journal of the same name, which may hold a part of it."""
-    conversation = shelf.open(branch.name)
+    conversation = conversations.open(branch.name)
     store, journal = conversation.store, conversation.journal
     store.create()
     for name, data in branch.files.items():
@@ -232,11 +242,11 @@ def _adopt(shelf: Shelf, branch: Branch, notebook: str, mark: str, is_trusted: b
             found = known.get((head, event.kind, event.time))
             head = journal.copy_in(event, head, trusted=is_trusted).id if found is None else found
             ids[event.id] = head
-    marks = shelf.marks(branch.name)
+    marks = conversations.marks(branch.name)
     for cell, prompt in branch.cells.items():
         if prompt in ids and isinstance(journal.events[ids[prompt]], Prompt):
             marks.bind(cell, ids[prompt])
     marks.created |= {c.path for c in changes_in(branch.events) if c.before == ""}
     marks.notebook = marks.notebook or notebook * (store.root / notebook).exists()
     marks.tip, marks.adopted = head or 0, marks.adopted | {mark}
-    shelf.save(conversation, marks)
+    conversations.save(conversation, marks)

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from ctx_magic.agent.agent import Route
 from ctx_magic.errors import AgentError
 from ctx_magic.history import sharing
-from ctx_magic.history.conversation_index import Bookmarks, Shelf
-from ctx_magic.history.hints import Hints, Saved, cell_id
+from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
+from ctx_magic.history.hints import Hints, SavedNotebook, cell_id
 from ctx_magic.journal.events import End, Event, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
@@ -25,7 +25,7 @@ from ctx_magic.workspace.files import digest
 
 
 @dataclass
-class Turn:
+class AnsweredCell:
     """One cell's prompt and its answer."""
 
     conversation: Conversation
@@ -43,13 +43,13 @@ class Turn:
 
 
 @dataclass
-class Spot:
+class Position:
     """Where a cell's turn goes: after the first `kept` turns of the line."""
 
     conversation: Conversation
     kept: int
-    previous: Turn | None = None  # none if it opens its conversation
-    replaces: Turn | None = None
+    previous: AnsweredCell | None = None  # none if it opens its conversation
+    replaces: AnsweredCell | None = None
 
     @property
     def head(self) -> int | None:
@@ -59,32 +59,36 @@ class Spot:
 
 
 @dataclass
-class Line:
-    turns: list[Turn] = field(default_factory=list)
+class Timeline:
+    turns: list[AnsweredCell] = field(default_factory=list)
     has_begun: bool = False  # a cell has been placed, so the journal has nothing more to recall
 
-    def place(self, shelf: Shelf, key: str, hints: Hints, *, is_new: bool) -> Spot:
+    def place(
+        self, conversations: ConversationIndex, key: str, hints: Hints, *, is_new: bool
+    ) -> Position:
         home = None
-        self.turns = [turn for turn in self.turns if _is_intact(shelf, turn, is_new)]
+        self.turns = [turn for turn in self.turns if _is_intact(conversations, turn, is_new)]
         if (index := self._index(key, hints, is_new)) is None:
-            home = self._find(shelf, key, hints, is_new)
+            home = self._find(conversations, key, hints, is_new)
             index = len(self.turns)
         replaces = self.turns[index] if index < len(self.turns) else None
         while index and self._is_deleted(self.turns[index - 1], hints):
             index -= 1
         if index and not is_new:
             previous = self.turns[index - 1]
-            return Spot(previous.conversation, index, previous, replaces)
+            return Position(previous.conversation, index, previous, replaces)
         if replaces and not anchor(replaces.conversation.journal, replaces.prompt.parent):
             home = replaces.conversation
-        return Spot(
-            home or self._opened_by(shelf, key, hints, index, is_new) or shelf.new(),
+        return Position(
+            home
+            or self._opened_by(conversations, key, hints, index, is_new)
+            or conversations.new(),
             index,
             None,
             replaces,
         )
 
-    def settle(self, spot: Spot, turn: Turn) -> None:
+    def settle(self, spot: Position, turn: AnsweredCell) -> None:
         old = spot.replaces
         if old and old.conversation is turn.conversation and self._is_same(old, turn):
             turn.head = old.head
@@ -101,24 +105,24 @@ class Line:
         for event in reversed(journal.events[here:]):
             if isinstance(event, Prompt) and anchor(journal, event.parent) == here:
                 if event.text == text and (found := recordings(journal, event)):
-                    self.turns.append(Turn(conversation, event, found[0][-1].id))
+                    self.turns.append(AnsweredCell(conversation, event, found[0][-1].id))
                 return
 
-    def recall(self, shelf: Shelf, hints: Hints) -> None:
+    def recall(self, conversations: ConversationIndex, hints: Hints) -> None:
         """After a restart, take up the notebook's conversations where they were left."""
         if self.turns or self.has_begun or hints.is_batch:
             return
-        for name, marks in sorted(shelf.all().items(), key=lambda pair: pair[1].used):
-            if hints.notebook and marks.notebook and not shelf.is_anothers(marks, hints):
-                is_named = marks.notebook == shelf.name_of(hints.notebook)
-                if is_named or (marks.cells and shelf.is_renamed(marks, hints)):
-                    turns = _turns(shelf.open(name), marks, marks.tip, hints)
+        for name, marks in sorted(conversations.all().items(), key=lambda pair: pair[1].used):
+            if hints.notebook and marks.notebook and not conversations.is_anothers(marks, hints):
+                is_named = marks.notebook == conversations.name_of(hints.notebook)
+                if is_named or (marks.cells and conversations.is_renamed(marks, hints)):
+                    turns = _turns(conversations.open(name), marks, marks.tip, hints)
                     while turns and self._is_deleted(turns[-1], hints):
                         turns.pop()
                     self.turns += turns
             elif not hints.notebook and not marks.notebook and marks.opening == _opening(hints):
                 # With no name to go by, only a run that a kill cut off is taken to be ours.
-                events = (conversation := shelf.open(name)).journal.events
+                events = (conversation := conversations.open(name)).journal.events
                 if (
                     marks.tip < len(events)
                     and isinstance(events[marks.tip], Prompt)
@@ -127,10 +131,14 @@ class Line:
                     self.turns = _turns(conversation, marks, marks.tip, hints)
 
     def bookmark(
-        self, shelf: Shelf, conversation: Conversation, hints: Hints, opened: Prompt | None = None
+        self,
+        conversations: ConversationIndex,
+        conversation: Conversation,
+        hints: Hints,
+        opened: Prompt | None = None,
     ) -> None:
         """Note the line's turns in this conversation, or else a turn that has just been opened."""
-        marks = shelf.marks(conversation.store.name)
+        marks = conversations.marks(conversation.store.name)
         turns = [turn for turn in self.turns if turn.conversation is conversation]
         for turn in turns:
             marks.bind(turn.cell, turn.prompt.id)
@@ -142,9 +150,9 @@ class Line:
         gone = {turn.cell for turn in turns if turn.is_gone} | marks.unsaved(hints)
         marks.deleted |= {cell for cell in gone if cell_id(cell) != cell_id(hints.cell)}
         marks.created |= {c.path for c in changes_in(conversation.journal.events) if c.before == ""}
-        marks.notebook = shelf.name_of(hints.notebook) or marks.notebook
+        marks.notebook = conversations.name_of(hints.notebook) or marks.notebook
         marks.opening, marks.used = _opening(hints), time.time()
-        shelf.save(conversation, marks)
+        conversations.save(conversation, marks)
 
     def _index(self, key: str, hints: Hints, is_new: bool) -> int | None:
         """Of the turn that this cell has run before."""
@@ -162,129 +170,143 @@ class Line:
         )
         return max(same, default=None)
 
-    def _find(self, shelf: Shelf, key: str, hints: Hints, is_new: bool) -> Conversation | None:
+    def _find(
+        self, conversations: ConversationIndex, key: str, hints: Hints, is_new: bool
+    ) -> Conversation | None:
         """Add the turns that the journal has before this cell. Returns its conversation."""
         if self.turns and not is_new:
             tip = self.turns[-1]
-            marks = shelf.marks(tip.conversation.store.name)
+            marks = conversations.marks(tip.conversation.store.name)
             before = _turns_before(tip.conversation, marks, marks.cells.get(hints.cell), hints)
             heads = [turn.head for turn in before]
             if (here := anchor(tip.conversation.journal, tip.head)) in heads:
                 self.turns += before[heads.index(here) + 1 :]
             return None
-        sharing.adopt_all(shelf, key, hints)
-        if found := self._bookmarked(shelf, key, hints, is_new):
+        sharing.adopt_all(conversations, key, hints)
+        if found := self._bookmarked(conversations, key, hints, is_new):
             conversation, before = found
             if not (before and (is_new or self.has_begun)):
                 self.turns += before
                 return conversation
         elif (
-            not is_new and not self.has_begun and not self._opened_by(shelf, key, hints, 0, is_new)
+            not is_new
+            and not self.has_begun
+            and not self._opened_by(conversations, key, hints, 0, is_new)
         ):
-            self.turns = self._asked_later(shelf, key, hints)
-            self.recall(shelf, hints)
+            self.turns = self._asked_later(conversations, key, hints)
+            self.recall(conversations, hints)
         return None
 
     def _bookmarked(
-        self, shelf: Shelf, key: str, hints: Hints, is_new: bool
-    ) -> tuple[Conversation, list[Turn]] | None:
+        self, conversations: ConversationIndex, key: str, hints: Hints, is_new: bool
+    ) -> tuple[Conversation, list[AnsweredCell]] | None:
         holders = [
-            (name, marks) for name, marks in shelf.all().items() if hints.cell in marks.cells
+            (name, marks)
+            for name, marks in conversations.all().items()
+            if hints.cell in marks.cells
         ]
         for name, marks in sorted(
-            holders, key=lambda p: (shelf.is_anothers(p[1], hints), -p[1].used)
+            holders, key=lambda p: (conversations.is_anothers(p[1], hints), -p[1].used)
         ):
-            is_copy = shelf.is_anothers(marks, hints)
+            is_copy = conversations.is_anothers(marks, hints)
             if (is_copy and key not in marks.keys) or not (
-                conversation := _open(shelf, name, is_new)
+                conversation := _open(conversations, name, is_new)
             ):
                 continue
             if is_copy:  # this notebook was duplicated, and from here on the two keep apart
                 conversation.fork()
-                shelf.save(
+                conversations.save(
                     conversation,
-                    marks.model_copy(update={"notebook": shelf.name_of(hints.notebook)}),
+                    marks.model_copy(update={"notebook": conversations.name_of(hints.notebook)}),
                 )
             return conversation, _turns_before(conversation, marks, marks.cells[hints.cell], hints)
         return None
 
     def _opened_by(
-        self, shelf: Shelf, key: str, hints: Hints, kept: int, is_new: bool
+        self, conversations: ConversationIndex, key: str, hints: Hints, kept: int, is_new: bool
     ) -> Conversation | None:
         """A conversation that begins with these words, and that no earlier cell has taken."""
         taken = [turn.conversation for turn in self.turns[:kept]]
-        saved = Saved.at(hints.notebook) if hints.cell else None
-        for name, marks in _holding(shelf, key, hints):
-            conversation = _open(shelf, name, is_new)
+        saved = SavedNotebook.at(hints.notebook) if hints.cell else None
+        for name, marks in _holding(conversations, key, hints):
+            conversation = _open(conversations, name, is_new)
             if conversation and conversation not in taken:
                 cells = [marks.cell_of(p.id) for p in prompts_at(conversation.journal, 0, key)]
                 if any(not (saved and saved.holds(cell)) or cell == hints.cell for cell in cells):
                     return conversation
         return None
 
-    def _asked_later(self, shelf: Shelf, key: str, hints: Hints) -> list[Turn]:
+    def _asked_later(
+        self, conversations: ConversationIndex, key: str, hints: Hints
+    ) -> list[AnsweredCell]:
         """The turns before these words, where they were last asked by a cell with no id."""
-        for name, marks in [] if hints.is_batch else _holding(shelf, key, hints):
-            conversation = shelf.open(name)
+        for name, marks in [] if hints.is_batch else _holding(conversations, key, hints):
+            conversation = conversations.open(name)
             for event in conversation.journal.events[::-1]:
                 is_free = not (hints.cell and marks.cell_of(event.id))
                 if isinstance(event, Prompt) and event.key == key and is_free:
                     return _turns_before(conversation, marks, event.id, hints)
         return []
 
-    def _is_deleted(self, turn: Turn, hints: Hints) -> bool:
+    def _is_deleted(self, turn: AnsweredCell, hints: Hints) -> bool:
         return turn.is_gone or cell_id(turn.cell) in hints.deleted
 
-    def _is_same(self, old: Turn, new: Turn) -> bool:
+    def _is_same(self, old: AnsweredCell, new: AnsweredCell) -> bool:
         journal = new.conversation.journal
         return isinstance(journal.events[new.head], End) and anchor(journal, old.head) == new.head
 
 
-def _open(shelf: Shelf, name: str, may_skip: bool) -> Conversation | None:
+def _open(conversations: ConversationIndex, name: str, may_skip: bool) -> Conversation | None:
     """A journal that cannot be read stops the cell, unless the cell asks for a new one."""
     try:
-        return shelf.open(name)
+        return conversations.open(name)
     except AgentError as error:
         if not may_skip:
             raise
-        shelf.notices.append(str(error).partition(" Restore")[0])
+        conversations.notices.append(str(error).partition(" Restore")[0])
         return None
 
 
-def _is_intact(shelf: Shelf, turn: Turn, may_skip: bool) -> bool:
+def _is_intact(conversations: ConversationIndex, turn: AnsweredCell, may_skip: bool) -> bool:
     """Its journal can be read, and has not been deleted or replaced by a shorter one."""
     journal = turn.conversation.journal
-    if turn.conversation.store.root == shelf.root and not _open(
-        shelf, turn.conversation.store.name, may_skip
+    if turn.conversation.store.root == conversations.root and not _open(
+        conversations, turn.conversation.store.name, may_skip
     ):
         return False
     return journal.path.exists() and turn.head < len(journal.events)
 
 
-def _holding(shelf: Shelf, key: str, hints: Hints) -> list[tuple[str, Bookmarks]]:
+def _holding(
+    conversations: ConversationIndex, key: str, hints: Hints
+) -> list[tuple[str, Bookmarks]]:
     """The conversations that this notebook may use, and that have the key. The likeliest first."""
 
     def likeness(marks: Bookmarks) -> int:
-        saved = Saved.at(shelf.root / marks.notebook) if marks.notebook else None
+        saved = SavedNotebook.at(conversations.root / marks.notebook) if marks.notebook else None
         sources = {source.strip() for source in saved.sources.values()} if saved else set()
         return sum(cell.strip() in sources for cell in hints.history)
 
     found = [
-        (n, m) for n, m in shelf.all().items() if key in m.keys and not shelf.is_anothers(m, hints)
+        (n, m)
+        for n, m in conversations.all().items()
+        if key in m.keys and not conversations.is_anothers(m, hints)
     ]
     return sorted(found, key=lambda pair: -likeness(pair[1])) if len(found) > 1 else found
 
 
 def _turns_before(
     conversation: Conversation, marks: Bookmarks, prompt: int | None, hints: Hints
-) -> list[Turn]:
+) -> list[AnsweredCell]:
     journal = conversation.journal
     if prompt is None or prompt >= len(journal.events):
         return []
     return _turns(conversation, marks, anchor(journal, journal.events[prompt].parent), hints)
 
 
-def _turns(conversation: Conversation, marks: Bookmarks, head: int, hints: Hints) -> list[Turn]:
+def _turns(
+    conversation: Conversation, marks: Bookmarks, head: int, hints: Hints
+) -> list[AnsweredCell]:
     """Those on the branch that ends at `head`."""
     journal = conversation.journal
     if not journal.events:
@@ -301,7 +323,7 @@ def _turns(conversation: Conversation, marks: Bookmarks, head: int, hints: Hints
     turns = []
     for prompt, last in zip(prompts, heads, strict=False):
         cell = marks.cell_of(prompt.id)
-        turns.append(Turn(conversation, prompt, last, cell, is_gone=cell in gone))
+        turns.append(AnsweredCell(conversation, prompt, last, cell, is_gone=cell in gone))
     return turns
 
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.python import open_files
 from ctx_magic.execution.tracing.states import has_state, signature, state
-from ctx_magic.history.conversation_index import Bookmarks, Shelf
+from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.run_changes import RunChanges, Written, journal_of, runs_in
 from ctx_magic.journal.store import Store
@@ -27,30 +27,30 @@ _LEFT = TypeAdapter(dict[str, tuple[str, float]])
 
 
 @dataclass
-class Report:
+class UndoReport:
     lines: list[str] = field(default_factory=list)
     restored: list[str] = field(default_factory=list)
 
 
-def reachable(shelf: Shelf, hints: Hints) -> Iterator[Store]:
+def reachable(conversations: ConversationIndex, hints: Hints) -> Iterator[Store]:
     """Yield this notebook's conversations, and those that no cell made, as `Agent.run` does."""
-    of_cells = shelf.all()
-    for path in (shelf.root / STORE).glob("*/journal.jsonl"):
+    of_cells = conversations.all()
+    for path in (conversations.root / STORE).glob("*/journal.jsonl"):
         marks = of_cells.get(path.parent.name)
-        if marks is None or _is_ours(marks, shelf, hints):
-            yield Store(shelf.root, path.parent.name)
+        if marks is None or _is_ours(marks, conversations, hints):
+            yield Store(conversations.root, path.parent.name)
 
 
-def _is_ours(marks: Bookmarks, shelf: Shelf, hints: Hints) -> bool:
+def _is_ours(marks: Bookmarks, conversations: ConversationIndex, hints: Hints) -> bool:
     """Whether they bear this notebook's name, or its cells under a name that is gone."""
-    if marks.notebook == shelf.name_of(hints.notebook):
+    if marks.notebook == conversations.name_of(hints.notebook):
         return True
     can_tell = bool(hints.notebook and hints.cell and marks.cells)
-    is_gone = not (shelf.root / marks.notebook).is_file()
-    return can_tell and is_gone and shelf.is_renamed(marks, hints)
+    is_gone = not (conversations.root / marks.notebook).is_file()
+    return can_tell and is_gone and conversations.is_renamed(marks, hints)
 
 
-def undo(stores: Iterable[Store]) -> Report:
+def undo(stores: Iterable[Store]) -> UndoReport:
     """Undo the latest run that had effects, and that has not been undone."""
     runs, unread = _latest_first(stores)
     for run in runs:
@@ -58,7 +58,7 @@ def undo(stores: Iterable[Store]) -> Report:
             continue
         if journal_of(run.store).is_busy:
             raise AgentError(f"Cannot undo {run.title} while its conversation is running.")
-        files, report = _by_path(parts), Report([*unread, f"Undoing {run.title}."])
+        files, report = _by_path(parts), UndoReport([*unread, f"Undoing {run.title}."])
         _Restoring(run.store, files, report).run()
         report.lines += _beyond_reach(parts)
         _mark_undone(run, files)
@@ -143,7 +143,7 @@ def _beyond_reach(parts: list[RunChanges]) -> Iterator[str]:
 class _Restoring:
     """Puts one run's files back. What it replaces or removes is first kept as a version."""
 
-    def __init__(self, store: Store, files: dict[str, list[Written]], report: Report) -> None:
+    def __init__(self, store: Store, files: dict[str, list[Written]], report: UndoReport) -> None:
         self._store, self._files, self._report = store, files, report
         self._workspace, self._open = Workspace(store.root), set(open_files(store.root))
         self._by_result = {writes[-1].change.after: name for name, writes in files.items()}

@@ -264,14 +264,14 @@ class Child(Node):
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
 
 
-class Item(Frozen):
+class PlanItem(Frozen):
     text: str
     status: Literal["todo", "doing", "done"] = "todo"
 
 
 class Plan(Node):
     kind: Literal["plan"] = "plan"
-    items: tuple[Item, ...]
+    items: tuple[PlanItem, ...]
     author: str = "agent"
 
 

@@ -20,8 +20,8 @@ from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import is_address
 from ctx_magic.workspace.text import strings
 
-MOST_CHARACTERS = 20_000_000  # in a source or a report
-MOST_LISTED = 20
+MAX_CHARACTERS = 20_000_000  # in a source or a report
+MAX_LISTED = 20
 REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
 MALFORMED = 'it is not in the form [source: PATH_OR_URL "exact words"]'
 _QUOTING = re.compile(f"[{QUOTES}]| ['‘‚`]")
@@ -42,9 +42,9 @@ def objection(run: Run, answer: str) -> str:
         for c in checked(run, answer)
         if not c.verified
     ]
-    more = [f"- and {len(lines) - MOST_LISTED} more"] * (len(lines) > MOST_LISTED)
+    more = [f"- and {len(lines) - MAX_LISTED} more"] * (len(lines) > MAX_LISTED)
     # The model's own words, which came from its sources, must not close the harness's tag.
-    return "\n".join([DOUBT, *lines[:MOST_LISTED], *more, MEND]).replace("<", "‹") * bool(lines)
+    return "\n".join([DOUBT, *lines[:MAX_LISTED], *more, MEND]).replace("<", "‹") * bool(lines)
 
 
 def checked(run: Run, answer: str) -> tuple[Citation, ...]:
@@ -115,8 +115,8 @@ class _Sources:
     def text(self, place: Path, raw: bool = False) -> str:
         self._require_access(place)
         with self._converter.open(place, raw) as file:
-            if len(text := file.read(MOST_CHARACTERS + 1)) > MOST_CHARACTERS:
-                raise AgentError(f"it is over {MOST_CHARACTERS:,} characters, too long to check")
+            if len(text := file.read(MAX_CHARACTERS + 1)) > MAX_CHARACTERS:
+                raise AgentError(f"it is over {MAX_CHARACTERS:,} characters, too long to check")
         return text
 
     def _places(self, source: str) -> list[Path]:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ctx_magic.models.base import Transient
 
 
-class Gate:
+class ConcurrencyLimit:
     """It halves its width when the server says 429, and widens by one for each round that passes.
 
     A cold gate lets one request through, and the rest once that one's reply has begun, since only

@@ -13,7 +13,7 @@ from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.events import Citation, End, Event, Note, Observation, Plan
 from ctx_magic.sources.documents.marks import LOCATOR
 from ctx_magic.tools.host import Action, Decision, NobodyToAsk
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip
 
 BETWEEN_REPORTS = 0.25  # seconds
@@ -57,7 +57,7 @@ class Console:
         pass
 
     def notify(self, message: str) -> None:
-        print(f"ctx-magic: {clean(message)}", file=sys.stderr, flush=True)
+        print(f"ctx-magic: {redact(message)}", file=sys.stderr, flush=True)
 
     def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
         """The events that follow are replayed, not paid for. An empty label means live again.
@@ -76,7 +76,7 @@ class Console:
         if is_over or last is None or time.monotonic() - last > BETWEEN_REPORTS:
             self._reported[label] = time.monotonic()
             filled = "#" * (20 if is_over else int(20 * done / total))
-            line = visible(clean(f"{label} [{filled:-<20}] {detail}"))
+            line = visible(redact(f"{label} [{filled:-<20}] {detail}"))
             print(f"\r{line:<79}", end="\n" * is_over, file=sys.stderr, flush=True)
         if is_over:
             del self._reported[label]
@@ -111,7 +111,7 @@ class Console:
         if not has_user():
             raise NobodyToAsk
         try:
-            return input(visible(clean(prompt))).strip()
+            return input(visible(redact(prompt))).strip()
         except (EOFError, NotImplementedError):
             raise NobodyToAsk from None
 

@@ -13,7 +13,7 @@ from ctx_magic.journal.events import Event, Observation, Plan, Start, is_leaf
 from ctx_magic.journal.file import E, Journal
 from ctx_magic.journal.store import Store
 from ctx_magic.tools import TOOLS
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 
 class Conversation:
@@ -43,7 +43,7 @@ class Conversation:
         """Everything enters the history here, and is cleaned on its way in."""
         self.recover()
         self._midway = True
-        placed = self.journal.append(clean(event), self.head, trusted=trusted)
+        placed = self.journal.append(redact(event), self.head, trusted=trusted)
         self.head = placed.id
         self.view.apply(placed)
         self._midway = False

@@ -12,7 +12,7 @@ from ctx_magic.loop.run import Run, Stopped
 
 
 @contextmanager
-def heeded(run: Run) -> Iterator[None]:
+def noting_interrupts(run: Run) -> Iterator[None]:
     """A finalizer or a bare `except` swallows an interrupt, and clean-up code that it cuts in half
     may raise something else. So the run notes it too."""
     usual = signal.getsignal(signal.SIGINT)

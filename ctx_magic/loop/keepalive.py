@@ -12,7 +12,7 @@ from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply
 from ctx_magic.loop.budget import BudgetSpent
-from ctx_magic.loop.requests import Listener, priced, worst_case
+from ctx_magic.loop.requests import RunListener, priced, worst_case
 from ctx_magic.loop.run import Run
 
 EVERY = 270.0  # seconds; an entry lasts for 300
@@ -32,7 +32,7 @@ def cache_kept(run: Run, request: Request, sent: float) -> Iterator[None]:
                 return
             last = time.time()
             with run.budget.reserve(*worst_case(run, request.tokens), 0, run.stop):
-                reply = run.model.send(request, 0, run.settings.effort, Listener(run, False))
+                reply = run.model.send(request, 0, run.settings.effort, RunListener(run, False))
                 renewals.append(priced(run, reply, request, last, purpose="keep-alive", miss=""))
 
     def try_to_renew() -> None:

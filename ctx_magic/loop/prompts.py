@@ -18,7 +18,9 @@ def check_length(run: Run, text: str) -> None:
         )
 
 
-def briefed(run: Run, text: str, notes: list[str], ended: dict[str, str] | None = None) -> Prompt:
+def new_prompt(
+    run: Run, text: str, notes: list[str], ended: dict[str, str] | None = None
+) -> Prompt:
     """`ended` are the variables that the last run changed, so the model knows of them."""
     values = run.host.python.variables()
     shapes = {name: variables.describe(value) for name, value in variables.public(values).items()}

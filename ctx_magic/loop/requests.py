@@ -61,7 +61,7 @@ def priced(run: Run, reply: Reply, request: Request, sent: float, **fields: obje
     return reply.model_copy(update={"sent": sent, **room, **costs, **fields})
 
 
-class Listener:
+class RunListener:
     def __init__(self, run: Run, is_shown: bool) -> None:
         self._run, self._is_shown, self._opened = run, is_shown, time.perf_counter()
         self.usage: Usage | None = None
@@ -87,7 +87,7 @@ def _attempt(run: Run, request: Request, max_tokens: int, purpose: str) -> Reply
     model = run.model
     with run.budget.reserve(*worst_case(run, request.tokens), max_tokens, run.stop) as granted:
         run.check_stop()  # it may have come during the wait for room or dollars
-        listener, sent = Listener(run, purpose == "turn"), time.time()
+        listener, sent = RunListener(run, purpose == "turn"), time.time()
         try:
             reply = model.send(request, granted, run.settings.effort, listener)
         except BaseException:

@@ -14,7 +14,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import End, Setup, Status
 from ctx_magic.journal.file import E
 from ctx_magic.loop.budget import Budget
-from ctx_magic.loop.concurrency import Gate
+from ctx_magic.loop.concurrency import ConcurrencyLimit
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
@@ -62,7 +62,9 @@ class Run:
     ceiling: int = 1 << 60  # on the prompt; lowered when a server finds one too long
     usual_reply: int = 32_000  # tokens; doubled when a reply is cut off
     spawner: Spawner | None = None
-    gate: Gate = field(default_factory=Gate)  # shared with the sub-agents beside it
+    gate: ConcurrencyLimit = field(
+        default_factory=ConcurrencyLimit
+    )  # shared with the sub-agents beside it
     connection: Connection = field(default_factory=Connection)  # which gave the model
 
     @property

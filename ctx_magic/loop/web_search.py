@@ -14,7 +14,7 @@ from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Mask, Reply, Usage
 from ctx_magic.loop.budget import BudgetSpent
-from ctx_magic.loop.requests import Listener, priced
+from ctx_magic.loop.requests import RunListener, priced
 from ctx_magic.loop.run import Run
 from ctx_magic.models.base import Transient
 from ctx_magic.tools.host import Action
@@ -40,7 +40,7 @@ def provider_search(run: Run, query: str) -> Reply | None:
     run.approvals.require(Action("provider search", "Search the web, for a fee", query))
     messages = [{"role": "user", "content": [text_block(query)]}]
     request = Request([text_block(INSTRUCTION)], [TOOL], messages, Mask())
-    listener, sent = Listener(run, is_shown=False), time.time()
+    listener, sent = RunListener(run, is_shown=False), time.time()
     prompt, token = (model.dollars(usage) or 0 for usage in (LARGE_SEARCH, Usage(output=1)))
     try:
         with run.budget.reserve(prompt, token, REPLY_TOKENS, run.stop) as granted:

@@ -35,8 +35,8 @@ class Connection:
             if not (runtime() and user.confirm(f"{need} {OFFER}".strip())):
                 install = "" if runtime() else f" It needs llama.cpp. {HOW_TO_INSTALL}"
                 raise NoKey(f"{missing}\n{NO_KEY_NEEDED}{install}") from None
-            settings = settings.but(model=LOCAL)
-            self.to(settings.but(approve="auto"), user)  # the offer named the download
+            settings = settings.replace(model=LOCAL)
+            self.to(settings.replace(approve="auto"), user)  # the offer named the download
         return settings
 
     def to(self, settings: AgentSettings, user: User | None = None) -> Model:
@@ -50,9 +50,9 @@ class Connection:
     def _open(self, settings: AgentSettings, user: User) -> Model:
         """The imports are late, since the SDK takes a second or two."""
         if is_local(settings.model):
-            from ctx_magic.models.local.model import Local
+            from ctx_magic.models.local.model import LocalModel
 
-            return Local(settings, user)
+            return LocalModel(settings, user)
         from ctx_magic.models.claude import Claude
         from ctx_magic.models.clients import access
 

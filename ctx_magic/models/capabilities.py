@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 
-class Row(NamedTuple):
+class Capabilities(NamedTuple):
     prefixes: tuple[str, ...]
     window: int
     max_output: int
@@ -20,16 +20,16 @@ _CURRENT = (*_RECENT, "tool_changes")
 _MILLION = 1_000_000
 
 ROWS = (
-    Row(("claude-sonnet-5-",), _MILLION, 128_000, 512, _CURRENT),
-    Row(("claude-opus-5", "claude-haiku-5"), _MILLION, 128_000, 512, _CURRENT),
-    Row(("claude-fable", "claude-mythos"), _MILLION, 128_000, 512, _CURRENT),
-    Row(("claude-opus-4-8",), _MILLION, 128_000, 1024, _CURRENT),
-    Row(("claude-opus-4-7",), _MILLION, 128_000, 2048, _RECENT),
-    Row(("claude-opus-4-6",), _MILLION, 128_000, 4096, _RECENT),
-    Row(("claude-sonnet-5", "claude-sonnet-4-6"), _MILLION, 128_000, 1024, _RECENT),
-    Row(("claude-haiku-4-5",), 200_000, 64_000, 4096, _OLD),
-    Row(("claude-",), 200_000, 32_000, 4096, _RECENT),
-    Row(("",), 32_000, 8_000, 0, ("images",)),
+    Capabilities(("claude-sonnet-5-",), _MILLION, 128_000, 512, _CURRENT),
+    Capabilities(("claude-opus-5", "claude-haiku-5"), _MILLION, 128_000, 512, _CURRENT),
+    Capabilities(("claude-fable", "claude-mythos"), _MILLION, 128_000, 512, _CURRENT),
+    Capabilities(("claude-opus-4-8",), _MILLION, 128_000, 1024, _CURRENT),
+    Capabilities(("claude-opus-4-7",), _MILLION, 128_000, 2048, _RECENT),
+    Capabilities(("claude-opus-4-6",), _MILLION, 128_000, 4096, _RECENT),
+    Capabilities(("claude-sonnet-5", "claude-sonnet-4-6"), _MILLION, 128_000, 1024, _RECENT),
+    Capabilities(("claude-haiku-4-5",), 200_000, 64_000, 4096, _OLD),
+    Capabilities(("claude-",), 200_000, 32_000, 4096, _RECENT),
+    Capabilities(("",), 32_000, 8_000, 0, ("images",)),
 )
 
 
@@ -39,5 +39,5 @@ def claude_name(model: str) -> str | None:
     return found and found[0]
 
 
-def row_for(model: str) -> Row:
+def row_for(model: str) -> Capabilities:
     return next(row for row in ROWS if (claude_name(model) or "").startswith(row.prefixes))

@@ -20,36 +20,36 @@ from ctx_magic.execution.python import current_shell
 from ctx_magic.journal.events import End, Event, Json, Note, Observation, Plan, Prompt, Reply
 from ctx_magic.loop.console import Console, has_user
 from ctx_magic.notebook import placeholder
-from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.activity import Activity
 from ctx_magic.notebook.views.answer import answer
-from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.widgets import clicks, stars
-from ctx_magic.notebook.widgets.dashboard import Board
+from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
-from ctx_magic.notebook.widgets.running_cell import Live
+from ctx_magic.notebook.widgets.running_cell import RunningCell
 from ctx_magic.notebook.widgets.steering import Inbox
 from ctx_magic.tools.host import Action, Decision
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 BETWEEN_DRAWS = 0.1  # seconds
 BETWEEN_HIDDEN_DRAWS = 1.0
 
 
-class Cell(Console):
+class CellHost(Console):
     def __init__(self, agent: Agent, task: Task) -> None:
         super().__init__(agent.python, agent.workspace.root)
         self._agent, self._task = agent, task
         self._kernel = getattr(current_shell(), "kernel", None)  # a terminal has none
         plan = agent.conversation.view.plan  # a finished one belongs to an earlier cell
-        self._record = Record(plan if any(item.status != "done" for item in plan) else ())
+        self._record = CellState(plan if any(item.status != "done" for item in plan) else ())
         self._activity = Activity(self._record)
         self._panel = Panel.current
         self._inbox = self._panel.inbox if self._panel else Inbox()
-        self._slot: Slot | None = None
-        self._live: Live | None = None
+        self._slot: DisplaySlot | None = None
+        self._live: RunningCell | None = None
         self._lock = threading.RLock()  # of the record and the activity
         self._is_changed = False  # no Event: an interrupt can leave the lock of one held
         self._over = threading.Event()
@@ -58,10 +58,12 @@ class Cell(Console):
     def __enter__(self) -> Self:
         if self._kernel is None:
             return self
-        self._slot = Slot(self._kernel, placeholder.claim())
+        self._slot = DisplaySlot(self._kernel, placeholder.claim())
         if has_user() and clicks.can_arrive(self._kernel):
             conversation = self._agent.conversation
-            self._live = Live(self._kernel, conversation, self._task, self._inbox, self._parts)
+            self._live = RunningCell(
+                self._kernel, conversation, self._task, self._inbox, self._parts
+            )
         if self._panel:
             self._panel.follow(self._live)
         self._painter.start()
@@ -105,7 +107,7 @@ class Cell(Console):
 
     def notify(self, message: str) -> None:
         with self._changing():
-            self._activity.notice = clean(message)
+            self._activity.notice = redact(message)
             self._record.notices[self._activity.notice] = None
 
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
@@ -148,7 +150,7 @@ class Cell(Console):
     def _touch(self) -> None:
         self._is_changed = True
 
-    def _parts(self, board: Board) -> Json:
+    def _parts(self, board: Dashboard) -> Json:
         with self._lock:
             parts = self._activity.parts(self._status())
             requests, summed = list(self._record.requests), self._record.totals
@@ -191,7 +193,7 @@ class Cell(Console):
         record, conversation = self._record, self._agent.conversation
         if not self._panel:  # which would keep them for the next cell
             unheard = [*self._inbox.notes, *map(str, self._inbox.edits)]
-            record.notices |= {clean(f"The run ended before it heard: {u}"): None for u in unheard}
+            record.notices |= {redact(f"The run ended before it heard: {u}"): None for u in unheard}
         self._show_work(static.work(record))
         if record.end and (record.requests or record.steps):
             can_rate = self._live and record.end.id  # a run that could not start is not journalled

@@ -25,13 +25,13 @@ SIDES = ("left", "right")
 CHOICES = (*SIDES, "tie")
 PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 TEXTS = (".md", ".txt")
-MOST_FILES = 6
+MAX_FILES = 6
 LARGEST_FILE = 3_000_000  # bytes
 LONGEST_TEXT = 20_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparedRun:
     """One side. `about` is what stays hidden until the pick."""
 
     text: str
@@ -39,7 +39,7 @@ class Entry:
     about: Json
 
     @classmethod
-    def of(cls, name: str, result: Result, root: Path) -> Entry:
+    def of(cls, name: str, result: Result, root: Path) -> ComparedRun:
         journal = _journal_of(result.events[-1], root)
         if journal is None:
             raise AgentError(f"`{name}` was not run in this folder, or its journal is gone.")
@@ -53,7 +53,7 @@ class Entry:
         files = _files(events, wanted, root, journal.path.parent)
         parts = [
             markdown_as_html(text := clip(str(result), LONGEST_TEXT)),
-            *(_picture(plot.media_type, plot.data) for plot in plots[-MOST_FILES:]),
+            *(_picture(plot.media_type, plot.data) for plot in plots[-MAX_FILES:]),
             *(_file(suffix, data) for suffix, data in files),
         ]
         about = {
@@ -65,7 +65,7 @@ class Entry:
         return cls(text, "".join(parts), about)
 
 
-def side_by_side(entries: list[Entry]) -> Json:
+def side_by_side(entries: list[ComparedRun]) -> Json:
     style = f"flex:1 1 280px;min-width:0;border:{LINE};border-radius:6px;padding:8px 12px"
     titled = list(zip(map(str.title, SIDES), entries, strict=True))
     html = "".join(f'<div style="{style}">{heading(side)}{e.html}</div>' for side, e in titled)
@@ -76,7 +76,7 @@ def side_by_side(entries: list[Entry]) -> Json:
     }
 
 
-def keep(root: Path, entries: list[Entry], choice: str) -> Json:
+def keep(root: Path, entries: list[ComparedRun], choice: str) -> Json:
     record = {"time": time.time(), "pick": choice}
     record |= {side: entry.about for side, entry in zip(SIDES, entries, strict=True)}
     with (root / PICKS).open("a", encoding="utf-8") as file:
@@ -115,7 +115,7 @@ def _files(
             places = [p for p in (store / "versions" / wanted, root / name) if p.is_file()]
             copies = (p.read_bytes() for p in places if p.stat().st_size <= LARGEST_FILE)
             found.append((suffix, next((data for data in copies if digest(data) == wanted), None)))
-    return found[-MOST_FILES:]
+    return found[-MAX_FILES:]
 
 
 def _file(suffix: str, data: bytes | None) -> str:

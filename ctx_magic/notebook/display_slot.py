@@ -10,7 +10,7 @@ from ctx_magic.journal.events import Json
 from ctx_magic.notebook.placeholder import NOTHING
 
 
-class Slot:
+class DisplaySlot:
     def __init__(self, kernel: Any, display_id: str | None = None) -> None:
         self._kernel, self._cell = kernel, kernel.get_parent()
         self._id = display_id or display(NOTHING, raw=True, display_id=True).display_id

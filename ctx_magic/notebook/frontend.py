@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctx_magic.execution.tracing.cells import CellTracer
-from ctx_magic.history.hints import Hints, Saved
+from ctx_magic.history.hints import Hints, SavedNotebook
 
 
 class FrontEnd:
@@ -57,10 +57,10 @@ class FrontEnd:
             return None
         path = Path(name).resolve()
         if is_batch:  # one that a notebook has started inherits that notebook's name
-            sources = saved.sources.values() if (saved := Saved.at(path)) else ()
+            sources = saved.sources.values() if (saved := SavedNotebook.at(path)) else ()
             return path if self.typed.strip() in map(str.strip, sources) else None
         if self._cell and not path.exists():
             for other in sorted(path.parent.glob("*.ipynb")):
-                if (saved := Saved.at(other)) and saved.holds(self._cell):
+                if (saved := SavedNotebook.at(other)) and saved.holds(self._cell):
                     return other
         return path

@@ -9,9 +9,9 @@ from typing import Any
 from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import adapter
 from ctx_magic.errors import AgentError
-from ctx_magic.history.cells import Answer, Asked, Cells, Question
+from ctx_magic.history.cells import Answer, AnswerInHistory, CellRequest, Cells
 from ctx_magic.history.hints import Hints
-from ctx_magic.notebook.cell_host import Cell
+from ctx_magic.notebook.cell_host import CellHost
 from ctx_magic.notebook.flags import MODES, Flags
 from ctx_magic.notebook.frontend import FrontEnd
 from ctx_magic.settings import AgentSettings
@@ -23,7 +23,7 @@ class Origin:
     """The cell that a turn came from, and how it was last answered."""
 
     flags: Flags
-    question: Question
+    question: CellRequest
     hints: Hints
     answer: Answer
 
@@ -31,8 +31,8 @@ class Origin:
 class Session:
     def __init__(self, shell: Any, settings: AgentSettings, front_end: FrontEnd) -> None:
         self.shell, self.settings, self.front_end = shell, settings, front_end
-        self.cells = Cells(settings, Cell)
-        self.asked: list[Asked] = []  # in this kernel, in order
+        self.cells = Cells(settings, CellHost)
+        self.asked: list[AnswerInHistory] = []  # in this kernel, in order
         self._origins: dict[tuple[str, str], Origin] = {}  # by a cell's key and id
 
     @property
@@ -43,7 +43,7 @@ class Session:
     def ask(self, prompt: str, flags: Flags, notes: Sequence[str] = (), about: str = "") -> None:
         """Answer in the present cell, which fails unless the run ends done."""
         over = flags.cell.get("map")
-        question = Question(
+        question = CellRequest(
             prompt.strip("\n"),
             self._schema(flags),
             flags.settings,
@@ -76,7 +76,7 @@ class Session:
 
     def _deliver(self, answer: Answer, flags: Flags) -> None:
         target, count = flags.cell.get("to"), len(self.shell.history_manager.input_hist_raw) - 1
-        self.asked.append(Asked(count, answer, target, flags.cell.get("schema")))
+        self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
         if target and answer.batch:
             schema = adapter(self._schema(flags))
             self.shell.user_ns[target] = Results(answer.result, answer.batch.labels, schema)

@@ -20,8 +20,8 @@ from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
 from ctx_magic.replay.player import CODE, Played, Player, describe
 from ctx_magic.replay.recordings import Recording, last_prompt, runs, was_killed
-from ctx_magic.replay.staging import Aftermath
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.replay.staging import FileReport
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some, strings
 
 ItemsHash = Callable[[Callable[[str], str] | None], str]  # as `Batch.fingerprint`
@@ -30,14 +30,14 @@ PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".eps", ".gif", ".html")
 
 
 @dataclass
-class Stop:
+class Handover:
     """The event from which a refresh has to go on live, and why."""
 
     event: Event
     reason: str
 
 
-class Replay:
+class CellReplay:
     """`earlier` are the turns above the cell, and the conversation stands at their end."""
 
     def __init__(
@@ -60,10 +60,10 @@ class Replay:
         self.played: list[Played] = []  # for the first steps
         self.differences: list[str] = []  # how the model would see something else
         self.moved: set[str] = set()  # the values that old results had and new ones lack
-        self.stop: Stop | None = None
+        self.stop: Handover | None = None
         self.missing = ""  # why a step could not be played for want of a variable
         self.altered: list[str] = []  # the inputs that the agent has edited in this kernel
-        self.files = Aftermath()
+        self.files = FileReport()
         self._calls, self._skip = calls_in(recording), ""
         killed = [part[-1].id for part in runs(recording) if was_killed(part)]
         self._killed = max(killed, default=-1)
@@ -173,23 +173,25 @@ class Replay:
         if played.difference:
             self.differences.append(played.difference)
             if outcome and isinstance(event, Observation):
-                self.moved |= text_output.moved_values(step.result, clean(outcome.text))
+                self.moved |= text_output.moved_values(step.result, redact(outcome.text))
                 self.moved |= {event.saved} if event.saved else set()
         if self.stop or not self.differences:
             return
         if played.difference and isinstance(event, Child):
-            self.stop = Stop(event, "a sub-agent would see something else")
+            self.stop = Handover(event, "a sub-agent would see something else")
         elif played.difference and not outcome:
-            self.stop = Stop(event, f"{describe(step)} is not run again by itself")
+            self.stop = Handover(event, f"{describe(step)} is not run again by itself")
         elif outcome and outcome.trace.action and not self._redo:
-            self.stop = Stop(event, f"{describe(step)} is an action now: {outcome.trace.action}")
+            self.stop = Handover(
+                event, f"{describe(step)} is an action now: {outcome.trace.action}"
+            )
         elif outcome and outcome.failed and not step.failed:
             following = self.recording[self.recording.index(event) + 1 :]
-            self.stop = Stop(following[0], f"{describe(step)} fails") if following else None
+            self.stop = Handover(following[0], f"{describe(step)} fails") if following else None
 
     def _stops_before(self, event: Event, step: StepRecord) -> bool:
         if self.differences and (reason := self._obstacle(event, step)):
-            self.stop = Stop(event, reason)
+            self.stop = Handover(event, reason)
         return self.stop is not None
 
     def _obstacle(self, event: Event, step: StepRecord) -> str:
@@ -236,7 +238,7 @@ class Replay:
     def _differ(self, causes: list[str]) -> None:
         self.differences += causes
         if causes and self._items:
-            self.stop = Stop(self.prompt, causes[0])
+            self.stop = Handover(self.prompt, causes[0])
         self.findings.causes |= dict.fromkeys(causes)
 
     def _files_differ(self) -> bool:
@@ -270,7 +272,7 @@ class Replay:
             describe_ = (
                 variables.describe_fully if name in self.prompt.named else variables.describe
             )
-            now = clean(describe_(values[name])) if name in values else ""
+            now = redact(describe_(values[name])) if name in values else ""
             if was == now or not any(map(variables.has_shape, (was, now))):
                 continue
             if now:

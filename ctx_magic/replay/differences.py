@@ -8,25 +8,25 @@ from pathlib import Path
 from ctx_magic.execution.tracing.states import signature
 from ctx_magic.journal.events import StepRecord
 from ctx_magic.replay.comparison import text_output
-from ctx_magic.replay.staging import Stage
+from ctx_magic.replay.staging import Staging
 from ctx_magic.tools.base import Outcome
 from ctx_magic.workspace.files import digest, is_data
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
 # What a recursive `grep` or `wc` says of the store and of notebooks, which change by themselves.
 _OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/|[^:\n]*\.ipynb:).*\n?")
 
 
-def difference(step: StepRecord, outcome: Outcome, stage: Stage, root: Path) -> str:
+def difference(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -> str:
     """Return the difference in words, or "" if the model would see the same."""
     if outcome.failed != step.failed:
-        last = clean(outcome.text).strip().rpartition("\n")[2]
+        last = redact(outcome.text).strip().rpartition("\n")[2]
         return f"an error, “{last:.200}”" if outcome.failed else "no error"
     if step.tool == "file_search" and not step.failed:
         return _of_search(step, outcome, stage, root)
-    old, new = clean(step.result), clean(outcome.text)
+    old, new = redact(step.result), redact(outcome.text)
     if step.tool == "file_read" and outcome.images:
         return "another picture"
     if digest(new.encode()) != step.digest and old != new:
@@ -40,7 +40,7 @@ def difference(step: StepRecord, outcome: Outcome, stage: Stage, root: Path) -> 
     return "another plot" if is_comparable and step.trace.plots != outcome.trace.plots else ""
 
 
-def _of_search(step: StepRecord, outcome: Outcome, stage: Stage, root: Path) -> str:
+def _of_search(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -> str:
     """An unchanged file gives the same matches, whatever a newer converter makes of it."""
     old, new = step.trace, outcome.trace
     if (

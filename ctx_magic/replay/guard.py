@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from ctx_magic.execution.tracing.backups import Backups, Entry
+from ctx_magic.execution.tracing.backups import Backup, Backups
 from ctx_magic.workspace.paths import STORE
 
 FOLDER = f"{STORE}/guards"
@@ -78,14 +78,14 @@ def roll_back(backups: Backups) -> dict[Path, Path]:
     return displaced
 
 
-def abandoned(root: Path) -> list[Entry]:
+def abandoned(root: Path) -> list[Backup]:
     """Return the files that a replay changed and that nothing put back, as after a power cut."""
     folders = (f for f in (root / FOLDER).glob("*-*") if f.name.partition("-")[0].isdecimal())
     dead = (f for f in folders if not psutil.pid_exists(int(f.name.partition("-")[0])))
     return [e for f in dead for e in Backups(f).entries() if e.is_changed and e.copy.is_file()]
 
 
-def _put_back(entry: Entry) -> Path | None:
+def _put_back(entry: Backup) -> Path | None:
     """A file that was changed in place is restored in place, which keeps its links and owner."""
     path, copy, aside = entry.path, entry.copy, entry.copy.with_suffix(".new")
     if copy.is_dir() and not copy.is_symlink():

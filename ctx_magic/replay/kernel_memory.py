@@ -19,7 +19,7 @@ from ctx_magic.workspace.text import some
 
 
 @dataclass
-class Edit:
+class VariableEdit:
     """A turn took a variable from one fingerprint to another. It is "" for no variable."""
 
     turn: float
@@ -68,7 +68,7 @@ class KernelMemory:
     told: dict[float, set[float]] = field(default_factory=dict)  # a turn -> those told of it
     # The traces of the steps that were last repeated with the same result, by their time.
     confirmed: dict[float, Trace] = field(default_factory=dict)
-    _edits: dict[str, list[Edit]] = field(default_factory=dict)
+    _edits: dict[str, list[VariableEdit]] = field(default_factory=dict)
     _left: dict[float, dict[str, str]] = field(default_factory=dict)
     _files: dict[float, dict[Path, Signature | None]] = field(default_factory=dict)
 
@@ -88,9 +88,11 @@ class KernelMemory:
             verdict = differs(was, now) if was and now else was != now
             edits = self._lasting(name, was)
             if name in assigned and name not in inputs:  # made anew, which ends the earlier edits
-                self._edits[name] = [Edit(turn, edits[0].before if edits else was, now, cell)]
+                self._edits[name] = [
+                    VariableEdit(turn, edits[0].before if edits else was, now, cell)
+                ]
             elif verdict or (verdict is None and name in assigned):
-                edits.append(Edit(turn, was, now, cell))
+                edits.append(VariableEdit(turn, was, now, cell))
         self._left.setdefault(turn, {}).update({name: left.get(name, "") for name in before})
         return {name: left[name] for name in assigned & left.keys()}
 
@@ -154,7 +156,7 @@ class KernelMemory:
         found.files = sorted(set(found.files))
         return found
 
-    def _lasting(self, name: str, now: str) -> list[Edit]:
+    def _lasting(self, name: str, now: str) -> list[VariableEdit]:
         """Return the edits that the variable still bears, and forget the others.
 
         It is rid of them once it is back as it was, or once the user has made it anew.

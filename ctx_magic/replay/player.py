@@ -18,7 +18,7 @@ from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python.base import Python
-from ctx_magic.execution.python.process import SeparatePython
+from ctx_magic.execution.python.process import ProcessPython
 from ctx_magic.execution.tracing.backups import Unguarded
 from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
 from ctx_magic.execution.tracing.names import parsed
@@ -28,7 +28,7 @@ from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import step_for
 from ctx_magic.replay.differences import difference
 from ctx_magic.replay.file_history import FileHistory
-from ctx_magic.replay.staging import Aftermath, Stage
+from ctx_magic.replay.staging import FileReport, Staging
 from ctx_magic.tools.approvals import Approvals, Denied
 from ctx_magic.tools.base import Outcome
 from ctx_magic.tools.dispatch import dispatch
@@ -90,7 +90,7 @@ class Player:
         self.is_unstable = False  # a step gives something else each time
         self.given: tuple[str, ...] = ()  # the variables that the next sub-agent's process gets
         store = store or run.conversation.store
-        self.stage = Stage(run.workspace, store, history, self._approve_write)
+        self.stage = Staging(run.workspace, store, history, self._approve_write)
         self.findings = Findings()
 
     def play(self, step: StepRecord, *, is_foreign: bool = False, skip: str = "") -> Played:
@@ -120,7 +120,7 @@ class Player:
         """Whether the files that a trace names have changed, as far as can be told at once."""
         return any(self._file_changes(trace))
 
-    def roll_back(self) -> Aftermath:
+    def roll_back(self) -> FileReport:
         self._open.close()
         self._processes.clear()
         return self.stage.roll_back()
@@ -298,7 +298,7 @@ class Player:
             run = self._run
             values = run.host.python.variables()
             given = {name: values[name] for name in self.given if name in values}
-            python = SeparatePython(given, run.stop, run.workspace.cage or ())
+            python = ProcessPython(given, run.stop, run.workspace.cage or ())
             self._open.callback(python.close)
             self._processes = {name: python}
         return self._processes[name]

@@ -26,11 +26,11 @@ from ctx_magic.journal.steps import calls_in
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import wrapped
-from ctx_magic.replay.cell_replay import Replay
+from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison import text_output
 from ctx_magic.replay.player import describe
 from ctx_magic.replay.recordings import Recording
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
 MAX_MOVED = 20  # results whose differences are spelled out
@@ -56,16 +56,16 @@ def graft(run: Run, recording: Recording) -> None:
             conversation.record(copy, trusted=event.id not in foreign)
 
 
-def summary(replay: Replay, changes: list[FileChange]) -> Refresh:
+def summary(replay: CellReplay, changes: list[FileChange]) -> Refresh:
     moved: list[str] = []
     for (_, step), played in zip(replay.steps, replay.played, strict=False):
         if played.difference and played.outcome and len(moved) < MAX_MOVED:
-            lines = text_output.diff(step.result, clean(played.outcome.text), step.argument)
+            lines = text_output.diff(step.result, redact(played.outcome.text), step.argument)
             moved.append(f"{describe(step)}\n{lines}" if lines else played.difference)
     return Refresh(causes=tuple(replay.findings.causes), moved=tuple(moved), changes=tuple(changes))
 
 
-def carry_over(run: Run, replay: Replay, refresh: Refresh) -> None:
+def carry_over(run: Run, replay: CellReplay, refresh: Refresh) -> None:
     """Record the steps with their new results, and ask the model to revise. The prompt is there.
 
     A sub-agent that would see something else is left as an open call, which the loop then makes.
@@ -103,7 +103,7 @@ def carry_over(run: Run, replay: Replay, refresh: Refresh) -> None:
     run.record(Note(topic="loop", text="\n\n".join(_request(replay, refresh, kept | again))))
 
 
-def stale_files(replay: Replay) -> list[str]:
+def stale_files(replay: CellReplay) -> list[str]:
     """Return the files whose text the model wrote itself, and which hold a value that has moved."""
     steps = (step for _, step in replay.steps[: len(replay.played)] if not step.failed)
     written = (step for step in steps if step.tool in ("file_write", "file_edit"))
@@ -111,7 +111,7 @@ def stale_files(replay: Replay) -> list[str]:
     return sorted({path for path, said in texts if text_output.repeated_value(said, replay.moved)})
 
 
-def _delegated_again(replay: Replay) -> set[str]:
+def _delegated_again(replay: CellReplay) -> set[str]:
     """Whether to send again a sub-agent that took an action is for the model to decide."""
     if not replay.stop or not replay.played or not replay.played[-1].difference:
         return set()
@@ -124,7 +124,7 @@ def _delegated_again(replay: Replay) -> set[str]:
     return set() if has_acted and event.position is None else {event.call}
 
 
-def _request(replay: Replay, refresh: Refresh, taken: set[str]) -> Iterator[str]:
+def _request(replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[str]:
     since = f", {some(refresh.causes, 10)}" if refresh.causes else " the results have changed"
     yield (
         f"Since you first answered this{since}. The calls above are your recorded ones, with the "

@@ -30,7 +30,7 @@ MAX_MATCHES = 200_000
 
 
 @dataclass
-class Aftermath:
+class FileReport:
     """How the files on the disk differ from what the replayed steps made."""
 
     outdated: list[str] = field(default_factory=list)  # own outputs that a refresh would replace
@@ -40,7 +40,7 @@ class Aftermath:
     missing: list[str] = field(default_factory=list)  # outputs that could not be restored
 
 
-class Stage:
+class Staging:
     """`approve` is called before recorded content is written, with the path and the content."""
 
     def __init__(
@@ -143,11 +143,11 @@ class Stage:
             self._recorded.pop(name)
         return different
 
-    def roll_back(self) -> Aftermath:
+    def roll_back(self) -> FileReport:
         """Put every file back, and restore the outputs that are missing."""
         self._displaced |= self.guard.roll_back()
         self._staged.clear()
-        found = Aftermath(unapplied=sorted(self._undone - self.written.keys()))
+        found = FileReport(unapplied=sorted(self._undone - self.written.keys()))
         for name, made in self.written.items():
             path, is_same = self._root / name, made == self._recorded.get(name)
             if is_same and self._history.leads_here(name, made):

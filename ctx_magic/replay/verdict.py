@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ctx_magic.journal.events import Event, Observation
 from ctx_magic.loop.run import Run
-from ctx_magic.replay.cell_replay import Replay
+from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.tools.offload import pictures
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
 MAX_LINES = 5  # of each kind in the cell; the `Result` has them all
@@ -24,7 +24,7 @@ class Verdict:
     unchecked: list[str]
 
 
-def of(replay: Replay, has_other_history: bool) -> Verdict:
+def of(replay: CellReplay, has_other_history: bool) -> Verdict:
     findings, files = replay.findings, replay.files
     stale = [
         *(findings.causes if replay.differences or files.outdated else ()),
@@ -36,7 +36,7 @@ def of(replay: Replay, has_other_history: bool) -> Verdict:
     stale += [f"{name} is missing; --redo makes it again" for name in files.missing]
     if has_other_history:
         stale.append(OTHER_HISTORY)
-    stale, unchecked = clean(list(dict.fromkeys(stale))), clean(list(findings.unchecked))
+    stale, unchecked = redact(list(dict.fromkeys(stale))), redact(list(findings.unchecked))
     day = time.strftime("%Y-%m-%d %H:%M", time.localtime(replay.recording[-1].time))
     label = f"Replayed from {day}: no request, no cost"
     if stale:
@@ -49,7 +49,7 @@ def of(replay: Replay, has_other_history: bool) -> Verdict:
     return Verdict(label, lines, stale, unchecked)
 
 
-def about_files(replay: Replay) -> list[str]:
+def about_files(replay: CellReplay) -> list[str]:
     lines = [f"Your edit of {some(replay.files.edited)} was kept."] if replay.files.edited else []
     for name in replay.files.left[:MAX_LINES]:
         where = replay.player.stage.set_aside(name)
@@ -58,13 +58,13 @@ def about_files(replay: Replay) -> list[str]:
     return lines
 
 
-def news(replay: Replay) -> str:
+def news(replay: CellReplay) -> str:
     found = [*replay.findings.causes] or replay.differences[:1]
     found = found or [f"{some(replay.files.outdated)} no longer holds what its steps make"]
-    return clean(f"Since this cell was answered, {some(found)}.")
+    return redact(f"Since this cell was answered, {some(found)}.")
 
 
-def question(replay: Replay, budget: float) -> str:
+def question(replay: CellReplay, budget: float) -> str:
     if not replay.differences:
         outputs = some(replay.files.outdated)
         return f"{news(replay)} The answer still holds. Refresh {outputs}, at no cost?"
@@ -77,7 +77,7 @@ def question(replay: Replay, budget: float) -> str:
     )
 
 
-def remake(replay: Replay, opening: str) -> str:
+def remake(replay: CellReplay, opening: str) -> str:
     names = some(replay.altered)
     return (
         f"{opening} The agent has changed {names} in this kernel, so its steps cannot be run "
@@ -86,7 +86,7 @@ def remake(replay: Replay, opening: str) -> str:
     )
 
 
-def missing(replay: Replay) -> str:
+def missing(replay: CellReplay) -> str:
     has_action = "action" in replay.missing or any(step.trace.action for _, step in replay.steps)
     redo = ", or use --redo on the cell whose action made it" if has_action else ""
     return (
@@ -95,7 +95,7 @@ def missing(replay: Replay) -> str:
     )
 
 
-def events(replay: Replay, run: Run) -> list[Event]:
+def events(replay: CellReplay, run: Run) -> list[Event]:
     """Return the recording to show, with the plots and traces of the steps that came out the same.
 
     Displays that were recorded elsewhere could hold a script, so they are never shown.
@@ -118,7 +118,7 @@ def events(replay: Replay, run: Run) -> list[Event]:
     return shown
 
 
-def _checked(replay: Replay) -> str:
+def _checked(replay: CellReplay) -> str:
     checked = replay.findings.checked
     parts = [
         f"{count:,} {'step' if count == 1 else 'steps'} {how}"

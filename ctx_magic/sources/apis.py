@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 from ctx_magic.errors import AgentError
 from ctx_magic.settings import suggest
 from ctx_magic.workspace.credentials import credentials_of
-from ctx_magic.workspace.secrets import SHORTEST, clean, guard
+from ctx_magic.workspace.secrets import SHORTEST, guard, redact
 from ctx_magic.workspace.text import clip
 
 T = TypeVar("T")
 
-MOST_NAMED = 30  # in the briefing
-MOST_FOUND = 25
+MAX_NAMED = 30  # in the briefing
+MAX_FOUND = 25
 FULL_DOCS = 3  # with this many matches or fewer, their whole docs are given
 APART = (
     "This is a sub-agent's own process, which the user's registered APIs do not reach. Say so in "
@@ -92,10 +92,10 @@ class Registry:
         calls = sorted(
             (c for c in calls if scores[c[0]] or not wanted), key=lambda c: -scores[c[0]]
         )
-        lines = [_described(*call, len(calls) <= FULL_DOCS) for call in calls[:MOST_FOUND]]
-        if len(calls) > MOST_FOUND:
-            lines.append(f"And {len(calls) - MOST_FOUND} more. Give narrower words.")
-        return Listing(clean("\n".join(lines) or f"No match. {self!r}"))
+        lines = [_described(*call, len(calls) <= FULL_DOCS) for call in calls[:MAX_FOUND]]
+        if len(calls) > MAX_FOUND:
+            lines.append(f"And {len(calls) - MAX_FOUND} more. Give narrower words.")
+        return Listing(redact("\n".join(lines) or f"No match. {self!r}"))
 
     def notes(self) -> list[str]:
         """For the briefing. Credentials are looked for again, since a client may have logged in."""
@@ -108,7 +108,7 @@ class Registry:
         return [f"{self!r} {how}"] if self._entries else []
 
     def __repr__(self) -> str:
-        names = [*self._entries][:MOST_NAMED] + ["…"] * (len(self._entries) > MOST_NAMED)
+        names = [*self._entries][:MAX_NAMED] + ["…"] * (len(self._entries) > MAX_NAMED)
         return f"Registered APIs: {', '.join(names) or 'none'}. {self._limit}".rstrip()
 
     def __getattr__(self, name: str) -> Any:
@@ -169,7 +169,7 @@ def _score(words: list[str], name: str, call: Any) -> int:
 def _described(name: str, call: Any, in_full: bool) -> str:
     signature = "(...)" if callable(call) else f"  # a property: find({name!r}) looks inside"
     with suppress(TypeError, ValueError):
-        signature = clip(clean(str(inspect.signature(call))), 3000 if in_full else 200)
+        signature = clip(redact(str(inspect.signature(call))), 3000 if in_full else 200)
     docs = _docs(call)[:3000] if in_full else _docs(call).partition("\n")[0]
     start = "await " * inspect.iscoroutinefunction(call)
     return f"{start}apis.{name}{signature}" + f"\n{docs}".replace("\n", "\n    ").rstrip()

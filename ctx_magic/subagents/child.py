@@ -16,12 +16,12 @@ from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.citations import checked
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.loop.prompts import briefed, check_length
+from ctx_magic.loop.prompts import check_length, new_prompt
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import close_calls
 from ctx_magic.loop.turns import loop
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import NobodyToAsk
 
 HANDED_OVER = "This call is with a sub-agent."
@@ -43,10 +43,12 @@ class Assignment:
 def child_settings(settings: AgentSettings, assignment: Assignment) -> AgentSettings:
     """A shared child must not compact by price, which would give up its parent's cache."""
     own = {"compaction": "full"} if assignment.is_shared else {}
-    return settings.but(tools=assignment.tools or "none", plan="none", **own)
+    return settings.replace(tools=assignment.tools or "none", plan="none", **own)
 
 
-def run_child(parent: Run, assignment: Assignment, history: list[Event], **own: Any) -> Report:
+def run_child(
+    parent: Run, assignment: Assignment, history: list[Event], **own: Any
+) -> SubagentReport:
     """`own` are the fields of its `Run` that differ from the parent's, such as its host."""
     home = parent.conversation.store
     slug = re.sub(r"\W", "-", assignment.name)
@@ -77,7 +79,7 @@ def run_child(parent: Run, assignment: Assignment, history: list[Event], **own: 
             run.host.show(observation)
         message = end.message.partition(" %agent continue")[0]  # that is for the topmost agent
         run.record(end.model_copy(update={"message": message}))
-    report = Report.of(assignment.name, run, conversation.journal.events[origin:])
+    report = SubagentReport.of(assignment.name, run, conversation.journal.events[origin:])
     for change in changes_in([report.child]):  # for the parent's undo and replay
         for version in (change.before or "", change.after):
             if store.has_version(version) and not home.has_version(version):
@@ -102,6 +104,6 @@ def _inherit(conversation: Conversation, history: list[Event]) -> None:
 def _begin(run: Run, assignment: Assignment) -> None:
     check_length(run, assignment.task)
     run.note_setup()
-    prompt = briefed(run, assignment.task, [assignment.role])
+    prompt = new_prompt(run, assignment.task, [assignment.role])
     run.record(prompt.model_copy(update={"is_common": assignment.is_common}))
     assignment.equip(run)

@@ -16,27 +16,27 @@ from typing import Any, NoReturn
 from ctx_magic.journal.events import Reply
 from ctx_magic.models.base import Profile
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import Piece, named_files
-from ctx_magic.subagents.pool import GRACE, Crew, worker_settings
+from ctx_magic.subagents.items import MapItem, named_files
+from ctx_magic.subagents.pool import GRACE, Pool, worker_settings
 from ctx_magic.subagents.relay import POLL
 from ctx_magic.subagents.remote_worker import (
     PATIENCE,
-    Delivery,
     FileSignal,
-    Order,
     Signal,
-    Stake,
-    fulfil,
+    SpendingCounter,
+    WorkRequest,
+    WorkResult,
+    run_item,
 )
-from ctx_magic.subagents.report import Report
-from ctx_magic.subagents.returned_files import Landing
+from ctx_magic.subagents.report import SubagentReport
+from ctx_magic.subagents.returned_files import ReturnedFiles
 from ctx_magic.subagents.schemas import Packed, misfit
 
 SMALLEST_ALLOWANCE = 0.25  # dollars: the most that a worker's request may cost, and some to spend
 
 
 @dataclass
-class Elsewhere:
+class RemoteModel:
     """Stands in for the model on our side, where no key is needed and no request is made."""
 
     name: str
@@ -49,15 +49,15 @@ class Elsewhere:
     prices = dollars = send = _absent
 
 
-class Remote:
+class ExecutorClient:
     """Our side. A thread of the crew stands for each item that is away, and holds its allowance."""
 
-    def __init__(self, crew: Crew, executor: Any, assignment: Assignment) -> None:
-        self._crew, self._run = crew, crew.run
+    def __init__(self, pool: Pool, executor: Any, assignment: Assignment) -> None:
+        self._pool, self._run = pool, pool.run
         self._schema = Packed.of(assignment.schema)
         self._named = named_files(assignment.task, self._run.workspace)
         self._settings = worker_settings(self._run.settings).as_dict()
-        self._landing = Landing(crew)
+        self._landing = ReturnedFiles(pool)
         name = f"ctx-magic-stop-{secrets.token_hex(8)}"
         self._stop: Signal = FileSignal(Path(tempfile.gettempdir(), name))
         self._submit = executor.submit
@@ -67,13 +67,13 @@ class Remote:
 
             self._stop, self._submit = Event(name, executor), partial(executor.submit, pure=False)
 
-    def work_on(self, assignment: Assignment, piece: Piece) -> Report:
+    def work_on(self, assignment: Assignment, piece: MapItem) -> SubagentReport:
         """An item that outgrows its allowance starts again with a larger one, if there is one."""
-        run, gate = self._run, self._crew.gate
+        run, gate = self._run, self._pool.gate
         share = run.budget.left / (run.settings.concurrency + 1)
         wanted, earlier = (
             max(SMALLEST_ALLOWANCE, share),
-            Report.unrun(assignment.name, "failed", ""),
+            SubagentReport.unrun(assignment.name, "failed", ""),
         )
         while True:
             with gate.passage(run.stop) as ticket, run.budget.allowance(wanted, run.stop) as given:
@@ -88,13 +88,13 @@ class Remote:
                 break
             wanted, earlier = 4 * wanted, report
         if report.child.status == "done" and (why := misfit(assignment.schema, report.child.value)):
-            report = report.but(status="failed", message=why)
+            report = report.replace(status="failed", message=why)
         return self._landing.unpack(report, delivery)
 
-    def _send(self, assignment: Assignment, piece: Piece, dollars: float) -> Delivery:
+    def _send(self, assignment: Assignment, piece: MapItem, dollars: float) -> WorkResult:
         run, name = self._run, assignment.name
         try:
-            order = Order(
+            order = WorkRequest(
                 name=name,
                 prompt=assignment.task,
                 schema=self._schema,
@@ -109,19 +109,19 @@ class Remote:
             with self._stake() as stake:
                 return self._delivered(replace(order, stake=stake))
         except Exception as error:  # a closed pool or cluster: each executor has its own
-            return Delivery(_failure(name, error))
+            return WorkResult(_failure(name, error))
 
-    def _delivered(self, order: Order) -> Delivery:
-        future, is_done = self._submit(fulfil, order), threading.Event()
+    def _delivered(self, order: WorkRequest) -> WorkResult:
+        future, is_done = self._submit(run_item, order), threading.Event()
         try:
             future.add_done_callback(lambda _: is_done.set())
             while not is_done.wait(POLL):
                 if self._run.stop.is_set():
                     self._stop.set()
                     if not is_done.wait(GRACE / 2):
-                        report = Report.unrun(order.name, "interrupted", "Interrupted.")
+                        report = SubagentReport.unrun(order.name, "interrupted", "Interrupted.")
                         return _undelivered(order, report)
-            delivery: Delivery = future.result()
+            delivery: WorkResult = future.result()
             return delivery
         except Exception as error:  # such as a worker that died
             return _undelivered(order, _failure(order.name, error))
@@ -129,7 +129,7 @@ class Remote:
             future.cancel()  # Dask would compute it again, and pay again, if its worker died later
 
     @contextmanager
-    def _stake(self) -> Iterator[Stake | None]:
+    def _stake(self) -> Iterator[SpendingCounter | None]:
         if self._dask is None:
             yield None
             return
@@ -147,18 +147,18 @@ class Remote:
             purpose="lost",
             agent=name,
             model=self._settings["model"],
-            endpoint=Elsewhere.endpoint,
+            endpoint=RemoteModel.endpoint,
             dollars=dollars,
             dollars_uncached=dollars,
         )
 
 
-def _failure(name: str, error: Exception) -> Report:
-    return Report.unrun(name, "failed", f"The executor failed: {error!r:.300}")
+def _failure(name: str, error: Exception) -> SubagentReport:
+    return SubagentReport.unrun(name, "failed", f"The executor failed: {error!r:.300}")
 
 
-def _undelivered(order: Order, report: Report) -> Delivery:
+def _undelivered(order: WorkRequest, report: SubagentReport) -> WorkResult:
     with suppress(Exception):  # the cluster may be gone
         if order.stake:
-            return Delivery(report, lost=order.stake.get(PATIENCE))
-    return Delivery(report)
+            return WorkResult(report, lost=order.stake.get(PATIENCE))
+    return WorkResult(report)

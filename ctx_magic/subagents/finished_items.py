@@ -18,10 +18,10 @@ from ctx_magic.replay import workers
 from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.player import Player, Repeats
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 
-class Entry(Frozen):
+class FinishedItem(Frozen):
     key: str  # or "" for an item that did not finish, and may still have changed files
     child: Child | None = None  # None withdraws the key's earlier answer
     changes: tuple[FileChange, ...] = ()
@@ -42,7 +42,7 @@ class FinishedItems:
         self._writing, self._notary, self._repeats = threading.Lock(), Notary(), Repeats()
         journal = run.conversation.journal
         self._known = {
-            event.key: (Entry(key=event.key, child=event), event.id in journal.foreign)
+            event.key: (FinishedItem(key=event.key, child=event), event.id in journal.foreign)
             for event in journal.events
             if isinstance(event, Child) and event.key and event.status == "done"
         }
@@ -87,19 +87,23 @@ class FinishedItems:
             return child.model_copy(update=notes)
         if differs and not findings.causes:
             self.unexplained.add(key)
-        self._append(Entry(key=key))  # or a later write could pass the change off as the map's own
+        self._append(
+            FinishedItem(key=key)
+        )  # or a later write could pass the change off as the map's own
         return None
 
     def add(self, child: Child) -> None:
         changes = tuple(changes_in([child]))
         given = {c.path: self._given[c.path] for c in changes if c.path in self._given}
-        entry = Entry(key="", changes=changes, given=given, store=self._run.conversation.store.name)
+        entry = FinishedItem(
+            key="", changes=changes, given=given, store=self._run.conversation.store.name
+        )
         if child.status == "done":
             self._append(entry.model_copy(update={"key": child.key, "child": child}))
         elif changes:
             self._append(entry)
 
-    def _entries(self) -> Iterator[tuple[Entry, bool]]:
+    def _entries(self) -> Iterator[tuple[FinishedItem, bool]]:
         self._path.parent.mkdir(exist_ok=True)
         with self._path.open("a+b") as file:
             file.seek(0)
@@ -109,13 +113,13 @@ class FinishedItems:
                     fields = upgrade_map_entry(json.loads(line), partial(text_in, self._path))
                     body = line.partition(b'",')[2].rstrip()
                     yield (
-                        Entry.model_validate(fields),
+                        FinishedItem.model_validate(fields),
                         fields.get("seal") != self._notary.seal(body),
                     )
             file.write(b"" if line.endswith(b"\n") else b"\n")
 
-    def _append(self, entry: Entry) -> None:
-        fields = clean(entry).model_dump_json(exclude_defaults=True).encode()
+    def _append(self, entry: FinishedItem) -> None:
+        fields = redact(entry).model_dump_json(exclude_defaults=True).encode()
         body = b'"format":%d,%s' % (FORMAT, fields[1:])
         with self._writing, self._path.open("ab") as file:
             file.write(b'{"seal":"%s",%s\n' % (self._notary.seal(body).encode(), body))

@@ -18,16 +18,16 @@ from ctx_magic.loop.run import Run
 from ctx_magic.subagents.item_text import labelled, records, text_of
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import encoding_of
 
-MOST_ITEMS = 100_000
+MAX_ITEMS = 100_000
 TAKES = "Give a list, a DataFrame, a folder or a pattern such as papers/*.pdf."
 PLAIN = ("", ".txt", ".md", ".rst", ".tex", ".csv", ".tsv", ".json", ".log", ".py", ".r")
 
 
 @dataclass(frozen=True)
-class Piece:
+class MapItem:
     """One item: its text, or else a file with the name by which the worker knows it."""
 
     text: str = ""
@@ -61,28 +61,28 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Batch:
-    pieces: list[Piece]
+class MapItems:
+    pieces: list[MapItem]
     labels: Any  # one for each piece: a table's own index, or a list
 
     @classmethod
-    def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> Batch:
+    def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> MapItems:
         """Items that the model chose may name only files that it could read unasked."""
         if isinstance(items, str | os.PathLike):
             items = _matching(os.fspath(items), workspace, is_users)
         labels, values = _unpacked(items)
-        values = list(islice(values, MOST_ITEMS + 1))
-        if len(values) > MOST_ITEMS:
-            raise AgentError(f"A map takes at most {MOST_ITEMS:,} items. Map over parts of them.")
+        values = list(islice(values, MAX_ITEMS + 1))
+        if len(values) > MAX_ITEMS:
+            raise AgentError(f"A map takes at most {MAX_ITEMS:,} items. Map over parts of them.")
         are_names = all(isinstance(v, str) and _is_file(v, workspace) for v in values)
         told = labelled(items) if hasattr(items, "iloc") and items.ndim == 1 else values
         pieces = [
             _file(value, workspace, is_users)
             if are_names or isinstance(value, os.PathLike)
-            else Piece(text_of(told[position], position))
+            else MapItem(text_of(told[position], position))
             for position, value in enumerate(values)
         ]
-        texts = clean([piece.text for piece in pieces])  # before any leaves for an executor
+        texts = redact([piece.text for piece in pieces])  # before any leaves for an executor
         pieces = [replace(piece, text=text) for piece, text in zip(pieces, texts, strict=True)]
         if labels is None:
             labels = [piece.name or position for position, piece in enumerate(pieces)]
@@ -92,12 +92,12 @@ class Batch:
         return digest(" ".join(piece.fingerprint(original) for piece in self.pieces).encode())
 
 
-def named_files(text: str, workspace: Workspace) -> list[Piece]:
+def named_files(text: str, workspace: Workspace) -> list[MapItem]:
     """Files of the workspace that a prompt or code mentions, such as a rubric."""
     words = dict.fromkeys(re.findall(r"[\w./-]{1,200}\.\w{1,10}\b|(?<=`)[^`\n]{1,200}(?=`)", text))
     places = [Path(os.path.realpath(workspace.root / word)) for word in words if word.isprintable()]
     return [
-        Piece(file=place, name=workspace.name(place))
+        MapItem(file=place, name=workspace.name(place))
         for place in places
         if os.path.isfile(place) and workspace.read_risk(place) is None
     ]
@@ -147,10 +147,10 @@ def _is_file(name: str, workspace: Workspace) -> bool:
     return os.path.isfile(workspace.root / name)
 
 
-def _file(path: str | os.PathLike[str], workspace: Workspace, is_users: bool) -> Piece:
+def _file(path: str | os.PathLike[str], workspace: Workspace, is_users: bool) -> MapItem:
     place = workspace.resolve(os.fspath(path))
     if not place.is_file():
         raise AgentError(f"{path} is not a file. Take it out of the items.")
     if (risk := workspace.read_risk(place)) and (is_secret(place) or not is_users):
         raise AgentError(f"{path} cannot be an item, since {risk}.")
-    return Piece(file=place, name=workspace.name(place))
+    return MapItem(file=place, name=workspace.name(place))

@@ -9,8 +9,8 @@ from typing import Any
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Note
 from ctx_magic.loop.run import Run, Stopped
-from ctx_magic.subagents.items import Batch
-from ctx_magic.subagents.mapping import AGAIN, Mapping
+from ctx_magic.subagents.items import MapItems
+from ctx_magic.subagents.mapping import AGAIN, MapRun
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class MapJob:
     """It takes the loop's place. The conversation learns only its digest."""
 
     prompt: str
-    batch: Batch
+    batch: MapItems
     executor: Any = None
     is_fresh: bool = False  # finished items are done again
 
@@ -31,7 +31,7 @@ class MapJob:
             )
 
     def __call__(self, run: Run) -> str:
-        mapping = Mapping(run, self.prompt, self.batch, run.schema)
+        mapping = MapRun(run, self.prompt, self.batch, run.schema)
         try:
             mapping.run_all(self.executor, self.is_fresh)
         except KeyboardInterrupt:

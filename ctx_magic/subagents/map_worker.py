@@ -11,9 +11,9 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Note
 from ctx_magic.loop.run import Run
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import Piece
-from ctx_magic.subagents.pool import Crew
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.items import MapItem
+from ctx_magic.subagents.pool import Pool
+from ctx_magic.subagents.report import SubagentReport
 
 ROLE = (
     "You are one of many workers who each apply the request below to one item, which follows it. "
@@ -29,7 +29,7 @@ def assignment_for(
     return Assignment("", prompt, ROLE, tools, schema, reply_tokens=REPLY_TOKENS, is_common=True)
 
 
-def work_on(crew: Crew, assignment: Assignment, piece: Piece, call: str) -> Report:
+def work_on(pool: Pool, assignment: Assignment, piece: MapItem, call: str) -> SubagentReport:
     def hand_over(run: Run) -> None:
         try:
             text = piece.shown_to(run)
@@ -37,4 +37,4 @@ def work_on(crew: Crew, assignment: Assignment, piece: Piece, call: str) -> Repo
             raise AgentError(f"{piece.name}: {error.strerror}.") from None
         run.record(Note(topic="user", text=text))
 
-    return crew.start(replace(assignment, equip=hand_over), call)
+    return pool.start(replace(assignment, equip=hand_over), call)

@@ -16,13 +16,13 @@ from pydantic import TypeAdapter
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.console import has_user
 from ctx_magic.loop.run import Run, Stopped
-from ctx_magic.subagents.executors import Remote
+from ctx_magic.subagents.executors import ExecutorClient
 from ctx_magic.subagents.finished_items import FinishedItems
-from ctx_magic.subagents.items import Batch, named_files
+from ctx_magic.subagents.items import MapItems, named_files
 from ctx_magic.subagents.map_worker import assignment_for, work_on
-from ctx_magic.subagents.pool import Crew, open_tools, worker_settings
+from ctx_magic.subagents.pool import Pool, open_tools, worker_settings
 from ctx_magic.subagents.relay import POLL
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.subagents.schemas import as_json, misfit
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip
@@ -36,19 +36,19 @@ SHAPING = ("model", "base_url", "effort", "tools", "seed")
 AGAIN = "Run it again to do the rest: finished items are kept."
 
 
-class Mapping:
+class MapRun:
     def __init__(
         self,
         run: Run,
         prompt: str,
-        batch: Batch,
+        batch: MapItems,
         schema: TypeAdapter[Any] | None,
         call: str = "",
         prefix: str = "",  # of its workers' names
     ) -> None:
         self._run, self._batch, self._call, self._prefix = run, batch, call, prefix
         self._assignment = assignment_for(prompt, schema, open_tools(run, "agent_", "user_"))
-        self._crew = Crew(run, is_cold=True)
+        self._pool = Pool(run, is_cold=True)
         self.children: dict[int, Child] = {}  # by position
         self.halt: Stopped | None = None  # why no more items are started
         self._changed = threading.Condition()  # guards all below
@@ -67,8 +67,10 @@ class Mapping:
         )
         keys = _keys(job, (piece.fingerprint(finished.original) for piece in self._batch.pieces))
         missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(finished, i, key)]
-        remote = Remote(self._crew, executor, self._assignment) if executor and missing else None
-        work = remote.work_on if remote else partial(work_on, self._crew, call=self._call)
+        remote = (
+            ExecutorClient(self._pool, executor, self._assignment) if executor and missing else None
+        )
+        work = remote.work_on if remote else partial(work_on, self._pool, call=self._call)
 
         def job_for(position: int) -> None:
             if not self._admit():
@@ -77,7 +79,7 @@ class Mapping:
             reads = (piece := self._batch.pieces[position]).reads()
             report = work(assignment, piece)
             child, is_again = report.child, keys[position] in finished.unexplained
-            report = report.but(
+            report = report.replace(
                 **self._place(position),
                 key=keys[position],
                 trace=child.trace.replace(reads=child.trace.reads | reads),
@@ -85,12 +87,12 @@ class Mapping:
             )
             finished.add(report.child)
             self.children[position] = report.child
-            self._crew.file(report, self._call, is_unseen=bool(remote))
+            self._pool.file(report, self._call, is_unseen=bool(remote))
             self._count(report)
 
         try:
             self._progress()
-            self._crew.work(job_for, missing)
+            self._pool.work(job_for, missing)
         finally:
             run.host.progress("Map", total, total, self._detail())
         if (done := sum(child.status == "done" for child in self.children.values())) == total:
@@ -164,7 +166,7 @@ class Mapping:
             self._under_way += self.halt is None
             return self.halt is None
 
-    def _count(self, report: Report) -> None:
+    def _count(self, report: SubagentReport) -> None:
         child, budget = report.child, self._run.budget
         with self._changed:
             self._under_way -= 1
@@ -185,14 +187,14 @@ class Mapping:
                 self._weigh()
             self._changed.notify_all()
 
-    def _is_hopeless(self, report: Report) -> bool:
+    def _is_hopeless(self, report: SubagentReport) -> bool:
         message = "" if report.requests else report.child.message
         self._streak = (message, 1 + self._streak[1] * (message == self._streak[0]))
         return bool(message) and self._streak[1] >= HOPELESS
 
     def _weigh(self) -> None:
         """Ask early, while other workers wait, if the budget will not last."""
-        budget, relay = self._run.budget, self._crew.relay
+        budget, relay = self._run.budget, self._pool.relay
         to_do = len(self._batch.pieces) - len(self.children)
         still_to_pay = (self._projected() or 0) - (self._dollars or 0)
         if not to_do or still_to_pay * (1 - self._under_way / to_do) <= budget.left:
@@ -217,7 +219,7 @@ class Mapping:
 
     def _progress(self) -> None:
         numbers = (len(self.children), len(self._batch.pieces), self._detail())
-        self._crew.tell(partial(self._run.host.progress, "Map", *numbers))
+        self._pool.tell(partial(self._run.host.progress, "Map", *numbers))
 
     def _detail(self) -> str:
         parts = [f"{len(self.children):,} of {len(self._batch.pieces):,}"]

@@ -15,17 +15,17 @@ from weakref import WeakKeyDictionary
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python.base import Python
-from ctx_magic.execution.python.process import SeparatePython
+from ctx_magic.execution.python.process import ProcessPython
 from ctx_magic.execution.python.variables import named_in
 from ctx_magic.journal.events import Event
-from ctx_magic.loop.concurrency import Gate
+from ctx_magic.loop.concurrency import ConcurrencyLimit
 from ctx_magic.loop.run import Run
 from ctx_magic.models import LOCAL, Connection
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings, listed
 from ctx_magic.subagents.child import Assignment, child_settings, own_events, run_child
 from ctx_magic.subagents.relay import POLL, ChildHost, Relay, RelayedPython
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import Action, Host, NobodyToAsk
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def open_tools(run: Run, *closed: str) -> tuple[str, ...]:
 
 
 def worker_settings(settings: AgentSettings) -> AgentSettings:
-    return settings.but(model=settings.worker_model) if settings.worker_model else settings
+    return settings.replace(model=settings.worker_model) if settings.worker_model else settings
 
 
 def _beside(connection: Connection) -> Connection:
@@ -50,12 +50,12 @@ def _beside(connection: Connection) -> Connection:
     return _CONNECTIONS.setdefault(connection, Connection(connection.client))
 
 
-class Crew:
+class Pool:
     """An interrupt lands in the waiting thread, so it never cuts the journalling of a report."""
 
     def __init__(self, run: Run, *, is_lone: bool = False, is_cold: bool = False) -> None:
         self.run, self._is_lone = run, is_lone
-        self.gate = Gate(run.settings.concurrency, is_cold)
+        self.gate = ConcurrencyLimit(run.settings.concurrency, is_cold)
         self._above = run.host if isinstance(run.host, ChildHost) else None
         self.relay = self._above.relay if self._above else Relay(run.host, run.stop)
         self._connecting = threading.Lock()
@@ -86,7 +86,7 @@ class Crew:
             raise self._errors[0]
         self.run.check_stop()
 
-    def start(self, assignment: Assignment, call: str) -> Report:
+    def start(self, assignment: Assignment, call: str) -> SubagentReport:
         """Run one sub-agent in this thread. `file` journals what it returns."""
         run = self.run
         settings = run.settings if assignment.is_shared else worker_settings(run.settings)
@@ -96,7 +96,7 @@ class Crew:
             top_call = self._above.call if self._above else call
             host = ChildHost(self.relay, top_call, assignment.name, python)
             if isinstance(model := self._model(settings, host), AgentError):
-                report = Report.unrun(assignment.name, "failed", str(model))
+                report = SubagentReport.unrun(assignment.name, "failed", str(model))
                 return replace(report, needed_user=isinstance(model, NobodyToAsk))
             return run_child(
                 run,
@@ -109,9 +109,9 @@ class Crew:
                 settings=child_settings(settings, assignment),
             )
 
-    def file(self, report: Report, call: str, *, is_unseen: bool = False) -> None:
+    def file(self, report: SubagentReport, call: str, *, is_unseen: bool = False) -> None:
         """`is_unseen` is for a sub-agent whose requests the host has not been shown."""
-        child = report.but(call=call).child
+        child = report.replace(call=call).child
         with self._journal:
             placed = [*map(self._append, report.requests), self._append(child)]
         for event in placed if is_unseen else placed[-1:]:
@@ -160,7 +160,7 @@ class Crew:
             return
         run = self.run
         values = {} if assignment.is_common else run.host.python.variables()
-        python = SeparatePython(
+        python = ProcessPython(
             named_in(assignment.task, values), run.stop, run.workspace.cage or ()
         )
         try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ctx_magic.errors import AgentError
-from ctx_magic.execution.python.namespace import PlainPython
+from ctx_magic.execution.python.namespace import NamespacePython
 from ctx_magic.journal.events import Json, Trace
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
@@ -23,11 +23,11 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.run import Run
 from ctx_magic.models import Connection
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents.items import Piece
+from ctx_magic.subagents.items import MapItem
 from ctx_magic.subagents.map_worker import assignment_for, work_on
-from ctx_magic.subagents.pool import Crew
+from ctx_magic.subagents.pool import Pool
 from ctx_magic.subagents.relay import POLL
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.subagents.schemas import Packed
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Action, Decision, NobodyToAsk
@@ -46,7 +46,7 @@ class Signal(Protocol):
     def wait(self, timeout: float) -> bool: ...
 
 
-class Stake(Protocol):
+class SpendingCounter(Protocol):
     """The most that an order has cost so far. It is kept where it outlives the worker."""
 
     def get(self, timeout: float) -> float: ...
@@ -72,32 +72,34 @@ class FileSignal:
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkRequest:
     """All that a worker needs, but for the key."""
 
     name: str
     prompt: str
     schema: Packed
     tools: tuple[str, ...]
-    piece: Piece
+    piece: MapItem
     files: dict[str, bytes]
     settings: Json
     store: str
     dollars: float
     stop: Signal
-    stake: Stake | None = None  # for an executor that gives a dead worker's orders to another
+    stake: SpendingCounter | None = (
+        None  # for an executor that gives a dead worker's orders to another
+    )
 
 
 @dataclass(frozen=True)
-class Delivery:
-    report: Report
+class WorkResult:
+    report: SubagentReport
     files: dict[str, bytes] = field(default_factory=dict)  # new and changed, and its store
     originals: dict[str, str] = field(default_factory=dict)  # the hashes of those it was given
     was_throttled: bool = False
     lost: float = 0  # the most that was spent by workers that did not report
 
 
-def fulfil(order: Order) -> Delivery:
+def run_item(order: WorkRequest) -> WorkResult:
     if (stake := order.stake) is None:
         return _fulfil(order, Budget(order.dollars))
     lost = stake.get(PATIENCE)
@@ -105,19 +107,19 @@ def fulfil(order: Order) -> Delivery:
     return replace(_fulfil(order, budget), lost=lost)
 
 
-def _fulfil(order: Order, budget: Budget) -> Delivery:
+def _fulfil(order: WorkRequest, budget: Budget) -> WorkResult:
     if order.stop.is_set():
-        return Delivery(Report.unrun(order.name, "interrupted", "Interrupted."))
+        return WorkResult(SubagentReport.unrun(order.name, "interrupted", "Interrupted."))
     with tempfile.TemporaryDirectory(prefix="ctx-magic-") as folder:
         root = Path(folder).resolve()
         given = {_travelling_name(name): data for name, data in order.files.items()}
         for name, data in given.items():
             write_atomically(root / name, data)
         try:
-            crew = Crew(_stand_in(order, root, budget))
+            pool = Pool(_stand_in(order, root, budget))
         except AgentError as error:
-            return Delivery(Report.unrun(order.name, "failed", f"On the worker: {error}"))
-        report = _work(crew, order)
+            return WorkResult(SubagentReport.unrun(order.name, "failed", f"On the worker: {error}"))
+        report = _work(pool, order)
         written = (root / change.path for change in changes_in([report.child]))  # hidden ones too
         written = (path for path in written if path.resolve().is_relative_to(root))
         paths = (*(root / STORE / order.store / "agents").rglob("*"), *walk(root), *written)
@@ -131,27 +133,27 @@ def _fulfil(order: Order, budget: Budget) -> Delivery:
     # Its steps saw this folder and no other, so all that they can depend on is what travelled.
     reads = {name: digest(data) for name, data in order.files.items()}
     steps = tuple(step.model_copy(update={"trace": Trace()}) for step in report.child.steps)
-    report = report.but(steps=steps, trace=Trace(reads=reads))
-    return Delivery(report, changed, originals, crew.gate.narrowings > 0)
+    report = report.replace(steps=steps, trace=Trace(reads=reads))
+    return WorkResult(report, changed, originals, pool.gate.narrowings > 0)
 
 
-def _work(crew: Crew, order: Order) -> Report:
+def _work(pool: Pool, order: WorkRequest) -> SubagentReport:
     assignment = assignment_for(order.prompt, order.schema.unpack(), order.tools)
     assignment, piece = replace(assignment, name=order.name), order.piece
     if name := _travelling_name(piece.name):
-        piece = Piece(file=crew.run.workspace.root / name, name=name)
-    reports = [Report.unrun(order.name, "interrupted", "Interrupted.")]
+        piece = MapItem(file=pool.run.workspace.root / name, name=name)
+    reports = [SubagentReport.unrun(order.name, "interrupted", "Interrupted.")]
     over = threading.Event()
-    threading.Thread(target=_watch, args=(order.stop, crew.run.stop, over), daemon=True).start()
+    threading.Thread(target=_watch, args=(order.stop, pool.run.stop, over), daemon=True).start()
     try:
         with suppress(KeyboardInterrupt):
-            crew.work(lambda piece: reports.append(work_on(crew, assignment, piece, "")), [piece])
+            pool.work(lambda piece: reports.append(work_on(pool, assignment, piece, "")), [piece])
     finally:
         over.set()
     return reports[-1]
 
 
-class _Unattended(Console):
+class _WorkerHost(Console):
     def notify(self, message: str) -> None:
         pass
 
@@ -165,10 +167,10 @@ def _connection() -> Connection:
     return Connection()
 
 
-def _stand_in(order: Order, root: Path, budget: Budget) -> Run:
+def _stand_in(order: WorkRequest, root: Path, budget: Budget) -> Run:
     """The parent, as far as a worker needs one."""
-    settings = AgentSettings().but(**order.settings | {"workspace": root})
-    host = _Unattended(PlainPython({}), root)
+    settings = AgentSettings().replace(**order.settings | {"workspace": root})
+    host = _WorkerHost(NamespacePython({}), root)
     return Run(
         conversation=Conversation(Store(root, order.store)),
         workspace=Workspace(root),

@@ -18,13 +18,13 @@ MAX_RESULT = 20_000  # characters of what code printed
 
 
 @dataclass(frozen=True)
-class Report:
+class SubagentReport:
     child: Child
     requests: tuple[Reply, ...] = ()  # its own, and those of all under it
     needed_user: bool = False  # it stopped for an approval that nobody could give
 
     @classmethod
-    def of(cls, name: str, run: Run, events: list[Event]) -> Report:
+    def of(cls, name: str, run: Run, events: list[Event]) -> SubagentReport:
         end = events[-1]
         assert isinstance(end, End)
         seen = [event for event in events if isinstance(event, Observation)]
@@ -43,14 +43,14 @@ class Report:
         return cls(child, requests)
 
     @classmethod
-    def unrun(cls, name: str, status: Status, message: str) -> Report:
+    def unrun(cls, name: str, status: Status, message: str) -> SubagentReport:
         return cls(Child(name=name, status=status, message=message))
 
     @property
     def dollars(self) -> float:
         return sum(request.dollars or 0 for request in self.requests)
 
-    def but(self, **changes: object) -> Report:
+    def replace(self, **changes: object) -> SubagentReport:
         """A copy in which these fields of the child differ."""
         return replace(self, child=self.child.model_copy(update=changes))
 

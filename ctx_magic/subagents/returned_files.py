@@ -8,26 +8,26 @@ from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange
-from ctx_magic.subagents.pool import Crew
+from ctx_magic.subagents.pool import Pool
 from ctx_magic.subagents.relay import ChildHost
-from ctx_magic.subagents.remote_worker import Delivery
-from ctx_magic.subagents.report import Report
+from ctx_magic.subagents.remote_worker import WorkResult
+from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import digest, write_atomically
 
 OWN_FILE = "Give each item a file of its own, or have workers return rows as their answers."
 
 
-class Landing:
+class ReturnedFiles:
     """A file replaces only the version that its worker began from. If one cannot, none lands."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._crew, self._workspace = crew, crew.run.workspace
-        self._store = crew.run.conversation.store
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._workspace = pool, pool.run.workspace
+        self._store = pool.run.conversation.store
         self._writing = threading.Lock()
         self._writers: dict[str, str] = {}  # path -> the last item whose version landed
 
-    def unpack(self, report: Report, delivery: Delivery) -> Report:
+    def unpack(self, report: SubagentReport, delivery: WorkResult) -> SubagentReport:
         item, journals = report.child.name, (self._store.folder / "agents").resolve()
         files: dict[str, bytes] = {}
         writes: list[FileChange] = []
@@ -45,14 +45,16 @@ class Landing:
                 for name, data in files.items():
                     writes.append(self._write(name, data, item))
         except (AgentError, OSError) as error:
-            report = report.but(status="failed", message=f"{error} {self._set_aside(files, item)}")
-        return report.but(trace=report.child.trace.replace(changes=tuple(writes)))
+            report = report.replace(
+                status="failed", message=f"{error} {self._set_aside(files, item)}"
+            )
+        return report.replace(trace=report.child.trace.replace(changes=tuple(writes)))
 
     def _approve(self, name: str, item: str) -> None:
         """The rules are those of a file tool's writes."""
-        run = self._crew.run
+        run = self._pool.run
         if risk := self._workspace.write_risk(self._workspace.resolve(name)):
-            host = ChildHost(self._crew.relay, "", item, run.host.python)
+            host = ChildHost(self._pool.relay, "", item, run.host.python)
             run.approvals.through(host).require(Action(f"write {name}", f"Write {name} ({risk})"))
 
     def _check(self, name: str, data: bytes, original: str) -> None:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, TypeAdapter
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
-from ctx_magic.tools.answers import MOST_MISTAKES, validated
+from ctx_magic.tools.answers import MAX_MISTAKES, validated
 
 
 class _Written(TypeAdapter[Any]):  # type: ignore[misc]
@@ -35,7 +35,7 @@ def adapter_for(schema: Json | None) -> TypeAdapter[Any] | None:
 
     def check(value: Any) -> Any:
         if mistakes := [f"{e.json_path}: {e.message:.200}" for e in validator.iter_errors(value)]:
-            raise ValueError("; ".join(mistakes[:MOST_MISTAKES]))
+            raise ValueError("; ".join(mistakes[:MAX_MISTAKES]))
         return value
 
     adapter = _Written(Annotated[Any, AfterValidator(check)])

@@ -14,14 +14,14 @@ from ctx_magic.context.recitation import checklist
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.fingerprints import fingerprints
 from ctx_magic.execution.tracing.mentions import expand
-from ctx_magic.journal.events import Child, Item, Json, Note, Plan, Trace
+from ctx_magic.journal.events import Child, Json, Note, Plan, PlanItem, Trace
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.turns import loop
 from ctx_magic.subagents import knowledge
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import Batch
-from ctx_magic.subagents.mapping import Mapping
-from ctx_magic.subagents.pool import Crew, open_tools
+from ctx_magic.subagents.items import MapItems
+from ctx_magic.subagents.mapping import MapRun
+from ctx_magic.subagents.pool import Pool, open_tools
 from ctx_magic.subagents.schemas import adapter_for
 from ctx_magic.tools.answers import validated
 from ctx_magic.tools.base import Outcome, Step
@@ -48,7 +48,7 @@ REPLAN_AFTER = 5  # turns
 
 def lead(run: Run) -> str:
     """The loop, for an agent that may start sub-agents."""
-    run.spawner = spawner = Spawner(run)
+    run.spawner = spawner = SubagentSpawner(run)
     text = loop(run)
     if run.settings.plan == "planner" and any(item.status != "done" for item in run.view.plan):
         spawner.replan()  # so that the plan which stays on show is true
@@ -56,11 +56,11 @@ def lead(run: Run) -> str:
 
 
 @dataclass
-class Spawner:
+class SubagentSpawner:
     run: Run
     lineage: tuple[int, ...] = ()  # (2, 1) for the first sub-agent of the second
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
-    seat: tuple[Crew, int] | None = None  # its crew and number, if it is one of several calls
+    seat: tuple[Pool, int] | None = None  # its crew and number, if it is one of several calls
     planned: int | None = None  # the turn before which the planner last ran
 
     def delegate(self, step: Step, task: str, shared: bool, schema: Json | None) -> Outcome:
@@ -73,7 +73,7 @@ class Spawner:
             tools=open_tools(self.run, *closed),
             schema=adapter_for(schema),
             is_shared=shared,
-            equip=lambda run: setattr(run, "spawner", Spawner(run, lineage)),
+            equip=lambda run: setattr(run, "spawner", SubagentSpawner(run, lineage)),
         )
         step.begin()
         child = self._send(assignment, step.call.id)
@@ -85,12 +85,12 @@ class Spawner:
         return Outcome(text, failed=child.status != "done")
 
     def together(self, steps: list[Step], work: Callable[[Step], None]) -> None:
-        crew = Crew(self.run)
+        pool = Pool(self.run)
         seated = [
-            replace(step, record=crew.record, spawner=replace(self, seat=(crew, number)))
+            replace(step, record=pool.record, spawner=replace(self, seat=(pool, number)))
             for step, number in zip(steps, self.numbers, strict=False)
         ]
-        crew.work(work, seated)
+        pool.work(work, seated)
 
     def map(self, step: Step, prompt: str, over: str, schema: Json | None) -> Outcome:
         values = self.run.host.python.variables()
@@ -98,9 +98,9 @@ class Spawner:
             step.approvals.require(
                 Action(f"map {over}", f"Send the values in {over} to workers", prompt)
             )
-        batch = Batch.of(values.get(over, over), step.workspace, is_users=False)
+        batch = MapItems.of(values.get(over, over), step.workspace, is_users=False)
         prefix = ".".join(map(str, (*self.lineage, next(self.numbers))))
-        mapping = Mapping(self.run, prompt, batch, adapter_for(schema), step.call.id, f"{prefix}, ")
+        mapping = MapRun(self.run, prompt, batch, adapter_for(schema), step.call.id, f"{prefix}, ")
         if over in values:
             step.trace = Trace(variables=fingerprints({over: values[over]}))
         else:
@@ -145,7 +145,7 @@ class Spawner:
     def _revise(self, note: str, call: str = "") -> None:
         self.planned, plan = self.run.turns, self.run.view.plan
         task = f"Revise the plan:\n{checklist(plan)}" if plan else "Write the plan."
-        schema = TypeAdapter(tuple[Item, ...])
+        schema = TypeAdapter(tuple[PlanItem, ...])
         items = self._consult("planner", PLANNER, f"{task}\n{note}".strip(), schema, call)
         if items != plan:
             self.run.record(Plan(items=items, author="planner"))
@@ -166,12 +166,12 @@ class Spawner:
         return validated(schema, child.value)
 
     def _send(self, assignment: Assignment, call: str) -> Child:
-        crew = self.seat[0] if self.seat else Crew(self.run, is_lone=True)
+        pool = self.seat[0] if self.seat else Pool(self.run, is_lone=True)
         children = []
 
         def job(assignment: Assignment) -> None:
-            crew.file(report := crew.start(assignment, call), call)
+            pool.file(report := pool.start(assignment, call), call)
             children.append(report.child)
 
-        job(assignment) if self.seat else crew.work(job, [assignment])
+        job(assignment) if self.seat else pool.work(job, [assignment])
         return children[0]

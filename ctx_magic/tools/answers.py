@@ -11,7 +11,7 @@ from ctx_magic.journal.events import Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import NobodyToAsk
 
-MOST_MISTAKES = 10
+MAX_MISTAKES = 10
 
 
 @tool()
@@ -64,5 +64,5 @@ def validated(schema: TypeAdapter[Any], value: object) -> Any:
 def mistakes(error: ValidationError) -> str:
     return "; ".join(
         f"{'.'.join(map(str, mistake['loc'])) or 'value'}: {mistake['msg']}"
-        for mistake in error.errors()[:MOST_MISTAKES]
+        for mistake in error.errors()[:MAX_MISTAKES]
     )

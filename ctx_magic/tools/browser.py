@@ -24,7 +24,7 @@ from ctx_magic.workspace.waiting import wait_for
 if TYPE_CHECKING:
     from ctx_magic.sources.web.download import Download
 
-MOST_RESULTS = 10
+MAX_RESULTS = 10
 LONGEST_SNIPPET = 400
 LONGEST_ERROR = 500  # characters of an error's body
 SEARCH_SECONDS = 30
@@ -44,7 +44,7 @@ def browser_search(step: Step, query: str) -> Outcome:
         "\n".join(" ".join(line.split()) for line in lines if line)
         for lines in ((h["title"][:200], h["url"], h["snippet"][:LONGEST_SNIPPET]) for h in hits)
     ]
-    return Outcome("\n\n".join(entries[:MOST_RESULTS]) or "No results.")
+    return Outcome("\n\n".join(entries[:MAX_RESULTS]) or "No results.")
 
 
 def _search_without_key(step: Step, query: str) -> list[Json]:
@@ -54,7 +54,7 @@ def _search_without_key(step: Step, query: str) -> list[Json]:
     step.approvals.require(Action("search engines", "Send a query to public search engines", query))
     try:
         hits = wait_for(
-            lambda: ddgs.DDGS().text(query, max_results=MOST_RESULTS), SEARCH_SECONDS, step.stop
+            lambda: ddgs.DDGS().text(query, max_results=MAX_RESULTS), SEARCH_SECONDS, step.stop
         )
     except TimeoutError:
         raise AgentError(_failure(f"no answer in {SEARCH_SECONDS} s")) from None

@@ -29,7 +29,7 @@ from ctx_magic.workspace.files import write_atomically
 from ctx_magic.workspace.text import Page, encoding_of, is_unicode, read_page
 
 LARGEST_LOADED = 100_000_000  # bytes in a file that is edited, overwritten or seen as an image
-MOST_LISTED = 200
+MAX_LISTED = 200
 MAX_TRACED = 20_000  # entries of a listing
 LINE_END = r"(?:\r\n|\r|\n)"
 
@@ -65,7 +65,7 @@ def file_read(
     if place.is_dir():
         listing = _listing(place)
         step.trace = _listing_trace(step, name)
-        page = read_page(io.StringIO(listing), line, column, lines or MOST_LISTED, step.page)
+        page = read_page(io.StringIO(listing), line, column, lines or MAX_LISTED, step.page)
         return _paged(page, name, (line, column), {"entries, with bytes": str(listing.count("\n"))})
     identity = identity_of(place)
     if identity.kind == "image":

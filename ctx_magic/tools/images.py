@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image as Picture
 
 LONGEST_SIDE = 1568  # the API takes 2000 px at most once a request holds over 20 images
-MOST_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 PIXELS_A_TOKEN = 750
 
 
@@ -38,7 +38,7 @@ def fitted(data: bytes) -> tuple[bytes, str, int]:
         with Pillow.open(io.BytesIO(data)) as picture:
             picture.load()
             kind = (picture.format or "").lower()
-            is_small = max(picture.size) <= LONGEST_SIDE and len(data) <= MOST_BYTES
+            is_small = max(picture.size) <= LONGEST_SIDE and len(data) <= MAX_BYTES
             is_turned = picture.getexif().get(ExifTags.Base.Orientation, 1) != 1
             if kind not in ("png", "jpeg") or not is_small or is_turned:
                 picture = _upright_in_8_bits(picture)
@@ -47,7 +47,7 @@ def fitted(data: bytes) -> tuple[bytes, str, int]:
                 flat.paste(clear := picture.convert("RGBA"), mask=clear)
                 for kind in ("png", "jpeg"):
                     flat.save(buffer := io.BytesIO(), kind)
-                    if len(data := buffer.getvalue()) <= MOST_BYTES:
+                    if len(data := buffer.getvalue()) <= MAX_BYTES:
                         break
             pixels = picture.width * picture.height
     except (OSError, ValueError, SyntaxError, Pillow.DecompressionBombError):

@@ -9,17 +9,17 @@ from ctx_magic.journal.store import Store
 from ctx_magic.tools import TOOLS
 from ctx_magic.tools.base import Outcome
 from ctx_magic.tools.images import prepare
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip
 
 SHORT = 700  # characters: a result this short is never shrunk
 PREVIEW = 2400
-MOST_IMAGES = 8  # for the model, from one step
+MAX_IMAGES = 8  # for the model, from one step
 
 
 def observation(call: Call, outcome: Outcome, store: Store, inline: int) -> Observation:
     """Text longer than `inline` is offloaded, unless it is a page that the model asked for."""
-    text = clean(outcome.text)
+    text = redact(outcome.text)
     is_large = len(text) > max(inline, SHORT) and not outcome.is_page
     stays = len(text) <= SHORT or call.name == "user_ask"
     saved = store.keep(text) if is_large or not stays else None
@@ -55,6 +55,6 @@ def pictures(outcome: Outcome, store: Store) -> Json:
         except AgentError as error:
             facts[f"image {number}"] = str(error)
     details = dict(outcome.details)
-    if unseen := [image.path for image in images[MOST_IMAGES:]]:
+    if unseen := [image.path for image in images[MAX_IMAGES:]]:
         facts["more images"], details["more_images"] = " ".join(unseen), unseen
-    return {"images": tuple(images[:MOST_IMAGES]), "facts": facts, "details": details}
+    return {"images": tuple(images[:MAX_IMAGES]), "facts": facts, "details": details}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ctx_magic.journal.events import Item, Plan
+from ctx_magic.journal.events import Plan, PlanItem
 from ctx_magic.tools.base import Outcome, Step, tool
 
 
 @tool()
-def plan_update(step: Step, items: list[Item]) -> Outcome:
+def plan_update(step: Step, items: list[PlanItem]) -> Outcome:
     """Replace the plan, which the user sees and which is repeated to you."""
     step.record(Plan(items=tuple(items)))
     return Outcome("The plan is saved.")

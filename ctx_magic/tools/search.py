@@ -25,11 +25,11 @@ from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.files import readable
 from ctx_magic.workspace.files import digest, is_data
 from ctx_magic.workspace.paths import NOT_WALKED, is_secret
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import SAMPLE
 
-MOST_SHOWN = 100
-MOST_GAPS = 10
+MAX_SHOWN = 100
+MAX_GAPS = 10
 AROUND = 100  # characters on each side of a match
 QUIET = 0.5  # seconds before progress is shown
 LINK = "it is a link that leads out. Give it as the path."
@@ -41,7 +41,7 @@ TOO_SLOW = (
 
 
 @dataclass
-class Findings:
+class Matches:
     expression: re.Pattern[str]
     shown: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
@@ -57,7 +57,7 @@ class Findings:
             for index, found in enumerate(map(self.expression.search, lines)):
                 if found:
                     self.counts[name] += 1
-                    if len(self.shown) < MOST_SHOWN:
+                    if len(self.shown) < MAX_SHOWN:
                         if is_document:
                             place, passed = _place(lines[passed : index + 1], place), index
                         self.shown.append(f"{name}:{number + index}: {place}{_excerpt(found)}")
@@ -74,13 +74,13 @@ class Findings:
             self.counts.total(),
             self.shown or ["No match." if self.selected else NO_FILE],
         )
-        if total > MOST_SHOWN:
+        if total > MAX_SHOWN:
             lines = ["Too many to show. Matching lines in each file:"]
             self.lines = {name: [f"{name}: {count}"] for name, count in self.counts.most_common()}
             lines += [line for (line,) in self.lines.values()]
         if self.gaps:
-            more = len(self.gaps) - MOST_GAPS
-            lines += ["Not searched:", *self.gaps[:MOST_GAPS], *[f"and {more} more"] * (more > 0)]
+            more = len(self.gaps) - MAX_GAPS
+            lines += ["Not searched:", *self.gaps[:MAX_GAPS], *[f"and {more} more"] * (more > 0)]
         facts = {"matching lines": str(total), "files": str(len(self.counts))}
         if not total:
             facts |= {f"{kind} files skipped": str(n) for kind, n in self.skipped.items()}
@@ -92,7 +92,7 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     """Find the lines that match a Python regular expression, in a file or under a folder,
     documents too. Start it with (?i) to ignore case."""
     try:
-        findings = Findings(re.compile(pattern))
+        findings = Matches(re.compile(pattern))
     except re.error as error:
         raise AgentError(f"The pattern is not a regular expression: {error}") from None
     top = readable(step, path)
@@ -110,7 +110,7 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     return outcome
 
 
-def _trace(step: Step, findings: Findings, searched: list[Path], scope: str) -> Trace:
+def _trace(step: Step, findings: Matches, searched: list[Path], scope: str) -> Trace:
     """Only the files with a match count as read. The rest are one corpus, with one hash."""
     hasher, root = Hasher(), step.workspace.root
     reads = {name: hasher.state(root / name) for name in findings.lines}
@@ -130,7 +130,7 @@ def _hash(text: str) -> str:
 
 
 def _search(
-    step: Step, converter: Converter, top: Path, glob: str, findings: Findings
+    step: Step, converter: Converter, top: Path, glob: str, findings: Matches
 ) -> list[Path]:
     places = [top] if top.is_file() else list(_files(step, top, glob, findings))
     findings.selected, loud_from, is_shown = len(places), time.monotonic() + QUIET, False
@@ -159,7 +159,7 @@ def _search(
     return places
 
 
-def _files(step: Step, top: Path, glob: str, findings: Findings) -> Iterator[Path]:
+def _files(step: Step, top: Path, glob: str, findings: Matches) -> Iterator[Path]:
     """Like `paths.walk`, but it tells what it passes over. Links are not followed out of `top`."""
 
     def leaves(place: Path) -> bool:
@@ -200,6 +200,6 @@ def _place(lines: list[str], otherwise: str) -> str:
 
 def _excerpt(found: re.Match[str]) -> str:
     """A secret is redacted first, since a part of one would not be recognised."""
-    if (line := clean(found.string)) != found.string:
+    if (line := redact(found.string)) != found.string:
         found = found.re.search(line) or re.search(r"\[redacted |$", line) or found
     return found.string[max(0, found.start() - AROUND) : found.start() + 2 * AROUND].strip()

@@ -6,7 +6,7 @@ import re
 
 from pydantic import PositiveFloat
 
-from ctx_magic.execution.output import MOST_BYTES
+from ctx_magic.execution.output import MAX_BYTES
 from ctx_magic.execution.processes import command_environment, run_process, shell_words
 from ctx_magic.execution.sandbox import Unconfinable, confinement
 from ctx_magic.execution.tracing.backups import Unguarded
@@ -47,7 +47,7 @@ def shell_run(
             )
     text, facts = step.output.text(), {"exit code": str(code)} if code else {}
     if code is None:
-        limit = f"{MOST_BYTES:,} bytes of output" if step.output.is_full else f"{seconds:g} s"
+        limit = f"{MAX_BYTES:,} bytes of output" if step.output.is_full else f"{seconds:g} s"
         facts = {"stopped": f"at the limit of {limit}"}
     if is_confined and (code or "/tmp" in command or "Read-only file system" in text):
         facts["confined"] = HINT

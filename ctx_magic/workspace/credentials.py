@@ -16,8 +16,8 @@ from typing import Any, cast
 from ctx_magic.workspace.secrets import secrets_under
 
 DEPTH = 3  # of dicts and libraries' objects. The user's own code is followed to its end.
-MOST_HOLDERS = 1000
-MOST_ENTRIES = 200  # of a dict
+MAX_HOLDERS = 1000
+MAX_ENTRIES = 200  # of a dict
 _WRAPPERS = (partial, partialmethod, MethodType, staticmethod, classmethod, cached_property)
 _DESCRIPTIONS = ("__annotations__", "__doc__", "__builtins__")
 _VARIABLE = re.compile(r"[A-Z]+(_[A-Z]+)+")  # as in ENV_API_KEY = "SERVICE_API_KEY"
@@ -35,7 +35,7 @@ def credentials_of(api: object) -> Iterator[str]:
                 if isinstance(key, str) and key in _DESCRIPTIONS:
                     continue
                 yield from _secrets(str(key), value)
-                is_open = depth and len(seen) < MOST_HOLDERS and id(value) not in seen
+                is_open = depth and len(seen) < MAX_HOLDERS and id(value) not in seen
                 if is_open and not issubclass(type(value), (str, int, float, list, ModuleType)):
                     seen[id(value)] = value
                     waiting.append((value, depth))
@@ -45,7 +45,7 @@ def _secrets(name: str, value: object) -> Iterator[str]:
     """Only these mappings are opened at any depth, since another may load what it holds."""
     pairs: list[tuple[object, object]] = [(name, value)]
     if name.lower().endswith(("headers", "params")) and isinstance(value, Mapping):
-        pairs = list(islice(value.items(), MOST_ENTRIES))
+        pairs = list(islice(value.items(), MAX_ENTRIES))
     elif name.lower().endswith("api_keys") and isinstance(value, list | tuple | dict):
         pairs = [("api_key", key) for key in (value.values() if isinstance(value, dict) else value)]
     for key, inner in pairs:
@@ -71,7 +71,7 @@ def _holdings(holder: Any) -> Holdings:
     if isinstance(holder, FunctionType):
         yield from _reach(holder)
     elif isinstance(holder, dict):
-        yield from list(islice(dict.items(holder), MOST_ENTRIES))
+        yield from list(islice(dict.items(holder), MAX_ENTRIES))
     elif isinstance(holder, tuple):
         yield from zip(getattr(holder, "_fields", ()), holder, strict=False)
     else:
@@ -115,7 +115,7 @@ def _reach(function: FunctionType) -> Holdings:
         yield from ((name, module[name]) for name in names if name in module)  # config.API_KEY
 
 
-@lru_cache(maxsize=4 * MOST_HOLDERS)
+@lru_cache(maxsize=4 * MAX_HOLDERS)
 def _names(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that it names, in its comprehensions and inner functions too."""
     inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))

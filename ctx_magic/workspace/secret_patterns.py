@@ -26,7 +26,7 @@ _SAMPLE = re.compile(r"example|x{8}|your[_-]|(?:my|the)?(?:password|postgres|cha
 
 
 @dataclass(frozen=True)
-class Form:
+class SecretPattern:
     name: str
     hints: tuple[str, ...]  # The pattern is tried only on text that has one of these, in any case.
     pattern: re.Pattern[str]  # Its one group is the secret.
@@ -37,15 +37,17 @@ class Form:
                 yield found.span(1)
 
 
-def _token(name: str, prefixes: str, rest: str) -> Form:
+def _token(name: str, prefixes: str, rest: str) -> SecretPattern:
     """Describe a token that begins with one of its issuer's prefixes."""
     starts = prefixes.split()
     choice = "|".join(_START.format(re.escape(start)) for start in starts)
     pattern = f"((?:{choice}){rest})"
-    return Form(name, tuple(start.lower() for start in starts), re.compile(pattern, re.ASCII))
+    return SecretPattern(
+        name, tuple(start.lower() for start in starts), re.compile(pattern, re.ASCII)
+    )
 
 
-PRIVATE_KEY = Form(
+PRIVATE_KEY = SecretPattern(
     "private key",
     ("private key-----", "private key block"),
     re.compile(  # Output can be cut, so either end of the key is enough.
@@ -64,9 +66,11 @@ FORMS = (
     _token("access token", "github_pat_ glpat- pypi-AgE GOCSPX- ya29.", r"[\w-]{20,}"),
     _token("access token", "xoxb- xoxp- xoxa- xoxr- xoxs-", r"\d[\w-]{20,}"),
     _token("access token", "eyJ", r"[\w-]{10,500}\.eyJ[\w-]{10,}\.[\w-]{16,}"),
-    Form("password", ("://",), re.compile(r"""://[\w.%+-]{0,100}:([^/\s@'"{}<>\[$*]{8,200})@\w""")),
-    Form("access token", ("://",), re.compile(r"://(?<=[ps]://)([A-Za-z0-9]{40,200})@\w")),
-    Form(
+    SecretPattern(
+        "password", ("://",), re.compile(r"""://[\w.%+-]{0,100}:([^/\s@'"{}<>\[$*]{8,200})@\w""")
+    ),
+    SecretPattern("access token", ("://",), re.compile(r"://(?<=[ps]://)([A-Za-z0-9]{40,200})@\w")),
+    SecretPattern(
         "access token",
         ("authorization",),
         re.compile(
@@ -74,7 +78,7 @@ FORMS = (
             r"(?![a-z_.-]+(?![\w+/=.-]))([\w+/=.-]{20,})"
         ),
     ),
-    Form(
+    SecretPattern(
         "API key",
         ("key", "secret", "token", "password"),
         re.compile(
@@ -101,7 +105,7 @@ def recognise(text: str) -> str | None:
     return next((form.name for form in _candidates(text) if any(form.spans(text))), None)
 
 
-def _candidates(text: str) -> list[Form]:
+def _candidates(text: str) -> list[SecretPattern]:
     if len(text) < MIN_LENGTH:
         return []
     lowered = text.lower()

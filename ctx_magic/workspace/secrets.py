@@ -95,7 +95,7 @@ def placeholder_in(text: str) -> str | None:
     return next((n for n in found if n in names or (n.isupper() and _SECRET_NAME.search(n))), None)
 
 
-def clean(value: T) -> T:
+def redact(value: T) -> T:
     """A copy of text, data or an event with secrets redacted, and nothing that JSON refuses.
 
     Secrets are found by value and by form. An event's `data` is base64, in which no form occurs.
@@ -124,7 +124,7 @@ def clean(value: T) -> T:
     return cleaned
 
 
-def clean_bytes(data: bytes) -> bytes:
+def redact_bytes(data: bytes) -> bytes:
     for secret, name in known_secrets():
         data = data.replace(secret.encode(errors="replace"), f"[redacted {name}]".encode())
     return data

@@ -11,7 +11,7 @@ from typing import BinaryIO, TextIO
 import chardet
 
 SAMPLE = 1 << 20  # bytes from which an encoding is judged
-MOST_SCANNED = 256 << 20  # bytes in which such a sample is looked for
+MAX_SCANNED = 256 << 20  # bytes in which such a sample is looked for
 WESTERN = "Windows-1252"
 _BLOCK = 1 << 16
 _ASCII = bytes(range(128))
@@ -42,7 +42,7 @@ def encoding_in(file: BinaryIO) -> str | None:
     name = _detect(sample := file.read(SAMPLE))
     if name != "ascii":
         return name
-    while sample and sample.isascii() and file.tell() < MOST_SCANNED:
+    while sample and sample.isascii() and file.tell() < MAX_SCANNED:
         sample = file.read(SAMPLE)
     name = None if sample.isascii() else _detect(_past_ascii(sample) + file.read(SAMPLE))
     return name or "utf-8"

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from ctx_magic.cli.diagnostics.live import CHECKS, Trial
+from ctx_magic.cli.diagnostics.live import CHECKS, LiveCheck
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("live"), pytest.mark.timeout(1800)]
 
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.live, pytest.mark.xdist_group("live"), pytest.mark.tim
 def findings(request, tmp_path_factory):
     names = {name: f"CTX_MAGIC_LIVE_{name.upper()}" for name in ("model", "base_url", "provider")}
     route = {name: os.environ[key] for name, key in names.items() if key in os.environ}
-    trial = Trial(tmp_path_factory.mktemp("live"), **route)
+    trial = LiveCheck(tmp_path_factory.mktemp("live"), **route)
     with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
         print(f"\n{trial.cost()}")
     return {finding.check: finding for finding in trial.findings()}

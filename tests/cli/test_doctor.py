@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ctx_magic.cli.diagnostics import install
-from ctx_magic.cli.diagnostics.live import CHECKS, Trial
+from ctx_magic.cli.diagnostics.live import CHECKS, LiveCheck
 from tests.support.endpoint import Fault, call, say
 
 
@@ -34,7 +34,7 @@ def healthy():
 
 
 def verdicts_of(folder, **route):
-    return {check: verdict for check, verdict, _ in Trial(folder, **route).findings()}
+    return {check: verdict for check, verdict, _ in LiveCheck(folder, **route).findings()}
 
 
 def test_a_sound_install_passes_and_sends_nothing(api):

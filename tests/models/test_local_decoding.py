@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ctx_magic import AgentError
 from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Mask
-from ctx_magic.models.local.decoding import MOST_CALLS, Decoding, parse_call
+from ctx_magic.models.local.decoding import MAX_CALLS, Decoding, parse_call
 from ctx_magic.models.local.grammar import call_schema
 from ctx_magic.models.local.prompt import CALL, Markup, Template, turn
 from ctx_magic.models.local.slots import Slots
@@ -97,7 +97,7 @@ def test_replies_that_cannot_be_used():
 @pytest.mark.parametrize(
     ("name", "lines", "kept"),
     [
-        ("file_read", range(99), MOST_CALLS),
+        ("file_read", range(99), MAX_CALLS),
         ("file_read", [1, 2, 1], 2),
         ("result_submit", [1, 2], 1),
     ],

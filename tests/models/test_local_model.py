@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from ctx_magic import Agent
 from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Mask
-from ctx_magic.loop.requests import Listener
+from ctx_magic.loop.requests import RunListener
 from ctx_magic.models import Connection, local
 from ctx_magic.models.base import TooLong
 from ctx_magic.models.local import decoding, grammar
@@ -73,7 +73,7 @@ def runtime(request):
 
 @pytest.fixture
 def model(gguf, runtime):
-    return Connection().to(AgentSettings().but(model=f"local:{gguf}", **SMALL))
+    return Connection().to(AgentSettings().replace(model=f"local:{gguf}", **SMALL))
 
 
 def said(text, role="user"):
@@ -161,7 +161,7 @@ def test_with_no_key_a_cell_offers_the_local_model(new_kernel, gguf, tmp_path):
 
 
 def test_fifty_sampled_calls_obey_a_changing_mask(model, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_CALLS", 2)
+    monkeypatch.setattr(decoding, "MAX_CALLS", 2)
     masks = cycle([("file_read", "file_write"), ("python_run",), ("shell_run", "file_write")])
     schemas = {tool["name"]: tool["input_schema"] for tool in SHORT_TOOLS}
     replies = []
@@ -179,7 +179,7 @@ def test_fifty_sampled_calls_obey_a_changing_mask(model, monkeypatch):
 def test_a_model_that_prefers_blanks_to_all_else_still_ends_its_call(model, monkeypatch):
     blanks = [[blank, 100] for blank in (" ", "\n", "\t", "\r")]
     monkeypatch.setattr(local_model, "SAMPLING", {"temperature": 0, "logit_bias": blanks})
-    monkeypatch.setattr(decoding, "MOST_CALLS", 1)
+    monkeypatch.setattr(decoding, "MAX_CALLS", 1)
     reply = model.send(request(said("Call shell_run.")), 300, "default", Ears())
     assert [call.name for call in reply.calls] == ["shell_run"]
 
@@ -187,7 +187,7 @@ def test_a_model_that_prefers_blanks_to_all_else_still_ends_its_call(model, monk
 def test_under_auto_the_model_calls_by_choice_and_only_what_is_open(model, monkeypatch):
     """The history makes it all but certain that the model starts another call to file_read."""
     monkeypatch.setattr(local_model, "SAMPLING", {"temperature": 0})
-    monkeypatch.setattr(decoding, "MOST_CALLS", 1)
+    monkeypatch.setattr(decoding, "MAX_CALLS", 1)
     use = {"type": "tool_use", "name": "file_read", "input": {"path": "a"}}
     history = [said("Again."), {"role": "assistant", "content": [use]}] * 4 + [said("Again.")]
     for allowed in (("file_read",), ("shell_run",)):
@@ -223,7 +223,7 @@ def test_llama_cpp_takes_every_tools_schema(model):
 
 
 def test_conversations_keep_their_own_caches_side_by_side(model, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_CALLS", 1)
+    monkeypatch.setattr(decoding, "MAX_CALLS", 1)
     asked = [request(said(f"{word} " * 100), conversation=word) for word in ("north", "south")]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda one: model.send(one, 200, "default", Ears()), asked))
@@ -254,7 +254,7 @@ def test_a_conversation_outlives_a_server_that_dies_mid_turn(model, monkeypatch,
             supervisor = psutil.Process(model.server.process(lambda: None)._child.pid)
             [supervisor, *supervisor.children()][-1].kill()
 
-    monkeypatch.setattr(Listener, "began", kill)
+    monkeypatch.setattr(RunListener, "began", kill)
     agent = Agent(model=model.name, tools="none", **SMALL)
     assert "3 times in a row" in agent.run("Is ice cold?", bool).message
     assert agent.run("Is ice cold?", bool).status == "done"
@@ -264,7 +264,7 @@ def test_a_conversation_outlives_a_server_that_dies_mid_turn(model, monkeypatch,
 def test_a_running_llama_server_serves_as_a_remote_one(model, monkeypatch):
     http = model.server.process(lambda: None).http
     monkeypatch.setenv("CTX_MAGIC_KEY_127_0_0_1", http.headers["Authorization"].split()[1])
-    remote = Connection().to(AgentSettings().but(model="any", base_url=str(http.base_url)))
+    remote = Connection().to(AgentSettings().replace(model="any", base_url=str(http.base_url)))
     assert remote.profile.window == 8192
     asked = replace(request(said("Count. " * 20), conversation="c"), tools=[])
     first, second = (remote.send(asked, 5, "high", Ears()) for _ in range(2))

@@ -53,7 +53,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def find(model="local:lab/tiny-GGUF", user=None, **settings):
-    return weights.find(AgentSettings().but(model=model, **settings), user or User())
+    return weights.find(AgentSettings().replace(model=model, **settings), user or User())
 
 
 def test_a_download_states_its_size_shows_progress_and_happens_once(hub):

@@ -24,7 +24,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join))
 def test_any_line_parses_or_gets_a_message(line):
     with suppress(AgentError):
-        settings = AgentSettings().but(**parse(line).settings)
+        settings = AgentSettings().replace(**parse(line).settings)
         assert 0 <= settings.noise <= 1
 
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from nbconvert import HTMLExporter, MarkdownExporter
 
-from ctx_magic.journal.events import Call, Child, Citation, End, Item, Observation, Plan, Reply
+from ctx_magic.journal.events import Call, Child, Citation, End, Observation, Plan, PlanItem, Reply
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.answer import answer
-from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.widgets.questions import coloured
 from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.settings import AgentSettings
@@ -161,10 +161,10 @@ class Tags(HTMLParser):
 @given(hostile)
 @example("a\n\n![a](//h/i)")
 def test_no_text_becomes_markup(folder, text):
-    record = Record()
+    record = CellState()
     step = Call(id="1", name="python_run", input={"code": text})
     for event in (
-        Plan(items=(Item(text=text),)),
+        Plan(items=(PlanItem(text=text),)),
         reply(step, Call(id="2", name=text, input={text: text, "b": [text]}), text=text),
         Observation(call="1", tool="python_run", text=text, facts={text: text}),
     ):
@@ -188,7 +188,7 @@ def test_an_approval_shows_every_character(text, language):
     ("turns", "calls", "letter"), [(250, 1, "a"), (250, 12, "<"), (900, 1, "語")]
 )
 def test_any_run_fits_the_notebook(turns, calls, letter):
-    record, text = Record(), (letter * 30 + "\n") * 200
+    record, text = CellState(), (letter * 30 + "\n") * 200
     for turn in range(turns):
         steps = [
             Call(id=f"{turn}.{n}", name="python_run", input={"code": text}) for n in range(calls)
@@ -210,7 +210,7 @@ def test_notes_open_their_passages(folder):
     )
     false = Citation(source="a.txt", quote="is blue", problem="The words are not in the source.")
     text = 'Red [source: a.txt "is red"], or blue [source: a.txt "is blue"].'
-    shown = answer(Record(), End(status="done", text=text, citations=(true, false)), folder)
+    shown = answer(CellState(), End(status="done", text=text, citations=(true, false)), folder)
     assert "Red [1], or blue [2]." in shown["text/plain"]
     first, second = re.findall("<details>.*?</details>", unescape(shown["text/html"]))
     assert all(part in first for part in ("✓ verified", "Mars <b>is red</b>.", 'href="./a.txt"'))
@@ -222,8 +222,12 @@ def test_an_edit_survives_the_agents_own_rewrite():
     inbox.hear({"do": "edit", "old": "Plot", "place": 1, "done": True})
     inbox.hear({"do": "edit", "old": "Load", "place": 0, "text": ""})
     inbox.hear({"do": "edit", "old": "Gone", "place": 2, "text": "Kept"})
-    plan, told = inbox.take((Item(text="New"), Item(text="Load"), Item(text="Plot")))
-    assert plan.items == (Item(text="New"), Item(text="Plot", status="done"), Item(text="Kept"))
+    plan, told = inbox.take((PlanItem(text="New"), PlanItem(text="Load"), PlanItem(text="Plot")))
+    assert plan.items == (
+        PlanItem(text="New"),
+        PlanItem(text="Plot", status="done"),
+        PlanItem(text="Kept"),
+    )
     assert 'removed "Load"' in told.text
     assert inbox.take(plan.items) == []
 

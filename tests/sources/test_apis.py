@@ -94,7 +94,7 @@ def test_credentials_are_found_wherever_a_function_keeps_them():
     apis.register(lookup)
     apis.register(partial(lookup, password="partialword"), "bound", secrets=["unnamed-key-4"])
     held = "default-key-1 closure-key-2 partialword unnamed-key-4"
-    assert secrets.clean(held).count("[redacted") == 4
+    assert secrets.redact(held).count("[redacted") == 4
     assert not any(secret in apis.find() for secret in held.split())
 
 
@@ -194,7 +194,7 @@ def test_a_real_client_is_explored_and_its_key_is_guarded():
     apis.register(anthropic.Anthropic(api_key="0-never-sent-key"), "sdk")
     assert "find('sdk.models') looks inside" in apis.find("models")
     assert "apis.sdk.models.retrieve(" in apis.find("sdk.models")
-    assert secrets.clean("0-never-sent-key") == "[redacted credential of sdk]"
+    assert secrets.redact("0-never-sent-key") == "[redacted credential of sdk]"
 
 
 def test_ordinary_values_are_not_taken_for_credentials():
@@ -202,7 +202,7 @@ def test_ordinary_values_are_not_taken_for_credentials():
     apis.register(lambda env_api_key="SERVICE_API_KEY": None, "named")
     apis.register(Weather())
     text = "CustomerID <|endoftext|> temperature str | None SERVICE_API_KEY"
-    assert secrets.clean(text) == text
+    assert secrets.redact(text) == text
 
 
 def test_a_sub_agent_with_its_own_process_is_told_why_it_has_no_apis(api, agent):

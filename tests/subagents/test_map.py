@@ -17,7 +17,7 @@ from pydantic import BaseModel, field_validator
 
 from ctx_magic import Agent, AgentError
 from ctx_magic.loop.console import Console
-from ctx_magic.subagents.items import Batch
+from ctx_magic.subagents.items import MapItems
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.workspace.paths import Workspace
 from tests.support.crews import Crowd, item_of, results_of, submit
@@ -168,7 +168,7 @@ values = st.recursive(
 
 @given(st.lists(st.lists(values, max_size=3), max_size=3))
 def test_plain_data_reaches_workers_unchanged(items):
-    pieces = Batch.of(items, Workspace()).pieces
+    pieces = MapItems.of(items, Workspace()).pieces
     assert [json.loads(piece.text) for piece in pieces] == items
 
 
@@ -285,7 +285,7 @@ def test_the_user_is_asked_early_if_the_budget_will_not_last(api, agent, monkeyp
     monkeypatch.setattr("ctx_magic.subagents.mapping.has_user", lambda: True)
     api.script = lambda request, blocks: say("word " * 400)
     task = agent.task("Go", budget=0.3, concurrency=2)
-    task.work = MapJob("Go", Batch.of(range(40), agent.workspace))
+    task.work = MapJob("Go", MapItems.of(range(40), agent.workspace))
     result = agent.perform(task, User(agent.python, agent.workspace.root))
     ((question, sent),) = questions
     assert "Raise it to $" in question and sent <= 5

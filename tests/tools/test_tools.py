@@ -228,7 +228,7 @@ def test_commands_get_no_input_and_leave_nothing_running(use):
 
 
 def test_endless_output_is_cut(use, monkeypatch):
-    monkeypatch.setattr(output, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(output, "MAX_BYTES", 100_000)
     assert "bytes of output" in use("shell_run", command="yes")
     assert "bytes of output" in use("python_run", code="while True: print('y' * 100)")
 

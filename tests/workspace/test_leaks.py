@@ -15,7 +15,7 @@ from ctx_magic import Agent, AgentError
 from ctx_magic.execution import sandbox
 from ctx_magic.journal.store import Store
 from ctx_magic.workspace.files import digest
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from tests.support.endpoint import call, say
 
 BODY = base64.b64encode(random.Random(0).randbytes(1200)).decode()
@@ -184,7 +184,7 @@ def test_what_the_model_makes_up_is_written_and_its_thinking_is_untouched(use, f
     use("file_write", path="a.txt", content=(text := "postgres://app:localdev123@db/app"))
     assert (folder / "a.txt").read_text() == text
     block = {"type": "thinking", "thinking": f"Such as {TOKEN}.", "signature": TOKEN}
-    assert clean([block]) == [block]
+    assert redact([block]) == [block]
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_what_the_model_makes_up_is_written_and_its_thinking_is_untouched(use, f
     ids=["head", "tail", "repr", "lines"],
 )
 def test_a_private_key_is_redacted_when_cut_or_quoted(part):
-    cleaned = clean(f"before {part} after")
+    cleaned = redact(f"before {part} after")
     assert not [line for line in LINES if line in cleaned]
     assert cleaned.startswith("before ") and cleaned.endswith(" after")
 
@@ -213,11 +213,11 @@ def test_a_private_key_is_redacted_when_cut_or_quoted(part):
     ids=lambda text: text[:8],  # The whole would be in the environment, as the test's name.
 )
 def test_ordinary_text_is_left_alone(text):
-    assert clean(text) == text
+    assert redact(text) == text
 
 
 @given(st.binary(max_size=90), st.sampled_from(["+", "/", "9"]), st.binary(max_size=90))
 def test_base64_is_never_changed(before, edge, after):
     for lookalike in ("AK" + "IA" + "B2" * 8, "AI" + "za" + RANDOM[:35]):
         start, end = (base64.b64encode(part).decode().rstrip("=") for part in (before, after))
-        assert clean(text := start + edge + lookalike + edge + end) == text
+        assert redact(text := start + edge + lookalike + edge + end) == text

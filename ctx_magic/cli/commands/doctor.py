@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ctx_magic.cli.diagnostics import Finding
 from ctx_magic.cli.diagnostics.install import check_install
-from ctx_magic.cli.diagnostics.live import Trial
+from ctx_magic.cli.diagnostics.live import LiveCheck
 from ctx_magic.loop.console import has_user, visible
 from ctx_magic.settings import AgentSettings
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 
 def command(
@@ -34,10 +34,10 @@ def command(
     """
     given = {"model": model, "base_url": base_url, "provider": provider}
     route = {name: value for name, value in given.items() if value}
-    failures = _report(check_install(AgentSettings().but(**route)))
+    failures = _report(check_install(AgentSettings().replace(**route)))
     if live:
         with tempfile.TemporaryDirectory() as folder:
-            trial = Trial(Path(folder), **route)
+            trial = LiveCheck(Path(folder), **route)
             print(f"\n{trial.cost()}", flush=True)
             if not yes and has_user() and not trial.user.confirm("Go on?"):
                 return 1
@@ -50,6 +50,6 @@ def command(
 def _report(findings: Iterable[Finding]) -> int:
     failures = 0
     for check, verdict, detail in findings:
-        print(f"{verdict:<7}{check:<12}{visible(clean(detail))}", flush=True)
+        print(f"{verdict:<7}{check:<12}{visible(redact(detail))}", flush=True)
         failures += verdict == "failed"
     return failures

@@ -33,7 +33,7 @@ Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class EvalOptions:
     model: Words = ()
     """A model to judge. Repeat the flag to compare several."""
     ablate: Words = ()
@@ -60,10 +60,10 @@ class Options:
     """Only prove each check, on the task's right and wrong solutions. No model is asked."""
 
 
-USUAL = Options()
+USUAL = EvalOptions()
 
 
-def command(*tasks: str, options: Options = USUAL) -> None:
+def command(*tasks: str, options: EvalOptions = USUAL) -> None:
     """Judge models, and each technique, on tasks whose results are checked by a program.
 
     It states the most that it can cost, and asks before it spends anything.
@@ -101,7 +101,7 @@ def command(*tasks: str, options: Options = USUAL) -> None:
             _report(study)
 
 
-def _run(study: Study, options: Options) -> None:
+def _run(study: Study, options: EvalOptions) -> None:
 
     user, slots = Console(python_for({}), study.folder), study.remaining()
     hidden = None if options.unconfined else [task.path for task in study.tasks]
@@ -115,7 +115,7 @@ def _run(study: Study, options: Options) -> None:
             prove(task, "0", hidden)
     routes = {slot.settings.model: slot.settings for slot in slots}
     approve = "auto" if options.yes else "ask"  # for the download of a local model
-    models = {name: Connection().to(s.but(approve=approve), user) for name, s in routes.items()}
+    models = {name: Connection().to(s.replace(approve=approve), user) for name, s in routes.items()}
     ceiling = _agreed_ceiling(study, options, models, user)
     numbers = count(len(study.slots) - len(slots) + 1)
 
@@ -132,7 +132,7 @@ def _run(study: Study, options: Options) -> None:
 
 
 def _agreed_ceiling(
-    study: Study, options: Options, models: dict[str, Model], user: Console
+    study: Study, options: EvalOptions, models: dict[str, Model], user: Console
 ) -> float:
     slots = study.remaining()
     bounds = [(s.settings.model, most_dollars(s, models[s.settings.model])) for s in slots]

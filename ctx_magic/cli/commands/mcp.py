@@ -19,7 +19,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.settings import suggest
 from ctx_magic.sources.mcp.config import configured, ready
 from ctx_magic.workspace.files import digest
-from ctx_magic.workspace.secrets import clean, clean_bytes
+from ctx_magic.workspace.secrets import redact, redact_bytes
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -40,7 +40,7 @@ into grep. Each command makes a new connection. Servers are listed under
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class McpOptions:
     config: Path | None = None
     """The mcpServers file, if it is not in a usual place."""
     output: Annotated[Path | None, Parameter(alias="-o")] = None
@@ -64,26 +64,26 @@ class Options:
 
     def write(self, *lines: str) -> None:
         with destination(self.output) as out:
-            out.writelines(clean(line).removesuffix("\n") + "\n" for line in lines)
+            out.writelines(redact(line).removesuffix("\n") + "\n" for line in lines)
 
 
-USUAL = Options()
+USUAL = McpOptions()
 
 
 @command.command
-def servers(*, options: Options = USUAL) -> None:
+def servers(*, options: McpOptions = USUAL) -> None:
     """List the servers that are set up."""
     options.write(*(f"{n}\t{s.transport}" for n, s in configured(options.config).items()))
 
 
 @command.command
-def tools(server: str, /, *, options: Options = USUAL) -> None:
+def tools(server: str, /, *, options: McpOptions = USUAL) -> None:
     """List a server's tools, one a line. A ? marks an optional argument."""
     options.write(*map(_summary, options.listed(server, "tools")))
 
 
 @command.command
-def schema(server: str, tool: str, /, *, options: Options = USUAL) -> None:
+def schema(server: str, tool: str, /, *, options: McpOptions = USUAL) -> None:
     """Show a tool's whole description, and the JSON schema of its arguments."""
     known = {entry.name: entry for entry in options.listed(server, "tools")}
     if tool not in known:
@@ -98,7 +98,7 @@ def call(
     arguments: Annotated[str, Parameter(allow_leading_hyphen=True)] = "{}",
     /,
     *,
-    options: Options = USUAL,
+    options: McpOptions = USUAL,
 ) -> None:
     """Call a tool. Images and other binary parts of its result are saved as files.
 
@@ -116,12 +116,12 @@ def call(
     if not parts and result.structured_content is not None:
         parts = [json.dumps(result.structured_content, ensure_ascii=False)]
     if result.is_error:
-        raise AgentError(clean(f"{tool} failed: " + "\n".join(parts)))
+        raise AgentError(redact(f"{tool} failed: " + "\n".join(parts)))
     options.write(*parts)
 
 
 @command.command
-def resources(server: str, /, *, options: Options = USUAL) -> None:
+def resources(server: str, /, *, options: McpOptions = USUAL) -> None:
     """List a server's resources, and its templates for more."""
 
     async def both(client: Client) -> list[Any]:
@@ -143,7 +143,7 @@ def resources(server: str, /, *, options: Options = USUAL) -> None:
 
 
 @command.command
-def read(server: str, uri: str, /, *, options: Options = USUAL) -> None:
+def read(server: str, uri: str, /, *, options: McpOptions = USUAL) -> None:
     """Read a resource. A binary one is saved as a file."""
     contents = options.perform(server, lambda client: client.read_resource(uri)).contents
     if options.output and len(contents) == 1 and (data := _binary(contents[0])):
@@ -165,7 +165,7 @@ def _gist(item: Any) -> str:
 
 
 def _binary(part: Any) -> bytes:
-    return clean_bytes(base64.b64decode(getattr(part, "blob", "") or getattr(part, "data", "")))
+    return redact_bytes(base64.b64decode(getattr(part, "blob", "") or getattr(part, "data", "")))
 
 
 def _text(part: Any) -> str:

@@ -23,17 +23,17 @@ from ctx_magic.tools.host import Action, Decision
 
 CHECKS = ("streaming", "tools", "cache", "masks", "image", "compaction")
 CEILING = 1.0  # dollars
-MOST_TURNS = 3  # for each of the four prompts
+MAX_TURNS = 3  # for each of the four prompts
 USUAL_REQUESTS, USUAL_PROMPT, USUAL_REPLY = 6, 4_000, 200
 REUSED = 0.9  # of the previous request; some servers cache in whole blocks
 FILLER = "This line only takes up room.\n"  # of about 8 tokens
 
 
-class Trial(Console):
+class LiveCheck(Console):
     """The conversation, and its own host: it keeps the events and notices, and allows nothing."""
 
     def __init__(self, folder: Path, **route: str) -> None:
-        self.agent = Agent(namespace={}, workspace=folder, noise=0, max_turns=MOST_TURNS, **route)
+        self.agent = Agent(namespace={}, workspace=folder, noise=0, max_turns=MAX_TURNS, **route)
         super().__init__(self.agent.python, folder)
         settings = self.agent.task("Check the settings.").settings
         self.user = Console(self.python, folder)

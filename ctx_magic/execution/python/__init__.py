@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ctx_magic.execution.python.base import Python
-from ctx_magic.execution.python.namespace import PlainPython
+from ctx_magic.execution.python.namespace import NamespacePython
 
 
 def current_shell() -> Any:
@@ -19,4 +19,4 @@ def python_for(namespace: dict[str, Any] | None) -> Python:
         from ctx_magic.execution.python.kernel import KernelPython
 
         return KernelPython(shell)
-    return PlainPython({"__name__": "__main__"} if namespace is None else namespace)
+    return NamespacePython({"__name__": "__main__"} if namespace is None else namespace)

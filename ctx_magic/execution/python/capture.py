@@ -23,7 +23,7 @@ def captured(output: Output) -> Iterator[None]:
     with ExitStack() as stack:
         source, sink = os.pipe()
         stack.callback(os.close, sink)
-        stack.callback((reader := _Reader(source, output)).detach)
+        stack.callback((reader := _PipeReader(source, output)).detach)
         output.catch_up = reader.catch_up
         for number, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):
             if stream and not stream.closed:
@@ -34,7 +34,7 @@ def captured(output: Output) -> Iterator[None]:
         yield
 
 
-class _Reader:
+class _PipeReader:
     """It outlasts the step, discarding, for as long as a process that was left running may print.
 
     At the limit of output it hangs up, which ends a command that prints without end.

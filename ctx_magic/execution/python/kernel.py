@@ -17,7 +17,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.processes import run_process, shell_words
 from ctx_magic.execution.python.base import Execution
-from ctx_magic.execution.python.namespace import PlainPython, TooMuchOutput, replaced
+from ctx_magic.execution.python.namespace import NamespacePython, TooMuchOutput, replaced
 from ctx_magic.execution.tracing.plots import figure_digest, image_digest
 from ctx_magic.execution.tracing.threads import users_threads
 from ctx_magic.journal.events import Json
@@ -38,7 +38,7 @@ def last_error() -> BaseException | None:
     return error if isinstance(error, Exception) and not isinstance(error, AgentError) else None
 
 
-class KernelPython(PlainPython):
+class KernelPython(NamespacePython):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell.user_ns)
         self._shell = shell

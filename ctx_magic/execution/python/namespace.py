@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ctx_magic.execution.deadline import TimeUp, within
-from ctx_magic.execution.output import MOST_BYTES, Output
+from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.python.awaiting import finish
 from ctx_magic.execution.python.base import Execution
 from ctx_magic.execution.python.capture import captured
@@ -56,7 +56,7 @@ def _no_input(*_: object, **__: object) -> NoReturn:
     raise EOFError("this code has no input; call user_ask to ask the user")
 
 
-class PlainPython:
+class NamespacePython:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         self.made: set[str] = set()
@@ -174,7 +174,7 @@ def _streams(output: Output) -> Iterator[None]:
 
 def _explain(error: BaseException, seconds: float) -> str:
     if isinstance(error, TooMuchOutput):
-        return f"Stopped at the limit of {MOST_BYTES:,} bytes of output."
+        return f"Stopped at the limit of {MAX_BYTES:,} bytes of output."
     report = traceback.TracebackException.from_exception(error)
     plumbing = (_OURS, ast.__file__, os.path.join("concurrent", "futures"))
     report.stack[:] = [f for f in report.stack if not any(p in f.filename for p in plumbing)]

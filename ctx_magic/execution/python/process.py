@@ -21,21 +21,21 @@ from typing import IO, Any
 
 import cloudpickle
 
-from ctx_magic.execution.output import MOST_BYTES, Output
+from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.processes import POLL, command_environment, end_process
 from ctx_magic.execution.python.base import Execution
-from ctx_magic.execution.python.namespace import PlainPython
+from ctx_magic.execution.python.namespace import NamespacePython
 from ctx_magic.execution.tracing.backups import Unguarded
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.journal.events import Trace
 from ctx_magic.sources.apis import set_apart
 
 GRACE = 5  # seconds past the time limit, in which the process may start, or stop the code itself
-LONGEST_ANSWER = 8 * MOST_BYTES
+LONGEST_ANSWER = 8 * MAX_BYTES
 LOST = "The next step gets a new process, without this one's variables."
 
 
-class SeparatePython:
+class ProcessPython:
     """The process starts at the first step, with copies of `given`, and ends at `close`."""
 
     def __init__(
@@ -120,7 +120,7 @@ def _serve() -> None:
     threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
     sys.path.insert(0, os.getcwd())
     set_apart()
-    python = PlainPython({"__name__": "__main__"})
+    python = NamespacePython({"__name__": "__main__"})
     with tempfile.TemporaryFile(buffering=0) as spilled:  # what C code and commands print
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for stream in (1, 2):
@@ -138,7 +138,7 @@ def _serve() -> None:
             except Unguarded as reason:
                 done, refusal = Execution(failed=True), str(reason)
             spilled.seek(0)
-            output.add(spilled.read(MOST_BYTES))
+            output.add(spilled.read(MAX_BYTES))
             spilled.truncate(spilled.seek(0))
             images = [base64.b64encode(image).decode() for image in done.images]
             execution, trace = vars(done) | {"images": images}, tracer.trace.model_dump(mode="json")

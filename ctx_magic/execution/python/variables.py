@@ -10,7 +10,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
-MOST_COLUMNS = 80
+MAX_COLUMNS = 80
 SIZED = (list, tuple, set, frozenset, dict, str, bytes)
 ARRAY_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow", "torch", "scipy", "geopandas", "jaxlib")
 
@@ -72,8 +72,8 @@ def _is_array(kind: type) -> bool:
 
 
 def _some(items: Iterable[str]) -> str:
-    first = [item[:80] for item in islice(items, MOST_COLUMNS + 1)]
-    return ", ".join(first[:MOST_COLUMNS]) + ", …" * (len(first) > MOST_COLUMNS)
+    first = [item[:80] for item in islice(items, MAX_COLUMNS + 1)]
+    return ", ".join(first[:MAX_COLUMNS]) + ", …" * (len(first) > MAX_COLUMNS)
 
 
 def snapshot(variables: Mapping[str, object]) -> dict[str, tuple[int, str]]:

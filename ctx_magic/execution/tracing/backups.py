@@ -31,7 +31,7 @@ class Unguarded(BaseException):
 
 
 @dataclass(frozen=True)
-class Entry:
+class Backup:
     path: Path
     copy: Path
     is_moved: bool  # the copy is the original file itself
@@ -106,7 +106,7 @@ class Backups:
                     holder.stdin.write(b"\n")
                     holder.stdin.close()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[Backup]:
         for file in self.folder.glob("*.json"):
             with suppress(ValueError):  # a kill tore it, before its file was touched
                 entry = json.loads(file.read_text())
@@ -114,7 +114,7 @@ class Backups:
                 is_changed = (now and list(now)) != entry["signature"] or (
                     os.path.lexists(copy) and not os.path.lexists(path)
                 )
-                yield Entry(
+                yield Backup(
                     Path(path),
                     copy,
                     entry.get("is_moved", False),
@@ -129,7 +129,7 @@ class Backups:
             entry = {"path": path, "signature": None}
             self.copy_of(path).with_suffix(".json").write_text(json.dumps(entry))
 
-    def forget(self, entry: Entry) -> None:
+    def forget(self, entry: Backup) -> None:
         entry.copy.with_suffix(".json").unlink()
         with suppress(OSError):  # it has been moved back, or it stands for a folder
             entry.copy.unlink()

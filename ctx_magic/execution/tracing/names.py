@@ -14,7 +14,7 @@ _NAME = r"(?<![\w.])[^\W\d]\w*"
 
 def variables_in(code: str) -> tuple[set[str], set[str]]:
     """Return the names that the code reads before it binds them, and those that it binds."""
-    reader = _Reader()
+    reader = _NameVisitor()
     with suppress(RecursionError):
         if tree := parsed(code):
             reader.visit(tree)
@@ -24,7 +24,7 @@ def variables_in(code: str) -> tuple[set[str], set[str]]:
     return set(re.findall(_NAME, code)), set()
 
 
-class _Reader(ast.NodeVisitor):
+class _NameVisitor(ast.NodeVisitor):
     """Visits in the order of evaluation."""
 
     def __init__(self, bound: Iterable[str] = ()) -> None:
@@ -81,7 +81,7 @@ class _Reader(ast.NodeVisitor):
             self.visit(child)
 
     def _scope(self, nodes: list[ast.AST], bound: Iterable[str]) -> set[str]:
-        inner = _Reader(bound)
+        inner = _NameVisitor(bound)
         for node in nodes:
             inner.visit(node)
         self.deferred |= inner.deferred - inner.bound

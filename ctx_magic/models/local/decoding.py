@@ -18,7 +18,7 @@ from ctx_magic.models.base import Listener
 from ctx_magic.models.local import grammar
 from ctx_magic.models.local.prompt import CALL, turn
 
-MOST_CALLS = 8  # in one turn: a small model may go on without end
+MAX_CALLS = 8  # in one turn: a small model may go on without end
 LAST_CALLS = ("result_submit", "context_summarize")  # nothing can follow these
 
 # Given what follows the prompt so far, and options for /completion, it yields the server's events.
@@ -46,7 +46,7 @@ class Decoding:
                     break  # a repeat is the start of a loop, and its effects are not wanted twice
                 calls.append(made)
                 self.content.append(call)
-                is_last = len(calls) == MOST_CALLS or call["name"] in LAST_CALLS
+                is_last = len(calls) == MAX_CALLS or call["name"] in LAST_CALLS
                 goes_on = not is_last and self._opens_another()
         except _Stopped as stopped:
             return str(stopped)

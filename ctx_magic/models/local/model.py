@@ -20,7 +20,7 @@ from ctx_magic.models.local.slots import Slots
 from ctx_magic.settings import AgentSettings
 
 SAMPLING: Json = {"temperature": 0.7, "top_p": 0.8, "top_k": 20}  # as advised for the default model
-MOST_DEATHS = 3  # in a row, before a run gives up
+MAX_DEATHS = 3  # in a row, before a run gives up
 
 # For prices. Attention makes a token slower to prefill the more tokens it follows.
 HALF_SPEED_AT = 13_000  # tokens of context, from the default model's shape
@@ -28,7 +28,7 @@ USUAL_TURN = 1_000  # new tokens in a turn, with those of the reply at their pri
 DECODE = 8  # a token of reply, in tokens of prefill
 
 
-class Server:
+class LocalServer:
     """A server that is started again if it has ended."""
 
     def __init__(self, launch: Launch) -> None:
@@ -48,23 +48,23 @@ class Server:
             return self._process
 
 
-_servers: WeakValueDictionary[tuple[int, Launch], Server] = WeakValueDictionary()
-_latest: list[Server] = []  # kept for the next conversation, until another model is wanted
+_servers: WeakValueDictionary[tuple[int, Launch], LocalServer] = WeakValueDictionary()
+_latest: list[LocalServer] = []  # kept for the next conversation, until another model is wanted
 _lock = threading.Lock()
 
 
-def server_for(launch: Launch, user: User) -> Server:
+def server_for(launch: Launch, user: User) -> LocalServer:
     key = (os.getpid(), launch)  # a fork starts its own
     with _lock:
         if (server := _servers.get(key)) is None:
             _latest.clear()
             user.notify(f"Loading {launch.model.name}.")
-            _servers[key] = server = Server(launch)
+            _servers[key] = server = LocalServer(launch)
         _latest[:] = [server]
         return server
 
 
-class Local:
+class LocalModel:
     endpoint = LOCAL
 
     def __init__(self, settings: AgentSettings, user: User) -> None:
@@ -101,10 +101,10 @@ class Local:
                 decoding = Decoding(complete, max_tokens, listener)
                 stop = decoding.run(request)
         except Died as death:
-            if self.server.restarts + 1 < MOST_DEATHS:
+            if self.server.restarts + 1 < MAX_DEATHS:
                 raise
             self.server.restarts = -1  # the next run starts with one
-            raise AgentError(f"{death} That is {MOST_DEATHS} times in a row.") from None
+            raise AgentError(f"{death} That is {MAX_DEATHS} times in a row.") from None
         self.server.restarts = 0
         return Reply(
             model=self.name,

@@ -28,7 +28,7 @@ from ctx_magic.models.local.prompt import Markup
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 LOG_TAIL = 20_000  # bytes
-MOST_KNOWN = 2_000  # pieces of prompt whose tokens are remembered
+MAX_KNOWN = 2_000  # pieces of prompt whose tokens are remembered
 KILLED = (-9, 137)
 OUT_OF_MEMORY = re.compile(r"(failed|unable) to allocate|out of memory|bad_alloc|MemoryError", re.I)
 USE_LESS = "Close other programs, lower --local-window or --local-slots, or choose a smaller model."
@@ -103,7 +103,7 @@ class Process:
 
     def tokens(self, pieces: list[str]) -> list[int]:
         """Each piece is tokenized alone, so that what follows cannot change it."""
-        if len(self._known) > MOST_KNOWN:
+        if len(self._known) > MAX_KNOWN:
             self._known = {}
         known, tokens = self._known, []
         for index, piece in enumerate(pieces):

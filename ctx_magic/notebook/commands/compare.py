@@ -14,12 +14,12 @@ from ctx_magic.journal.events import Json
 from ctx_magic.loop.console import has_user
 from ctx_magic.loop.result import Result
 from ctx_magic.notebook import comparison
-from ctx_magic.notebook.comparison import CHOICES, SIDES, Entry
-from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.comparison import CHOICES, SIDES, ComparedRun
+from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import unbroken
 from ctx_magic.notebook.views.markup import dollars, quiet, table
-from ctx_magic.notebook.widgets.base import Surface
+from ctx_magic.notebook.widgets.base import BaseWidget
 from ctx_magic.workspace.text import clip
 
 USAGE = "Name two runs that were stored with --to, as in: %agent compare first second"
@@ -32,11 +32,13 @@ def run(session: Session, arguments: str) -> None:
         results = [_result(session, name) for name in words]
         if results[0].events == results[1].events:
             raise AgentError("Those are the same run. Run one of the cells with --fresh.")
-        entries = [Entry.of(name, r, root) for name, r in zip(words, results, strict=True)]
+        entries = [ComparedRun.of(name, r, root) for name, r in zip(words, results, strict=True)]
         secrets.SystemRandom().shuffle(entries)
-        Ballot(root, entries, getattr(session.shell, "kernel", None) if has_user() else None)
-    elif arguments in CHOICES and Ballot.current:
-        print(Ballot.current.pick(arguments))
+        OpenComparison(
+            root, entries, getattr(session.shell, "kernel", None) if has_user() else None
+        )
+    elif arguments in CHOICES and OpenComparison.current:
+        print(OpenComparison.current.pick(arguments))
     elif words:
         raise AgentError(f"{'No comparison is open. ' * (arguments in CHOICES)}{USAGE}")
     elif records := comparison.picks(root):
@@ -46,28 +48,28 @@ def run(session: Session, arguments: str) -> None:
         print(f"No pick has been made in this folder. {USAGE}")
 
 
-class Ballot:
+class OpenComparison:
     """One is open at a time, and takes one pick: a second would not be blind."""
 
-    current: ClassVar[Ballot | None] = None
+    current: ClassVar[OpenComparison | None] = None
 
-    def __init__(self, root: Path, entries: list[Entry], kernel: Any) -> None:
-        if Ballot.current:
-            Ballot.current.close("No pick was made.")
-        Ballot.current = self
+    def __init__(self, root: Path, entries: list[ComparedRun], kernel: Any) -> None:
+        if OpenComparison.current:
+            OpenComparison.current.close("No pick was made.")
+        OpenComparison.current = self
         self._root, self._entries = root, entries
-        self._live: tuple[Surface, Slot] | None = None
+        self._live: tuple[BaseWidget, DisplaySlot] | None = None
         bundle = comparison.side_by_side(entries)
         display(bundle | {"text/html": unbroken(bundle["text/html"])}, raw=True)
         if kernel is None:
             print(HOW_TO_PICK)
             return
-        slot, hint = Slot(kernel), _line(HOW_TO_PICK)
+        slot, hint = DisplaySlot(kernel), _line(HOW_TO_PICK)
 
         def place() -> None:
             slot.show(hint | {"text/html": surface.mount(hint["text/html"])})
 
-        surface = Surface("pick", dict, self._hear, place)
+        surface = BaseWidget("pick", dict, self._hear, place)
         self._live = (surface, slot)
         surface.show_in(slot, hint)
 
@@ -79,14 +81,18 @@ class Ballot:
         return told
 
     def close(self, words: str) -> None:
-        Ballot.current = None
+        OpenComparison.current = None
         if self._live:
             surface, slot = self._live
             slot.show(_line(words))
             surface.close()
 
     def _hear(self, action: Json) -> None:
-        if action["do"] == "pick" and action["choice"] in CHOICES and Ballot.current is self:
+        if (
+            action["do"] == "pick"
+            and action["choice"] in CHOICES
+            and OpenComparison.current is self
+        ):
             self.pick(action["choice"])
 
 

@@ -16,4 +16,4 @@ def run(session: Session, arguments: str) -> None:
     heads = {turn.conversation: turn.head for turn in turns}
     notebook = session.front_end.hints().notebook
     stem = name or (notebook.stem if notebook else "")
-    print(sharing.share(cells.shelf, heads, stem, allows_secrets=allows_secrets))
+    print(sharing.share(cells.conversations, heads, stem, allows_secrets=allows_secrets))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctx_magic.errors import AgentError
-from ctx_magic.history.conversation_index import Shelf
+from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.undo import reachable, undo
 from ctx_magic.notebook.session import Session
 from ctx_magic.workspace.text import some
@@ -16,7 +16,9 @@ def run(session: Session, arguments: str) -> None:
     used += [asked.answer.conversation.store for asked in session.asked]
     roots = {session.agent.workspace.root, *(store.root for store in used)}
     hints = session.front_end.hints()
-    report = undo([*used, *(store for root in roots for store in reachable(Shelf(root), hints))])
+    report = undo(
+        [*used, *(store for root in roots for store in reachable(ConversationIndex(root), hints))]
+    )
     print("\n".join(report.lines))
     if report.restored:
         session.cells.notes.append(f"The user undid your changes to {some(report.restored, 20)}.")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.views import static
-from ctx_magic.notebook.views.cell_state import Record, Step
+from ctx_magic.notebook.views.cell_state import CellState, StepState
 from ctx_magic.notebook.views.escaping import as_html, markdown_as_html
 from ctx_magic.notebook.views.markup import QUIET, badge, quiet
 from ctx_magic.notebook.views.steps import step_html
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
-MOST_STEPS = 40
-MOST_STREAMED = 12_000  # characters
+MAX_STEPS = 40
+MAX_STREAMED = 12_000  # characters
 
 
 class Activity:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: CellState) -> None:
         self.record = record
         self.streamed = self.notice = ""
         self._bars: dict[str, tuple[float, str]] = {}
@@ -29,7 +29,7 @@ class Activity:
     def status(self) -> str:
         if self.record.replaying:
             return "Replaying"
-        steps = (step for step in self.record.steps[-MOST_STEPS:] if isinstance(step, Step))
+        steps = (step for step in self.record.steps[-MAX_STEPS:] if isinstance(step, StepState))
         if running := next((step for step in steps if step.call.id and not step.result), None):
             return f"Running {running.call.name[:40]}"
         return "Writing" if self.streamed else "Working"
@@ -39,7 +39,7 @@ class Activity:
 
     def parts(self, status: str) -> Json:
         steps = self.record.steps
-        first = max(0, len(steps) - MOST_STEPS)
+        first = max(0, len(steps) - MAX_STEPS)
         return {
             "status": status,
             "running": True,
@@ -53,12 +53,12 @@ class Activity:
         }
 
     def _text(self) -> str:
-        return markdown_as_html(clean(self.streamed)[-MOST_STREAMED:])
+        return markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
 
     def _notices(self) -> str:
         bars = "".join(
-            f'<div>{as_html(clean(label))} <progress max="1" value="{share:.3f}"></progress> '
-            f'<span style="{QUIET}">{as_html(clean(detail)) or format(share, ".0%")}</span></div>'
+            f'<div>{as_html(redact(label))} <progress max="1" value="{share:.3f}"></progress> '
+            f'<span style="{QUIET}">{as_html(redact(detail)) or format(share, ".0%")}</span></div>'
             for label, (share, detail) in self._bars.items()
         )
         label = badge(self.record.label) * bool(self.record.label)

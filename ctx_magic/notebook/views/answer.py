@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctx_magic.journal.events import Child, Citation, End, Json
 from ctx_magic.loop.console import CAVEAT, note, where
-from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.escaping import (
     as_html,
     as_markdown,
@@ -18,16 +18,16 @@ from ctx_magic.notebook.views.markup import LINE, folded, quiet, some
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.text import clip
 
-MOST_NOTES = 100
-MOST_ITEMS = 8
+MAX_NOTES = 100
+MAX_ITEMS = 8
 
 
-def answer(record: Record, end: End, root: Path, stars: str = "") -> Json:
-    text, citations = numbered(end.text, end.citations), end.citations[:MOST_NOTES]
+def answer(record: CellState, end: End, root: Path, stars: str = "") -> Json:
+    text, citations = numbered(end.text, end.citations), end.citations[:MAX_NOTES]
     if record.items:  # the model's digest of a map ends in JSON, for which a table stands here
         text = text.partition("\n```")[0] + _first_items(record.items)
     lines = [CAVEAT] * bool(citations)
-    if rest := end.citations[MOST_NOTES:]:
+    if rest := end.citations[MAX_NOTES:]:
         unverified = sum(not citation.verified for citation in rest)
         lines.append(f"The journal has {len(rest)} more notes, of which {unverified} unverified.")
     variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
@@ -50,7 +50,7 @@ def answer(record: Record, end: End, root: Path, stars: str = "") -> Json:
 
 def _first_items(items: list[Child]) -> str:
     rows = []
-    for child in sorted(items, key=lambda child: child.position or 0)[:MOST_ITEMS]:
+    for child in sorted(items, key=lambda child: child.position or 0)[:MAX_ITEMS]:
         value = child.text if child.value is None else child.value
         fields = value if isinstance(value, dict) else {"answer": value}
         outcome = fields if child.status == "done" else {"!": child.status}

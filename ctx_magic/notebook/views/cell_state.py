@@ -14,10 +14,10 @@ from ctx_magic.journal.events import (
     Compaction,
     End,
     Event,
-    Item,
     Note,
     Observation,
     Plan,
+    PlanItem,
     Prompt,
     Refresh,
     Reply,
@@ -49,7 +49,7 @@ class Spending:
 
 
 @dataclass
-class Worker:
+class SubagentState:
     """A sub-agent. Each of its latest steps is kept as the tool and its gist."""
 
     spending: Spending = field(default_factory=Spending)
@@ -59,11 +59,11 @@ class Worker:
 
 
 @dataclass
-class Step:
+class StepState:
     call: Call
     began: float | None = None
     result: Observation | None = None
-    children: dict[str, Worker] = field(default_factory=dict)
+    children: dict[str, SubagentState] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Remark:
     is_users: bool = False
 
 
-class Record:
-    def __init__(self, plan: tuple[Item, ...] = ()) -> None:
+class CellState:
+    def __init__(self, plan: tuple[PlanItem, ...] = ()) -> None:
         self.notices: dict[str, None] = {}
         self.replaying = ""  # the label of the replay, for as long as it lasts
         self.verdict: list[str] = []  # what the replay checked, and what it found
@@ -83,14 +83,14 @@ class Record:
 
     def _begin(self) -> None:
         self.plan = self._first_plan
-        self.steps: list[Step | Remark] = []
+        self.steps: list[StepState | Remark] = []
         self.requests: list[Event] = []  # replies, and the reductions between them
         self.items: list[Child] = []  # of a `--map` cell
         self.end: End | None = None
         self.refresh: Refresh | None = None
         self.worth = Spending()  # of all that is shown
         self._turns = 0
-        self._by_call: dict[str, Step] = {}
+        self._by_call: dict[str, StepState] = {}
         self._last_words = ""
 
     def add(self, event: Event) -> None:
@@ -121,7 +121,7 @@ class Record:
     def add_of_child(self, call: str, name: str, event: Event) -> None:
         if call not in self._by_call:  # a planner and the items of `--map` work for no call
             self._add_step(Call(id=call, name="Delegated", input={}))
-        child = self._by_call[call].children.setdefault(name, Worker())
+        child = self._by_call[call].children.setdefault(name, SubagentState())
         if isinstance(event, Reply):
             self._count(event)
             child.spending.add(event)
@@ -159,7 +159,7 @@ class Record:
         return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
     @property
-    def calls(self) -> list[Step]:
+    def calls(self) -> list[StepState]:
         return [step for step in self._by_call.values() if step.call.id]
 
     @property
@@ -187,7 +187,7 @@ class Record:
         self._last_words = ""
 
     def _add_step(self, call: Call) -> None:
-        self.steps.append(self._by_call.setdefault(call.id, Step(call)))
+        self.steps.append(self._by_call.setdefault(call.id, StepState(call)))
 
 
 def gist(call: Call) -> str:

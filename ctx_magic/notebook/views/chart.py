@@ -10,8 +10,8 @@ from ctx_magic.notebook.views.escaping import as_html
 from ctx_magic.notebook.views.markup import LINE, QUIET, dollars, heading, quiet, thousands
 
 HEIGHT = 72  # pixels
-MOST_BARS = 300
-MOST_NOTES = 3
+MAX_BARS = 300
+MAX_NOTES = 3
 READ, WRITTEN, UNCACHED = "#3b82c4", "#f0b34e", "#c2c7cf"
 # The three differ in lightness, in their order, and by the stripes, as well as in hue.
 STRIPED = (
@@ -26,7 +26,7 @@ def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> str:
     if not (records := [record for record in turns(events) if record["event"] in own]):
         return heading("Cache") + quiet("No request yet.")
     last = own[records[-1]["event"]]
-    shown, limit = records[-MOST_BARS:], last.prompt_limit
+    shown, limit = records[-MAX_BARS:], last.prompt_limit
     tallest = max(1, *(record["prompt"] for record in shown))
     top = max(limit, tallest) if limit <= 2.5 * tallest else tallest
     size = f"Prompt {thousands(last.usage.prompt)}" + f" of {thousands(limit)}" * bool(limit)
@@ -114,8 +114,8 @@ def _mark(record: Json) -> str:
 
 def _notes(records: list[Json]) -> list[str]:
     marked = [record for record in records if _mark(record)]
-    notes = [f"{_mark(r)} {r['request']}: {_cause(r)}" for r in marked[-MOST_NOTES:]]
-    if len(marked) > MOST_NOTES or len(records) > MOST_BARS:
+    notes = [f"{_mark(r)} {r['request']}: {_cause(r)}" for r in marked[-MAX_NOTES:]]
+    if len(marked) > MAX_NOTES or len(records) > MAX_BARS:
         notes.append("Earlier ones are in %agent stats.")
     return notes
 

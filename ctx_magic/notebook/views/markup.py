@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from html import escape
 
 from ctx_magic.context.statistics import Totals
-from ctx_magic.journal.events import Item, Json
+from ctx_magic.journal.events import Json, PlanItem
 from ctx_magic.notebook.views.escaping import as_html
 
 LINE = "1px solid rgba(128,128,128,0.35)"
 QUIET = "opacity:0.75;font-size:0.92em"
 BOXES = {"todo": ("○", "to do"), "doing": ("►", "in progress"), "done": ("✓", "done")}
-MOST_ITEMS = 100
+MAX_ITEMS = 100
 
 
 def quiet(text: str) -> str:
@@ -56,14 +56,14 @@ def columns(*parts: str) -> str:
     return f'<div style="display:flex;flex-wrap:wrap;gap:8px 28px;margin-bottom:6px">{cells}</div>'
 
 
-def plan(items: tuple[Item, ...]) -> str:
+def plan(items: tuple[PlanItem, ...]) -> str:
     rows = [
         f'<div style="display:flex;{"font-weight:600" * (item.status == "doing")}">'
         f'<span style="flex:0 0 1.5em" title="{BOXES[item.status][1]}">{BOXES[item.status][0]}'
         f'</span><span style="min-width:0">{as_html(item.text[:300])}</span></div>'
-        for item in items[:MOST_ITEMS]
+        for item in items[:MAX_ITEMS]
     ]
-    rows += [quiet(f"and {len(items) - MOST_ITEMS} more")] * (len(items) > MOST_ITEMS)
+    rows += [quiet(f"and {len(items) - MAX_ITEMS} more")] * (len(items) > MAX_ITEMS)
     return heading("Plan") + "".join(rows) if items else ""
 
 

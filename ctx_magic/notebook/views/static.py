@@ -9,7 +9,7 @@ from ctx_magic.context.statistics import totals
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views import markup
-from ctx_magic.notebook.views.cell_state import Record
+from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.chart import chart
 from ctx_magic.notebook.views.escaping import as_html, as_markdown, unbroken
 from ctx_magic.notebook.views.markup import (
@@ -40,7 +40,7 @@ SHARES = [
 ]
 
 
-def in_progress(record: Record, status: str, below: str) -> Json:
+def in_progress(record: CellState, status: str, below: str) -> Json:
     """Of constant size, however long the run."""
     steps = "".join(step_html(step, 1500, 1500, False) for step in record.steps[-LIVE_STEPS:])
     line = f"{status} · {record.cost}"
@@ -48,7 +48,7 @@ def in_progress(record: Record, status: str, below: str) -> Json:
     return {"text/html": unbroken(html), "text/plain": line}
 
 
-def work(record: Record) -> Json:
+def work(record: CellState) -> Json:
     """The plan, the chart and the steps. With no plan, all of it folds into one line."""
     calls = record.calls
     failures = sum(r.failed and not r.declined for step in calls if (r := step.result))
@@ -73,7 +73,7 @@ def work(record: Record) -> Json:
     return bundle | {"text/plain": "\n".join([bundle["text/plain"], *moved])}
 
 
-def _refreshed(record: Record) -> list[str]:
+def _refreshed(record: CellState) -> list[str]:
     if not (refresh := record.refresh):
         return []
     lines = [f"Before the refresh, {some(refresh.causes)}."] if refresh.causes else []
@@ -102,7 +102,7 @@ def _bundle(html: str, lines: list[str]) -> Json:
     }
 
 
-def _steps(record: Record) -> str:
+def _steps(record: CellState) -> str:
     for code_room, room, most in SHARES:
         html = "".join(step_html(step, code_room, room, True) for step in record.steps[-most:])
         if len(json.dumps(unbroken(html))) + 10 * html.count("\n") <= ROOM:

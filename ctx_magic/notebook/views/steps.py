@@ -6,19 +6,19 @@ import json
 from html import escape
 
 from ctx_magic.journal.events import Call
-from ctx_magic.notebook.views.cell_state import Remark, Step, Worker, gist
+from ctx_magic.notebook.views.cell_state import Remark, StepState, SubagentState, gist
 from ctx_magic.notebook.views.escaping import as_html, line_as_html
 from ctx_magic.notebook.views.markup import QUIET, counted, dollars, folded, quiet, verbatim
 from ctx_magic.workspace.text import clip
 
 CODE = ("python_run", "shell_run")
 GAP = "\n[…]\n"
-MOST_CHILDREN = 12
+MAX_CHILDREN = 12
 # The JupyterLab extension shows this button, and takes the code from the element before it.
 INSERT = '<button class="ctx-insert" hidden>Insert as cell</button>'
 
 
-def step_html(step: Step | Remark, code_room: int, room: int, is_over: bool) -> str:
+def step_html(step: StepState | Remark, code_room: int, room: int, is_over: bool) -> str:
     """Python may take `code_room` characters, and any other text `room`."""
     if isinstance(step, Remark):
         text = clip(step.text, room)
@@ -49,7 +49,7 @@ def _arguments(call: Call) -> str:
     return "\n".join(f"{name}: " * (len(texts) > 1) + text for name, text in texts.items())
 
 
-def _state(step: Step, is_over: bool) -> str:
+def _state(step: StepState, is_over: bool) -> str:
     if step.result and step.result.declined:
         return f'<i style="{QUIET}">declined</i>'
     if step.result and step.result.failed:
@@ -67,9 +67,9 @@ def _state(step: Step, is_over: bool) -> str:
     return f'<i style="{QUIET}">{as_html(" · ".join(words))}</i>' if words else ""
 
 
-def _children(children: dict[str, Worker], room: int) -> str:
+def _children(children: dict[str, SubagentState], room: int) -> str:
     """Those that need a look come first: running or failed."""
-    most = min(MOST_CHILDREN, room // 150)
+    most = min(MAX_CHILDREN, room // 150)
     names = sorted(children, key=lambda name: children[name].status == "done")[:most]
     parts = []
     for name, child in ((name, children[name]) for name in names):

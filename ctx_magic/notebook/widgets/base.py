@@ -18,7 +18,7 @@ from traitlets import Unicode
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
-from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.placeholder import NOTHING
 
 HANDLERS: dict[str, Callable[[Json], None]] = {}  # by comm id, of those heard while a cell runs
@@ -29,7 +29,7 @@ def _ignore(_: Json) -> None:
     pass
 
 
-class Surface(AnyWidget):
+class BaseWidget(AnyWidget):
     _esm = (_HERE / "widget.js").read_text("utf-8")
     _css = (_HERE / "widget.css").read_text("utf-8")
     role = Unicode().tag(sync=True)  # cell, panel, stars or pick
@@ -55,7 +55,7 @@ class Surface(AnyWidget):
             super().__init__(model_id=key, role=role, key=key)
             self.on_msg(lambda _, action, __: self._hear(action))
 
-    def show_in(self, slot: Slot, fallback: Json = NOTHING) -> None:
+    def show_in(self, slot: DisplaySlot, fallback: Json = NOTHING) -> None:
         place = {"model_id": self.key, "version_major": 2, "version_minor": 0}
         with self._sending:
             if self.is_mounted:

@@ -21,7 +21,7 @@ SAMPLE = Observation(call="", tool="shell_run", text="344 penguins.csv", facts={
 FORESEEN = 12  # results whose wrappers the preview names
 
 
-class Board:
+class Dashboard:
     def __init__(self, conversation: Conversation, has_budget: bool) -> None:
         self.conversation, self._has_budget = conversation, has_budget
         self._inspector: Inspector | None = None

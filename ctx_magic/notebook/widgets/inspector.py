@@ -21,7 +21,7 @@ from ctx_magic.notebook.views.markup import badge, quiet, thousands, verbatim
 from ctx_magic.workspace.paths import STORE
 
 STORED_FILE = re.compile(rf"{STORE}/[\w-]+(?:/[\w-]+)+\.\w+")
-MOST_LINKS = 4
+MAX_LINKS = 4
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Inspector:
 
     def _row(self, number: int) -> str:
         block = self._blocks[number]
-        paths = list(dict.fromkeys(STORED_FILE.findall(block.text)))[:MOST_LINKS]
+        paths = list(dict.fromkeys(STORED_FILE.findall(block.text)))[:MAX_LINKS]
         links = "".join(self._link(path) for path in paths if (self._root / path).is_file())
         mark = badge("cache breakpoint") * block.is_breakpoint
         size = thousands(self._sizes[number] * self._scale) * (block.label != "thinking")

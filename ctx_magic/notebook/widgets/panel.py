@@ -9,14 +9,14 @@ from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook import ratings
-from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.escaping import as_html
 from ctx_magic.notebook.views.markup import footer
 from ctx_magic.notebook.widgets import stars
-from ctx_magic.notebook.widgets.base import Surface
-from ctx_magic.notebook.widgets.dashboard import Board
-from ctx_magic.notebook.widgets.running_cell import WHEN, Live
+from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.dashboard import Dashboard
+from ctx_magic.notebook.widgets.running_cell import WHEN, RunningCell
 from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.settings import AgentSettings
 
@@ -31,14 +31,14 @@ class Panel:
         self.inbox: Inbox = old.inbox if old else Inbox()
         if old:
             old.close()
-        self.running: Live | None = None
+        self.running: RunningCell | None = None
         self._agent, self._settings = agent, settings
-        self._board = Board(agent().conversation, has_budget=False)
-        self._slot = Slot(kernel)
-        self.surface = Surface("panel", self._parts, self._hear, self._save)
+        self._board = Dashboard(agent().conversation, has_budget=False)
+        self._slot = DisplaySlot(kernel)
+        self.surface = BaseWidget("panel", self._parts, self._hear, self._save)
         self.surface.show_in(self._slot, static.overview(self._board.conversation))
 
-    def follow(self, running: Live | None) -> None:
+    def follow(self, running: RunningCell | None) -> None:
         self.running = running
         self.surface.push()
         if running is None and self.surface.is_mounted:
@@ -55,7 +55,7 @@ class Panel:
     def _parts(self) -> Json:
         conversation, running = self._agent().conversation, self.running
         if conversation is not self._board.conversation:
-            self._board = Board(conversation, has_budget=False)
+            self._board = Dashboard(conversation, has_budget=False)
         events = conversation.branch()
         summed = totals(events)
         question = running.question if running else None

@@ -14,7 +14,7 @@ from pygments.token import Token  # type: ignore[import-untyped]
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.console import visible
 from ctx_magic.tools.host import Action
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 
 LANGUAGES = {"python": "python", "shell": "bash"}  # by an action's grant
 CLASSES = {
@@ -26,7 +26,7 @@ CLASSES = {
     Token.Generic.Deleted: "removed",
 }
 LINES_IN_SIGHT = 12
-MOST_COLOURED = 20_000  # characters
+MAX_COLOURED = 20_000  # characters
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Question:
 
     @classmethod
     def about(cls, action: Action) -> Question:
-        detail = visible(clean(action.detail))
+        detail = visible(redact(action.detail))
         lines = detail.count("\n") + 1
         length = f" ({lines:,} lines)" * (lines > LINES_IN_SIGHT)
         language = "diff" if detail.startswith("--- ") else LANGUAGES.get(action.grant, "text")
@@ -49,7 +49,7 @@ class Question:
         return cls("approve", f"{action.title}{length}?", html)
 
     def part(self) -> Json:
-        title = visible(clean(self.title))
+        title = visible(redact(self.title))
         shown = {"title": title, "html": self.html, "choices": self.choices}
         return {"id": self.id, "kind": self.kind, **shown}
 
@@ -62,7 +62,7 @@ class Question:
 
 def coloured(text: str, language: str) -> str:
     """Every character of the text is in the result, in order."""
-    name = language if len(text) <= MOST_COLOURED else "text"
+    name = language if len(text) <= MAX_COLOURED else "text"
     pieces = list(get_lexer_by_name(name, stripnl=False).get_tokens(text + "\n"))
     pieces[-1] = (pieces[-1][0], pieces[-1][1][:-1])  # lexers need the last line ended
     if "".join(piece for _, piece in pieces) != text:

@@ -14,11 +14,11 @@ from typing import Any
 from ctx_magic.agent.agent import Task
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.notebook.display_slot import Slot
+from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.widgets import clicks
-from ctx_magic.notebook.widgets.base import HANDLERS, Surface
-from ctx_magic.notebook.widgets.dashboard import Board
+from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
+from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.subagents.map_job import MapJob
@@ -28,7 +28,7 @@ PATIENCE = {True: 6.0, False: 0.3}
 WHEN = "on the next turn"
 
 
-class Live:
+class RunningCell:
     """`work` gives the parts that tell of the run itself."""
 
     def __init__(
@@ -37,16 +37,16 @@ class Live:
         conversation: Conversation,
         task: Task,
         inbox: Inbox,
-        work: Callable[[Board], Json],
+        work: Callable[[Dashboard], Json],
     ) -> None:
         self.task, self.inbox, self._work = task, inbox, work
         self.question: Question | None = None
-        self._board = Board(conversation, has_budget=True)
+        self._board = Dashboard(conversation, has_budget=True)
         self._can_stop, self._stopping = True, threading.Lock()
-        self._slot = Slot(kernel)
+        self._slot = DisplaySlot(kernel)
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
-        self.surface = Surface("cell", self._parts, self._hear, self._mount)
+        self.surface = BaseWidget("cell", self._parts, self._hear, self._mount)
         is_browser = "cellId" in kernel.get_parent().get("metadata", {})
         self._deadline = time.monotonic() + PATIENCE[is_browser]
         self.surface.show_in(self._slot)

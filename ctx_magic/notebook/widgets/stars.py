@@ -7,7 +7,7 @@ from functools import cache
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook import ratings
-from ctx_magic.notebook.widgets.base import Surface
+from ctx_magic.notebook.widgets.base import BaseWidget
 
 _runs: dict[str, tuple[Conversation, int]] = {}
 
@@ -24,8 +24,8 @@ def refresh() -> None:
 
 
 @cache
-def _surface() -> Surface:
-    return Surface("stars", _parts, _hear)
+def _surface() -> BaseWidget:
+    return BaseWidget("stars", _parts, _hear)
 
 
 def _parts() -> Json:

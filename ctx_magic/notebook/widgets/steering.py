@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from ctx_magic.context import noise
 from ctx_magic.context.masking import GATED
-from ctx_magic.journal.events import Item, Json, Note, Plan
+from ctx_magic.journal.events import Json, Note, Plan, PlanItem
 from ctx_magic.settings import AgentSettings, listed
 from ctx_magic.tools import TOOLS
 
-Items = tuple[Item, ...]
+Items = tuple[PlanItem, ...]
 
 
 @dataclass(frozen=True)
-class Edit:
+class PlanEdit:
     """Items are found by their words, since the agent may rewrite the plan before it is heard."""
 
     old: str = ""  # empty for a new item
@@ -26,11 +26,11 @@ class Edit:
     def applied(self, items: Items) -> Items:
         places = [place for place, item in enumerate(items) if item.text == self.old]
         if not self.old or not places:
-            return (*items, Item(text=self.text)) if self.text else items
+            return (*items, PlanItem(text=self.text)) if self.text else items
         place = self.place if self.place in places else places[0]
         status = items[place].status if self.done is None else "done" if self.done else "todo"
         text = self.old if self.text is None else self.text
-        changed = [Item(text=text, status=status)] if text else []
+        changed = [PlanItem(text=text, status=status)] if text else []
         return (*items[:place], *changed, *items[place + 1 :])
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self.edits: list[Edit] = []
+        self.edits: list[PlanEdit] = []
         self._lock = threading.Lock()
 
     def hear(self, action: Json) -> None:
@@ -57,7 +57,7 @@ class Inbox:
                 self.notes.append(text)
             elif action["do"] == "edit" and (text or action.get("old")):
                 old, place = action.get("old", ""), action.get("place", 0)
-                self.edits.append(Edit(old, place, text, action.get("done")))
+                self.edits.append(PlanEdit(old, place, text, action.get("done")))
 
     def edited(self, items: Items) -> Items:
         for edit in list(self.edits):
@@ -87,7 +87,7 @@ def adjust(settings: AgentSettings, action: Json) -> None:
     if action["do"] == "family":
         settings.tools = _switched(settings, action["name"], action["on"])
     elif action["do"] == "set" and action["name"] in ("noise", "seed", "templates"):
-        checked = settings.but(**{action["name"]: action["value"]})
+        checked = settings.replace(**{action["name"]: action["value"]})
         noise.check_templates(listed(checked.templates))
         setattr(settings, action["name"], getattr(checked, action["name"]))
 

@@ -18,7 +18,7 @@ from typing import Any, Self, TextIO
 from ctx_magic.sources.documents.file_types import Identity, Unreadable, identify
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.secrets import clean
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.waiting import wait_for
 
 CACHE = f"{STORE}/.converted/2"  # the number goes up when the text of a document would change
@@ -109,7 +109,7 @@ class Converter:
             text = _tidy(self._ask(*job))
         except Unreadable as reason:
             if not isinstance(reason, Overdue):
-                self._keep(key + REASON, clean(str(reason)))
+                self._keep(key + REASON, redact(str(reason)))
             raise
         self._keep(key + TEXT, text)
         return text
@@ -177,4 +177,4 @@ def _load(path: Path) -> bytes:
 
 
 def _tidy(text: str) -> str:
-    return clean(re.sub("\r\n?", "\n", text))
+    return redact(re.sub("\r\n?", "\n", text))

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from ctx_magic.sources.documents.file_types import Unreadable
 
-MOST_UNPACKED = 500_000_000  # bytes
+MAX_UNPACKED = 500_000_000  # bytes
 EQUATION = "[equation left out]"
 SCRIPTS = {"superscript": "^", "subscript": "~"}
 SYMBOL_BLOCK = 0xF000  # private characters, which stand for those of a symbol font
@@ -31,8 +31,8 @@ _NO_RESULT = re.compile(rb' t="str"(?=[^<]*<f\b[^<]*(?:</f>)?</c>)')
 def mended(data: bytes) -> io.BytesIO:
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := io.BytesIO(), "w") as new:
         # `zipfile` never gives more of a member than its header declares.
-        if sum(member.file_size for member in old.infolist()) > MOST_UNPACKED:
-            raise Unreadable(f"would unpack to over {MOST_UNPACKED // 10**6} MB, the limit.")
+        if sum(member.file_size for member in old.infolist()) > MAX_UNPACKED:
+            raise Unreadable(f"would unpack to over {MAX_UNPACKED // 10**6} MB, the limit.")
         for name in dict.fromkeys(old.namelist()):
             part = b"" if "/media/" in name else old.read(name)
             if _TEXT_PARTS.fullmatch(name) and _SIGNS.search(part := _NO_RESULT.sub(b"", part)):

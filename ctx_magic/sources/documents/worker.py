@@ -16,8 +16,8 @@ from typing import Any
 
 from ctx_magic.sources.documents.file_types import Unreadable
 
-MOST_MEMORY = 2_000_000_000  # bytes
-MOST_CHARACTERS = 50_000_000
+MAX_MEMORY = 2_000_000_000  # bytes
+MAX_CHARACTERS = 50_000_000
 
 
 def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
@@ -30,11 +30,11 @@ def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
     except ImportError:
         raise
     except MemoryError:
-        return Unreadable(f"needs over {MOST_MEMORY // 10**9} GB of memory, the limit.")
+        return Unreadable(f"needs over {MAX_MEMORY // 10**9} GB of memory, the limit.")
     except Exception as error:  # parsers raise all sorts for a damaged file
         return Unreadable(f"is damaged ({str(error)[:120] or type(error).__name__}).")
-    if len(result) > MOST_CHARACTERS:
-        return Unreadable(f"holds over {MOST_CHARACTERS:,} characters, the limit.")
+    if len(result) > MAX_CHARACTERS:
+        return Unreadable(f"holds over {MAX_CHARACTERS:,} characters, the limit.")
     return result if result.strip() else Unreadable("is empty.")
 
 
@@ -51,7 +51,7 @@ def serve() -> None:
         import resource
 
         with suppress(ValueError):  # a lower limit is already in force
-            resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     sys.setrecursionlimit(20_000)  # tags that are never closed nest deeply
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(EOFError):

@@ -17,7 +17,7 @@ FILES = ("~/.config/ctx-magic/mcp.json", ".mcp.json", "mcp.json")  # a later one
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-class Server(BaseModel, coerce_numbers_to_str=True):
+class ServerConfig(BaseModel, coerce_numbers_to_str=True):
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
     command: str = ""
     args: list[str] = []
@@ -28,7 +28,7 @@ class Server(BaseModel, coerce_numbers_to_str=True):
     disabled: bool = False
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> Server:
+    def _has_one_way_in(self) -> ServerConfig:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
         return self
@@ -39,12 +39,12 @@ class Server(BaseModel, coerce_numbers_to_str=True):
 
 
 class _File(BaseModel):
-    mcpServers: dict[str, Server]
+    mcpServers: dict[str, ServerConfig]
 
 
-def configured(config: Path | None) -> dict[str, Server]:
+def configured(config: Path | None) -> dict[str, ServerConfig]:
     paths = [config] if config else [p for name in FILES if (p := Path(name).expanduser()).exists()]
-    found: dict[str, Server] = {}
+    found: dict[str, ServerConfig] = {}
     for path in paths:
         try:
             found |= _File.model_validate_json(path.read_text("utf-8-sig", "replace")).mcpServers
@@ -62,12 +62,12 @@ def configured(config: Path | None) -> dict[str, Server]:
     return found
 
 
-def ready(name: str, config: Path | None) -> Server:
+def ready(name: str, config: Path | None) -> ServerConfig:
     """One server, with its `${VARIABLES}` filled in, and its credentials guarded from output."""
     known = configured(config)
     if name not in known:
         raise AgentError(f"There is no MCP server {name!r}.{suggest(name, list(known))}")
-    server = Server(**_expanded(known[name].model_dump()))
+    server = ServerConfig(**_expanded(known[name].model_dump()))
     flags = [*zip(server.args, server.args[1:], strict=False)]
     flags += re.findall(r"([\w-]+)=([^&\s]+)", " ".join([server.url, *server.args]))
     for key, value in [*server.env.items(), *server.headers.items(), *flags, ("url", server.url)]:

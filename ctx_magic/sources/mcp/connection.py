@@ -21,9 +21,9 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ctx_magic.errors import AgentError
-from ctx_magic.sources.mcp.config import Server
+from ctx_magic.sources.mcp.config import ServerConfig
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.secrets import clean, clean_bytes
+from ctx_magic.workspace.secrets import redact, redact_bytes
 
 T = TypeVar("T")
 
@@ -31,7 +31,9 @@ LONGEST_LOG = 10_000_000  # bytes, from its end
 LAST_WORDS = 400  # characters of the log in an error
 
 
-def perform(name: str, server: Server, seconds: float, work: Callable[[Client], Awaitable[T]]) -> T:
+def perform(
+    name: str, server: ServerConfig, seconds: float, work: Callable[[Client], Awaitable[T]]
+) -> T:
     """Connect, do the work and disconnect. A server that we started is stopped."""
 
     async def visit(log: IO[Any]) -> T:
@@ -53,10 +55,12 @@ def perform(name: str, server: Server, seconds: float, work: Callable[[Client], 
         said = f"failed: {str(cause).rstrip('.') or type(cause).__name__}."
         if isinstance(cause, TimeoutError):
             said = f"gave no answer in {seconds:g} s (--timeout)."
-        raise AgentError(clean(" ".join([f"The MCP server {name} {said}", *notes]))) from None
+        raise AgentError(redact(" ".join([f"The MCP server {name} {said}", *notes]))) from None
 
 
-async def _transport(server: Server, log: IO[Any], seconds: float, stack: AsyncExitStack) -> Any:
+async def _transport(
+    server: ServerConfig, log: IO[Any], seconds: float, stack: AsyncExitStack
+) -> Any:
     if server.transport == "stdio":
         beside_python = shutil.which(server.command, path=Path(sys.executable).parent)
         command = shutil.which(server.command) or beside_python or server.command
@@ -82,7 +86,7 @@ def _log(name: str) -> Iterator[tuple[IO[Any], list[str]]]:
             yield log, notes
         finally:
             log.seek(max(0, log.seek(0, 2) - LONGEST_LOG))
-            if data := clean_bytes(log.read()):
+            if data := redact_bytes(log.read()):
                 notes.append(f"Its log ends: {data[-LAST_WORDS:].decode(errors='replace').strip()}")
                 folder = (
                     Path(STORE, ".mcp")

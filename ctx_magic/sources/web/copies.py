@@ -11,7 +11,7 @@ from ctx_magic.journal.events import Event, Observation
 from ctx_magic.journal.store import Store
 from ctx_magic.sources.web.addresses import page_key
 from ctx_magic.workspace.files import digest
-from ctx_magic.workspace.secrets import clean, clean_bytes
+from ctx_magic.workspace.secrets import redact, redact_bytes
 
 RECORD = ".source.json"
 
@@ -20,14 +20,14 @@ def keep(
     store: Store, url: str, final_url: str, data: bytes, suffix: str, text: str
 ) -> dict[str, str]:
     """The hash is of the bytes as they came. The copy differs only if they held a secret."""
-    record = clean(
+    record = redact(
         {
             "url": url,
             "final_url": final_url,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "sha256": digest(data),
-            "original": store.keep(clean_bytes(data), suffix),
-            "text": store.keep(clean(text)) if text else "",
+            "original": store.keep(redact_bytes(data), suffix),
+            "text": store.keep(redact(text)) if text else "",
         }
     )
     return record | {"record": store.keep(json.dumps(record, indent=1), RECORD)}
