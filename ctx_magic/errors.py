@@ -1,4 +1,4 @@
-"""Failures that the user can mend. Anything else that is raised is a bug of ours."""
+"""Failures that the user can mend, and cancellation. Anything else is a bug of ours."""
 
 
 class AgentError(Exception):
@@ -7,3 +7,10 @@ class AgentError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return str(self).splitlines()
+
+
+class Cancelled(KeyboardInterrupt):
+    """The run was told to stop, and the code that raises this has noticed.
+
+    It ends a run just as the user's own interrupt does, and `except Exception` lets it through.
+    """

@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import Output
 from ctx_magic.workspace.secrets import shell_environment
 
@@ -63,7 +64,7 @@ def run_process(
         exited.start()
         while exited.is_alive():
             if stop.is_set():
-                raise KeyboardInterrupt
+                raise Cancelled
             if output.is_full or time.monotonic() > deadline:
                 return None
             exited.join(POLL)

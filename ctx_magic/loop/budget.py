@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ctx_magic.errors import Cancelled
+
 SHORTEST_REPLY = 1000  # tokens: with room for fewer, a request is not worth sending
 
 
@@ -66,7 +68,7 @@ class Budget:
         """Until that much is free, or no other reservation could free more."""
         while self._reserved and self.left - sum(self._reserved) < dollars:
             if stop.is_set():
-                raise KeyboardInterrupt
+                raise Cancelled
             self._changed.wait(0.05)
 
     def _release(self, held: float) -> None:

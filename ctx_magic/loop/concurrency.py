@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.models.base import Transient
 
 
@@ -30,7 +31,7 @@ class ConcurrencyLimit:
         with self._changed:
             while self._inside + 1 > (1 if self._is_cold else self._width):
                 if stop.is_set():
-                    raise KeyboardInterrupt
+                    raise Cancelled
                 self._changed.wait(0.05)
             self._inside += 1
             ticket = self.narrowings

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.loop.run import Run, Stopped
 
 
@@ -32,7 +33,7 @@ def noting_interrupts(run: Run) -> Iterator[None]:
         yield
     except Exception as error:
         if run.was_interrupted and not isinstance(error, Stopped):  # which has its own account
-            raise KeyboardInterrupt from None
+            raise Cancelled from None
         raise
     finally:
         signal.signal(signal.SIGINT, usual)

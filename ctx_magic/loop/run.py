@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context.request import Limits
 from ctx_magic.context.view import View
-from ctx_magic.errors import AgentError
+from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.journal.events import End, Setup, Status
 from ctx_magic.journal.file import E
 from ctx_magic.loop.budget import Budget
@@ -98,4 +98,4 @@ class Run:
 
     def check_stop(self) -> None:
         if self.was_interrupted or self.stop.is_set():
-            raise KeyboardInterrupt
+            raise Cancelled

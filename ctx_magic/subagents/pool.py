@@ -13,7 +13,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
-from ctx_magic.errors import AgentError
+from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.execution.python.base import Python
 from ctx_magic.execution.python.process import ProcessPython
 from ctx_magic.execution.python.variables import named_in
@@ -130,7 +130,7 @@ class Pool:
     def _append(self, event: Event) -> Event:
         with self._journal:
             if self._is_over:  # the parent gave up waiting, and has gone on
-                raise KeyboardInterrupt
+                raise Cancelled
             return self.run.conversation.record(event)
 
     def _model(self, settings: AgentSettings, host: Host) -> Model | AgentError:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import Execution, Python
 from ctx_magic.execution.tracing.python import Tracer
@@ -54,7 +55,7 @@ class Relay:
         self.post(run)
         while not wait([answer], POLL).done:
             if self._stop.is_set():
-                raise KeyboardInterrupt
+                raise Cancelled
         return answer.result()
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from ctx_magic.errors import AgentError
+from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.execution.deadline import TimeUp, within
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import Hasher
@@ -137,7 +137,7 @@ def _search(
     try:
         for done, place in enumerate(places):
             if step.stop.is_set():
-                raise KeyboardInterrupt
+                raise Cancelled
             name = step.workspace.name(place)
             if is_shown := time.monotonic() > loud_from:
                 step.host.progress("Searching", done, len(places), name)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from ctx_magic.errors import Cancelled
+
 T = TypeVar("T")
 POLL = 0.05
 
@@ -26,7 +28,7 @@ def wait_for(work: Callable[[], T], seconds: float, stop: threading.Event) -> T:
     deadline = time.monotonic() + seconds
     while not wait([future], POLL).done:
         if stop.is_set():
-            raise KeyboardInterrupt
+            raise Cancelled
         if time.monotonic() > deadline:
             raise TimeoutError
     return future.result()

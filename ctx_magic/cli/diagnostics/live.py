@@ -15,7 +15,7 @@ from PIL import Image
 from ctx_magic.agent.agent import Agent
 from ctx_magic.cli.diagnostics import Finding
 from ctx_magic.context import compaction
-from ctx_magic.errors import AgentError
+from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.journal.events import Event, Observation, Reply, Usage
 from ctx_magic.loop.console import Console
 from ctx_magic.models import LOCAL
@@ -145,7 +145,7 @@ class LiveCheck(Console):
         result = self.agent.perform(task, self)
         self.spent += result.cost or 0
         if result.status == "interrupted":
-            raise KeyboardInterrupt
+            raise Cancelled
         if result.status not in ("done", "max_turns"):
             raise AgentError(result.message)
         turns = [e for e in self._events if isinstance(e, Reply) and e.purpose == "turn"]

@@ -21,6 +21,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.processes import POLL, command_environment, end_process
 from ctx_magic.execution.python.base import Execution
@@ -68,7 +69,7 @@ class ProcessPython:
                 return done
             status = self.close()
         if self._stop.is_set():
-            raise KeyboardInterrupt
+            raise Cancelled
         late = f"Stopped at the time limit of {seconds:g} s."
         output.add_line(f"{late if is_late else f'Python ended with status {status}.'} {LOST}")
         return Execution(failed=True, cut_short=True)

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ctx_magic.agent.agent import Task
+from ctx_magic.errors import Cancelled
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.display_slot import DisplaySlot
@@ -58,7 +59,7 @@ class RunningCell:
         try:
             while not question.answered.wait(0.02):
                 if self.task.stop.is_set():
-                    raise KeyboardInterrupt
+                    raise Cancelled
                 if not self.surface.is_heard and time.monotonic() > self._deadline:
                     return None
         finally:
