@@ -1,9 +1,19 @@
-"""The one settings object, behind `%config`, config files, flags, keywords and widgets."""
+"""The one settings object, behind `%config`, config files, flags, keywords and widgets.
+
+A tag on a setting says what it affects. A setting without the tag has no such effect.
+
+- `shapes_answer`: a cell with another value is another cell, and is not replayed.
+- `shapes_item`: a map does not reuse the items that it finished with another value.
+- `stays`: later runs of the conversation keep the value that a run has used.
+
+Stored keys are hashes of the first two groups, and an item's key lists its values in the order
+of this file. So moving a `shapes_item` setting past another makes finished items run again.
+"""
 
 from __future__ import annotations
 
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from traitlets import Enum, Float, Int, TraitError, Unicode
 from traitlets.config import Configurable
@@ -18,15 +28,15 @@ class AgentSettings(Configurable):
         "claude-opus-5-6",
         help="The model's name, or local, local:HF_REPO or local:PATH.gguf to run one on this "
         "machine. It stays with the conversation.",
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True, shapes_item=True, stays=True)
     base_url = Unicode(
         "", help="The endpoint, if not the SDK's own. It stays with the conversation."
-    ).tag(config=True)
+    ).tag(config=True, shapes_item=True, stays=True)
     provider = Enum(
         ["anthropic", "bedrock", "vertex", "foundry"],
         "anthropic",
         help="Which of the SDK's clients calls the model. It stays with the conversation.",
-    ).tag(config=True)
+    ).tag(config=True, stays=True)
     local_window = Int(
         16_384, min=6_000, help="The tokens of context that a local model keeps in each slot."
     ).tag(config=True)
@@ -40,13 +50,13 @@ class AgentSettings(Configurable):
         ["default", "low", "medium", "high", "xhigh", "max"],
         "default",
         help="How hard the model thinks.",
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True, shapes_item=True)
     workspace = Unicode(
         "", help="The folder that the agent works in. By default, the current one."
     ).tag(config=True)
     tools = Unicode(
         "", help="Allow only tools with these prefixes, such as file_,python_. By default, all."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True, shapes_item=True)
     approve = Enum(
         ["ask", "auto"], "ask", help="Whether code and commands wait for your approval."
     ).tag(config=True)
@@ -61,37 +71,45 @@ class AgentSettings(Configurable):
     ).tag(config=True)
     recent_cells = Int(
         0, min=0, help="Send the code of this many recent cells. Mind passwords in them."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     plan = Enum(
         ["self", "planner", "none"], "self", help="Who keeps the plan that is recited to the model."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     worker_model = Unicode(
         "", help="The model for map workers and isolated sub-agents. By default, the same."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     concurrency = Int(16, min=1, help="The most sub-agents that one agent runs at once.").tag(
         config=True
     )
     max_depth = Int(2, min=1, help="How many levels of sub-agents there may be.").tag(config=True)
     noise = Float(
         0.3, min=0, max=1, help="How often the wrapper of a tool result varies, from 0 to 1."
-    ).tag(config=True)
-    seed = Int(0, help="The seed of the noise.").tag(config=True)
+    ).tag(config=True, shapes_answer=True)
+    seed = Int(0, help="The seed of the noise.").tag(
+        config=True, shapes_answer=True, shapes_item=True
+    )
     templates = Unicode(
         "", help="The wrappers that noise picks from, such as brackets,tags. By default, all."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     compaction = Enum(
         ["priced", "full"],
         "priced",
         help="Compact when it saves money, or only when the context is full.",
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     errors = Enum(
         ["kept", "hidden"],
         "kept",
         help="Whether a failed result stays in the context once the model has seen it.",
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
     context_limit = Int(
         128_000, min=4_000, help="The most tokens in a prompt. Small models lower it."
-    ).tag(config=True)
+    ).tag(config=True, shapes_answer=True)
+
+    @classmethod
+    def tagged(cls, tag: Literal["shapes_answer", "shapes_item", "stays"]) -> tuple[str, ...]:
+        """Return the names of the settings that have this tag, in the order of their definition."""
+        traits = cls.class_traits(**{tag: True})
+        return tuple(name for name in vars(AgentSettings) if name in traits)
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.trait_names(config=True)}

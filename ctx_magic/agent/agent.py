@@ -31,7 +31,7 @@ from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 
-ROUTE = ("model", "base_url", "provider")  # the settings that stay with the conversation
+ROUTE = AgentSettings.tagged("stays")  # the settings that stay with the conversation
 
 Route = dict[str, tuple[Any, Any]]  # setting -> its value, and what was configured at the time
 

@@ -30,10 +30,7 @@ from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace
 
-SHAPING = (  # the settings that make a cell another cell
-    *("model", "worker_model", "effort", "tools", "plan", "recent_cells"),
-    *("noise", "seed", "templates", "compaction", "context_limit", "errors"),
-)
+SHAPING = AgentSettings.tagged("shapes_answer")
 
 Hosting = Callable[[Agent, Task], AbstractContextManager[Console]]
 
