@@ -12,7 +12,6 @@ import anthropic
 import httpx2
 from anthropic.lib.streaming import BetaMessageStream, ParsedBetaMessageStreamEvent
 from anthropic.types.beta import BetaMessage, BetaUsage
-from pydantic import RootModel
 
 from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
@@ -30,6 +29,7 @@ from ctx_magic.models.base import (
 )
 from ctx_magic.models.capabilities import claude_name, row_for
 from ctx_magic.models.clients import ANTHROPIC_HOST, Access
+from ctx_magic.models.request_body import messages_arguments
 from ctx_magic.models.stream_watchdog import abandonable
 
 TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
@@ -48,16 +48,6 @@ DIAGNOSES = {
     "tools_changed": "the API reports that the prefix differs at the tools",
     "messages_changed": "the API reports that the prefix differs at an earlier message",
 }
-
-
-class _AlreadyJson(RootModel[Any]):
-    """The SDK copies plain data block by block, which would be most of a long turn's time.
-
-    Of a pydantic model it takes the dump as it is. The bytes that it sends are the same.
-    """
-
-    def model_dump(self, **_: Any) -> Any:
-        return self.root
 
 
 class Claude:
@@ -97,8 +87,7 @@ class Claude:
             "max_tokens": max_tokens,
             "system": request.system,
             "tools": request.tools or anthropic.omit,
-            "messages": [],
-            "extra_body": {"messages": _AlreadyJson(messages)},
+            **messages_arguments(messages),
             "extra_headers": headers,
             **{name: value for group in optional.values() for name, value in group.items()},
         }
