@@ -88,7 +88,7 @@ def _common_part_marked(blocks: list[Json], opening: Exchange) -> list[Json]:
     """What a map's workers have in common gets the marker that no reduction is using yet."""
     match opening.texts:
         case [Prompt(is_common=True, briefing=briefing), *_]:
-            end = 1 + bool(briefing)
+            end = 2 if briefing else 1
             return [*_marked(blocks[:end], FIVE_MINUTES), *blocks[end:]]
     return blocks
 

@@ -78,12 +78,16 @@ def compose(view: View, cut: int, found: str, paths: tuple[str, str], limits: Li
     in_sight += sum(o.tool == "user_ask" and not o.failed for e in kept for o in e.observations)
     words = view.words[: len(view.words) - in_sight]
     filed, room = len(words), WORDS_SHARE * limits.prompt / view.scale
-    while filed > view.filed_words and (room := room - tokens(words[filed - 1])) > 0:
+    while filed > view.filed_words:
+        room -= tokens(words[filed - 1])
+        if room <= 0:
+            break
         filed -= 1
     if words and not in_sight:
         filed = min(filed, len(words) - 1)  # the request in hand stays, however long
     parts = [f"Earlier turns are summarized here. In full: {paths[0]}. All failures: {paths[1]}."]
-    parts += [f"The user's first {filed} messages are in that first file."] * bool(filed)
+    if filed:
+        parts.append(f"The user's first {filed} messages are in that first file.")
     parts += [f"The user said:\n{said}" for said in words[filed:]]
     if view.prompt and not any(isinstance(text, Prompt) for text in texts):
         parts += filter(None, [view.prompt.briefing])

@@ -74,8 +74,10 @@ class View:
                 self.prompt, self.variables, self.end = event, event.variables, None
             case Note():
                 latest.texts.append(event)
-                self.words += [event.text] * (event.topic == "user")
-                self.recited = event if event.topic == "plan" else self.recited
+                if event.topic == "user":
+                    self.words.append(event.text)
+                elif event.topic == "plan":
+                    self.recited = event
             case Mask():
                 self.mask, latest.withdrawn = event, event.withdrawn
             case Reply():
@@ -88,8 +90,9 @@ class View:
             case Plan():
                 self.plan, self.recited = event.items, None
             case Compaction():
-                for exchange in self.with_seen_failures() if event.hides_errors else ():
-                    exchange.hide_failures()
+                if event.hides_errors:
+                    for exchange in self.with_seen_failures():
+                        exchange.hide_failures()
                 self._reduce(event.cut, f"compacted on purpose: {event.reason}")
             case Summary():
                 self._summarize(event)

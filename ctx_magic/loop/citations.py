@@ -37,14 +37,18 @@ def objection(run: Run, answer: str) -> str:
     events = _of_this_run(run.conversation.branch())
     if any(isinstance(event, Note) and event.text.startswith(DOUBT) for event in events):
         return ""
-    lines = [
-        f'- {c.source} "{c.quote:.200}"{f" in {c.report}" * bool(c.report)}: {c.problem}'
-        for c in checked(run, answer)
-        if not c.verified
-    ]
-    more = [f"- and {len(lines) - MAX_LISTED} more"] * (len(lines) > MAX_LISTED)
+    lines = [_problem_line(citation) for citation in checked(run, answer) if not citation.verified]
+    if not lines:
+        return ""
+    if len(lines) > MAX_LISTED:
+        lines = [*lines[:MAX_LISTED], f"- and {len(lines) - MAX_LISTED} more"]
     # The model's own words, which came from its sources, must not close the harness's tag.
-    return "\n".join([DOUBT, *lines[:MAX_LISTED], *more, MEND]).replace("<", "‹") * bool(lines)
+    return "\n".join([DOUBT, *lines, MEND]).replace("<", "‹")
+
+
+def _problem_line(citation: Citation) -> str:
+    report = f" in {citation.report}" if citation.report else ""
+    return f'- {citation.source} "{citation.quote:.200}"{report}: {citation.problem}'
 
 
 def checked(run: Run, answer: str) -> tuple[Citation, ...]:
@@ -58,7 +62,8 @@ def checked(run: Run, answer: str) -> tuple[Citation, ...]:
         ]
         # An answer that is only the value's JSON would give each citation again, escaped.
         is_json = values and answer.lstrip().startswith(("{", "[", '"'))
-        texts = {"": "\n".join([*[answer] * (not is_json), *strings(values[-1:])])}
+        prose = [] if is_json else [answer]
+        texts = {"": "\n".join([*prose, *strings(values[-1:])])}
         for place in _reports(run, events):
             with suppress(AgentError, OSError):
                 texts[run.workspace.name(place)] = sources.text(place)
@@ -102,7 +107,8 @@ class _Sources:
                     found["problem"] = "no words are quoted"
                     break
                 identity = identity_of(place)
-                for raw in (False, True)[: 1 + bool(identity.is_document and identity.encoding)]:
+                has_raw_text = identity.is_document and identity.encoding
+                for raw in (False, True) if has_raw_text else (False,):
                     if passage := self._haystack(place, raw).find(citation.quote):
                         found = {"path": name, "passage": passage.text, "place": passage.place}
                         return citation.model_copy(update=found | {"verified": True})

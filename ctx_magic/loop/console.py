@@ -77,7 +77,7 @@ class Console:
             self._reported[label] = time.monotonic()
             filled = "#" * (20 if is_over else int(20 * done / total))
             line = visible(redact(f"{label} [{filled:-<20}] {detail}"))
-            print(f"\r{line:<79}", end="\n" * is_over, file=sys.stderr, flush=True)
+            print(f"\r{line:<79}", end="\n" if is_over else "", file=sys.stderr, flush=True)
         if is_over:
             del self._reported[label]
 
@@ -119,7 +119,7 @@ class Console:
 def where(citation: Citation) -> str:
     """The source, and the place at which the words were found, whatever page the model gave."""
     source = LOCATOR.sub("", citation.source) if citation.place else citation.source
-    report = f" (cited in {citation.report})" * bool(citation.report)
+    report = f" (cited in {citation.report})" if citation.report else ""
     return ", ".join(filter(None, [clip(source, 120), citation.place])) + report
 
 

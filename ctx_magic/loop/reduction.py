@@ -42,7 +42,8 @@ def _relieve(run: Run) -> None:
             return
     # The model has not seen its latest results yet, unless a new prompt has made them history.
     is_history = any(isinstance(text, Prompt) for text in view.exchanges[-1].texts)
-    if (cut := len(view.exchanges) - (not is_history)) > 1:
+    cut = len(view.exchanges) if is_history else len(view.exchanges) - 1
+    if cut > 1:
         _summarize(run, cut)
     if compaction.is_full(view, limits):
         raise AgentError(

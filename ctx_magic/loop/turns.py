@@ -43,12 +43,15 @@ def loop(run: Run) -> str:
         with cache_kept(run, request, reply.sent):
             answer_calls(run)
         answer = _answer_in(run, reply)
-        if answer and (run.schema if limit else not _is_sent_back(run, answer, allowed_turns)):
+        if answer and limit and run.schema:  # A valid value counts, even on the last turn.
+            return answer
+        if answer and not limit and not _is_sent_back(run, answer, allowed_turns):
             return answer
         if limit:
             raise _at_limit(run, limit, reply.text)
         if not answer and not reply.calls:
-            if (reminders := reminders + 1) > REMINDERS:
+            reminders += 1
+            if reminders > REMINDERS:
                 owed = "value for the schema" if run.schema else "answer"
                 raise Stopped("failed", f"The model gave no {owed}.", reply.text)
             _tell(run, "Now call result_submit with the value." if run.schema else "Go on.")
