@@ -1,1 +1,1 @@
-"""From journal to prompt. All of it is pure: no I/O, no clock and no global randomness."""
+"""Turn the journal into a prompt. All of it is pure: no I/O, clock or global randomness."""

@@ -16,7 +16,11 @@ def briefing(
     notes: list[str],
     answer_schema: Json | None,
 ) -> str:
-    """`named` holds fuller descriptions of the variables that the prompt mentions."""
+    """Return the text about variables, notes and the schema that accompanies a prompt.
+
+    `told` holds the variables as the model last heard of them, and `variables` as they are now.
+    `named` holds fuller descriptions of those that the prompt mentions.
+    """
     news = {name: shape for name, shape in variables.items() if told.get(name) != shape}
     newest = dict(list(news.items())[-MAX_VARIABLES:]) | named
     lines = [f"- {name}: {description}" for name, description in newest.items()]

@@ -20,7 +20,7 @@ from ctx_magic.journal.events import Compaction
 
 KEEP = 5  # the latest results, which stay whole
 SMALL_PROMPT = 20_000
-FULL = 0.92  # of the limit; the rest absorbs notes and the error of our estimate
+FULL = 0.92  # This share of the limit is full. The rest allows for notes and estimation error.
 MAX_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
 MAX_IMAGE_BYTES = 16_000_000
 
@@ -39,11 +39,15 @@ class Forecast:
         return self.before - self.after
 
     def because(self, reason: str) -> Compaction:
+        """Return the event that carries out this compaction, with the given reason."""
         return Compaction(cut=self.cut, reason=reason, freed=self.freed)
 
 
 def pays(freed: int, rewritten: int, rewritten_next: int, prices: Prices) -> bool:
-    """The policy: enough is dead, and waiting a turn for a smaller tail would not be cheaper."""
+    """Whether compacting now saves money.
+
+    It must free enough tokens, and waiting a turn for a smaller rewrite must not be cheaper.
+    """
     if not prices.read:
         return False
     k = max(0, prices.write - prices.read) / prices.read
@@ -51,7 +55,10 @@ def pays(freed: int, rewritten: int, rewritten_next: int, prices: Prices) -> boo
 
 
 def tail_start(view: View, keep: int = KEEP) -> int:
-    """The first exchange that stays whole. The latest always does: the model has yet to see it."""
+    """Return the index of the first exchange that must stay whole to keep `keep` results.
+
+    The latest exchange always stays whole, because the model has yet to see its results.
+    """
     cut = len(view.exchanges) - 1
     kept = len(view.exchanges[cut].observations)
     while cut > 0 and kept < keep:
@@ -61,6 +68,7 @@ def tail_start(view: View, keep: int = KEEP) -> int:
 
 
 def forecast(view: View, keep: int = KEEP) -> Forecast:
+    """Estimate the effect of compacting all but the latest `keep` results."""
     cut = max(view.compacted, tail_start(view, keep))
     live = list(enumerate(view.exchanges[view.compacted :], view.compacted))
     before = sum(exchange.form(compact=False).size for _, exchange in live)
@@ -74,7 +82,7 @@ def forecast(view: View, keep: int = KEEP) -> Forecast:
 
 
 def by_price(view: View, now: float, prices: Prices, limits: Limits) -> Compaction | None:
-    """A compaction that saves money now, if there is one."""
+    """Return a compaction that saves money now, if there is one."""
     plan = forecast(view)
     shrinking = (o for e in view.exchanges[view.compacted : plan.cut] for o in e.observations)
     if plan.before < min(SMALL_PROMPT, limits.prompt // 2) or not any(map(can_shrink, shrinking)):
@@ -89,6 +97,7 @@ def by_price(view: View, now: float, prices: Prices, limits: Limits) -> Compacti
 
 
 def is_full(view: View, limits: Limits) -> bool:
+    """Whether the next request is near the limit on tokens, or over a limit on images."""
     live = view.exchanges[view.compacted :]
     images = [len(i.data) for exchange in live for o in exchange.observations for i in o.images]
     return (

@@ -1,4 +1,4 @@
-"""One reply and all that answers it: the unit in which history is kept, shrunk and cut."""
+"""An exchange is one reply and all that answers it. History is shrunk and cut by exchanges."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ HIDDEN = "[result removed]"
 
 
 def tokens(text: str) -> int:
-    """A first guess, which the view scales by what the server reports."""
+    """Estimate the tokens in a text. `View.scale` corrects this by what the server reports."""
     return len(text.encode()) // 4 + 1
 
 
@@ -26,7 +26,7 @@ def text_block(text: str) -> Json:
 
 @dataclass(frozen=True)
 class Rendering:
-    """An exchange as it is sent."""
+    """An exchange as it is sent: the content blocks of each role, and their sizes in tokens."""
 
     assistant: list[Json]
     user: list[Json]
@@ -44,12 +44,14 @@ class Rendering:
 
 @dataclass
 class Exchange:
+    """A reply, the results of its calls, and the prompts and notes that follow them."""
+
     reply: Reply | None  # the opening exchange has none
     withdrawn: tuple[str, ...] = ()  # the tools that are hidden at its end
     thinks: bool = True  # its thinking is still valid
     observations: list[Observation] = field(default_factory=list)
     texts: list[Prompt | Note] = field(default_factory=list)
-    _forms: dict[tuple[bool, bool, int], Rendering] = field(default_factory=dict)
+    _renderings: dict[tuple[bool, bool, int], Rendering] = field(default_factory=dict)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -61,22 +63,25 @@ class Exchange:
         return [call for call in self.calls if call.id not in answered]
 
     def form(self, *, compact: bool, thinking: bool = True) -> Rendering:
+        """Return the exchange as it is sent. `compact` replaces saved results with their paths."""
         thinking = thinking and self.thinks and not compact
         key = (compact, thinking, len(self.observations) + len(self.texts))
-        if key not in self._forms:
-            self._forms[key] = self._build(compact, thinking)
-        return self._forms[key]
+        if key not in self._renderings:
+            self._renderings[key] = self._build(compact, thinking)
+        return self._renderings[key]
 
     def drop_thinking(self) -> None:
         self.thinks = False
-        self._forms.clear()
+        self._renderings.clear()
 
     def hide_failures(self) -> None:
         self.observations = [
-            Observation(call=seen.call, tool="", text=HIDDEN) if seen.failed else seen
-            for seen in self.observations
+            Observation(call=observation.call, tool="", text=HIDDEN)
+            if observation.failed
+            else observation
+            for observation in self.observations
         ]
-        self._forms.clear()
+        self._renderings.clear()
 
     def _build(self, compact: bool, thinking: bool) -> Rendering:
         sizes: Counter[str] = Counter()
@@ -109,7 +114,11 @@ class Exchange:
     def _assistant(self, compact: bool, thinking: bool, sizes: Counter[str]) -> list[Json]:
         if self.reply is None:
             return []
-        saved = {seen.call: seen.saved_arguments for seen in self.observations if compact}
+        saved = {
+            observation.call: observation.saved_arguments
+            for observation in self.observations
+            if compact
+        }
         blocks = [
             block for block in self.reply.content if thinking or block["type"] not in THINKING
         ]
@@ -128,6 +137,7 @@ class Exchange:
 
 
 def can_shrink(observation: Observation) -> bool:
+    """Whether any part of the result is saved in a file, so that a path can replace it."""
     return bool(observation.saved or observation.saved_arguments or observation.images)
 
 

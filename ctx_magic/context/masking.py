@@ -1,4 +1,4 @@
-"""Which tools are open. The tool list itself never changes, since that would lose the cache."""
+"""Choose which tools the model may call. The tool list never changes, to keep the cache."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ Phase = Literal["work", "deliver", "summarize", "wrap_up", "last_delivery"]
 
 
 class Rule(NamedTuple):
+    """What the model may call, and whether it must, in one phase of a run."""
+
     mode: Literal["auto", "required"]  # whether a reply must hold a call
     works: bool  # whether the user's choice of ordinary tools is open
     opens: tuple[str, ...]  # the gated tools that are open
@@ -32,7 +34,10 @@ PHASES: dict[tuple[bool, bool], Phase] = {  # by (a value is owed, this is the l
 
 
 def mask_for(phase: Phase, names: list[str], prefixes: tuple[str, ...] = ()) -> Mask:
-    """Gated tools are never hidden at the provider, so a plain run needs no beta feature."""
+    """Return the mask for a phase. `prefixes`, if given, select among the ordinary tools.
+
+    The tools in `GATED` are never hidden at the provider, so a plain run needs no beta feature.
+    """
     rule = RULES[phase]
     ordinary = [name for name in names if name not in GATED]
     chosen = [name for name in ordinary if rule.works and name.startswith(prefixes or ("",))]
@@ -48,7 +53,7 @@ def differs(old: Mask, new: Mask) -> bool:
 
 
 def announcement(old: Mask, new: Mask) -> str:
-    """What to tell the model of a change, for providers that cannot hide a tool."""
+    """Return the text that announces a change of mask, for providers that cannot hide a tool."""
     if old.withdrawn == new.withdrawn:
         return ""
     if not new.withdrawn:

@@ -1,6 +1,7 @@
-"""Seeded variety in the wrapper of each new result, so that the model does not fall into a rhythm.
+"""Vary the text around each new result, so that the model does not fall into repetition.
 
-The payload never varies, and a wrapper is chosen once and journalled, so noise costs no cache.
+The result itself never varies. Its wrapper is chosen once, from a seed, and is kept in the journal,
+so the variety costs no cache misses.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ def check_templates(names: tuple[str, ...]) -> None:
 def wrapper(
     tool: str, facts: dict[str, str], level: float, seed: str, templates: tuple[str, ...] = ()
 ) -> tuple[str, str]:
-    """The text before and after a payload: plain, or with probability `level` a variant."""
+    """Return the text to put before and after a result. It varies with probability `level`."""
     random, pairs = Random(seed), list(facts.items())
     if random.random() >= level:
         return f"[{_listed(pairs, '{}: {}', '; ')}]" if pairs else "", ""
@@ -68,31 +69,31 @@ def wrapper(
 
 
 def repeats(view: View, call: Call, text: str) -> int:
-    """How often, lately, this same action has already given this same result."""
+    """Count the times that the same call has recently given the same result in this run."""
     since = view.prompt.id if view.prompt else 0
     return sum(
         (earlier.name, earlier.input) == (call.name, call.input)
         for exchange in view.exchanges[-RUT_WINDOW:]
-        for seen in exchange.observations
-        if seen.id > since and seen.text == text
+        for observation in exchange.observations
+        if observation.id > since and observation.text == text
         for earlier in exchange.calls
-        if earlier.id == seen.call
+        if earlier.id == observation.call
     )
 
 
 def raised(level: float, repeated: int) -> float:
-    """Noise rises as the model repeats itself, unless it is turned off."""
+    """Return the noise level, raised for each repetition. A level of zero stays zero."""
     return min(1.0, level * (1 + repeated))
 
 
 def rut(view: View) -> str:
-    """What to tell a model whose latest turn only repeated itself, if it did."""
+    """Return a warning if the latest turn repeated a call and its result too often, or else ""."""
     latest = view.exchanges[-1]
     calls = {call.id: call for call in latest.calls}
-    for seen in latest.observations:
-        if (times := repeats(view, calls[seen.call], seen.text)) >= RUT:
+    for observation in latest.observations:
+        if (times := repeats(view, calls[observation.call], observation.text)) >= RUT:
             return (
-                f"The same {seen.tool} call has now given the same result {times} times. "
+                f"The same {observation.tool} call has now given the same result {times} times. "
                 "Unless you are waiting for something, try another way or say what blocks you."
             )
     return ""

@@ -15,10 +15,10 @@ ONE_HOUR = {"type": "ephemeral", "ttl": "1h"}
 
 
 def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) -> Request:
-    """The next request.
+    """Return the next request.
 
-    An `aside` asks something else of the same cached prefix: it keeps that many exchanges, and
-    appends its text under its own mask.
+    An `aside` is a count, a question and a mask. It reuses the cached prefix for another purpose:
+    the request keeps that many exchanges, and appends the question under that mask.
     """
     count, question, mask = aside or (len(view.exchanges), "", view.mask)
     features = view.setup.features if view.setup else ()
@@ -56,7 +56,9 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
 
 
 def _breakpoints(view: View, count: int, now: float) -> dict[int, Json]:
-    """At most four markers, by the exchange that each one ends; -1 is the system prompt.
+    """Return up to four cache markers, by the index of the exchange that each one ends.
+
+    The index -1 stands for the system prompt.
 
     They sit after the system prompt, at the last reduction, at the end of what the cache already
     holds, and at the present end. The API looks back only 20 blocks from each, hence the third.
@@ -85,7 +87,10 @@ def _marked(blocks: list[Json], marker: Json) -> list[Json]:
 
 
 def _common_part_marked(blocks: list[Json], opening: Exchange) -> list[Json]:
-    """What a map's workers have in common gets the marker that no reduction is using yet."""
+    """Put a cache marker after the prompt that all the workers of a map share.
+
+    Only four markers are allowed, so this borrows the one that a compaction would use.
+    """
     match opening.texts:
         case [Prompt(is_common=True, briefing=briefing), *_]:
             end = 2 if briefing else 1

@@ -17,17 +17,19 @@ def checklist(items: Iterable[PlanItem]) -> str:
 
 
 def recitation(view: View) -> Note | None:
-    """A note to append, if a plan with work left in it has changed or drifted far back."""
+    """Return a note that restates an unfinished plan, if it has changed or lies far back."""
     if all(item.status == "done" for item in view.plan) or (view.recited and not _drifted(view)):
         return None
     return recited(view.plan, "The plan")
 
 
 def recited(items: Iterable[PlanItem], heading: str) -> Note:
+    """Return a note that shows the plan under a heading."""
     return Note(topic="plan", text=f"{heading}:\n{checklist(items)}")
 
 
 def _drifted(view: View) -> bool:
+    """Whether the plan was last restated too many turns or tokens ago."""
     distance = 0
     for exchange in view.exchanges[: -DRIFT_TURNS - 1 : -1]:
         if any(text is view.recited for text in exchange.texts):

@@ -1,4 +1,4 @@
-"""What the context and a model say to each other, whoever the provider is."""
+"""The request, prices and limits that the context shares with a model of any provider."""
 
 from __future__ import annotations
 
@@ -32,17 +32,17 @@ class Limits:
 
     @property
     def page(self) -> int:
-        """Characters in one page of a file: an eighth of the prompt, so five leave room."""
+        """The characters in one page of a file. It is an eighth of the prompt, so five fit."""
         return self.prompt // 2
 
     @property
     def inline(self) -> int:
-        """Characters of output beyond which it is offloaded."""
+        """The most characters of output that are shown in full. Longer output goes to a file."""
         return min(12_000, self.page)
 
     @property
     def turn(self) -> int:
-        """Characters in all the results of one turn."""
+        """The most characters that all the results of one turn may hold together."""
         return self.page * 5 // 2
 
 

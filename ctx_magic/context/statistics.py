@@ -13,7 +13,7 @@ NEARLY_ALL = 0.98
 
 
 def miss_cause(view: View, reply: Reply, shortest_cached: int) -> str:
-    """Why this reply did not read the whole of the previous request, or "" if it did.
+    """Return why the previous request was not read whole from the cache, or "" if it was.
 
     `reply.miss` holds the provider's own diagnosis, if it gave one.
     """
@@ -33,7 +33,7 @@ def miss_cause(view: View, reply: Reply, shortest_cached: int) -> str:
 
 
 def turns(events: Iterable[Event]) -> list[Json]:
-    """One flat record for each request. None stands for unknown."""
+    """Return one flat record for each request. None stands for an unknown value."""
     records: list[Json] = []
     reductions: list[Compaction | Summary] = []
     for event in events:
@@ -70,6 +70,8 @@ def turns(events: Iterable[Event]) -> list[Json]:
 
 @dataclass(frozen=True)
 class Totals:
+    """The turns, cost and cache use of some events. None stands for an unknown value."""
+
     turns: int
     dollars: float | None
     saved: float | None
@@ -98,6 +100,6 @@ def _share(part: float | None, whole: int) -> float | None:
 
 
 def _sum(values: Iterable[float | None]) -> float | None:
-    """Unknown, if any part is."""
+    """Return the sum, or None if any value is unknown."""
     listed = list(values)
     return None if None in listed else sum(filter(None, listed))

@@ -1,4 +1,7 @@
-"""The last resort: old exchanges give way to a filled form, the user's words and a dump file."""
+"""Replace old exchanges with a summary, when compaction cannot free enough room.
+
+The model writes the summary. The user's words are kept, and the old context is saved to a file.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,12 @@ from ctx_magic.context.request import Limits
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Note, Prompt, Reply, Summary
 
-LEAST_SHARE = 0.25  # of the limit: the least that a summary should remove
-WORDS_SHARE = 0.4  # of the limit: beyond it, the user's oldest words move to the dump
+MIN_SHARE = 0.25  # A summary should remove at least this share of the limit.
+WORDS_SHARE = 0.4  # Past this share of the limit, the user's oldest words move to the dump.
 
 
 def order(limits: Limits) -> str:
+    """Return the instruction that asks the model for a summary."""
     return from_harness(
         "The context is full, so call context_summarize now, and nothing else. Your summary will "
         "replace the conversation above, apart from the user's words, the plan and the latest "
@@ -26,7 +30,7 @@ def order(limits: Limits) -> str:
 
 
 def readable(view: View, limits: Limits) -> int:
-    """How many leading exchanges a request for a summary can hold.
+    """Return how many leading exchanges fit in a request for a summary.
 
     The latest is left out: it stays in the context, and without it the request is already cached.
     """
@@ -38,11 +42,11 @@ def readable(view: View, limits: Limits) -> int:
 def is_worthwhile(view: View, cut: int, limits: Limits) -> bool:
     """Whether a summary of the first `cut` exchanges removes much that compaction cannot."""
     size = sum(exchange.form(compact=True).size for exchange in view.exchanges[1:cut])
-    return size * view.scale >= LEAST_SHARE * limits.prompt
+    return size * view.scale >= MIN_SHARE * limits.prompt
 
 
 def dump(view: View) -> str:
-    """The whole context as text, with all of the user's words."""
+    """Return the whole context as text, with all of the user's words."""
     parts = [f"## user, message {n}\n\n{words}" for n, words in enumerate(view.words, 1)]
     for index in range(len(view.exchanges)):
         form = view.form(index)
@@ -59,7 +63,7 @@ def _plain(block: Json) -> str:
 
 
 def findings(reply: Reply) -> str:
-    """The form that the model filled, as text. Prose is accepted in its place."""
+    """Return the model's summary as text, from its context_summarize call or else its prose."""
     for call in reply.calls:
         if call.name == "context_summarize":
             return "\n".join(f"{name}: {_lines(value)}" for name, value in call.input.items())
@@ -71,19 +75,22 @@ def _lines(value: object) -> str:
 
 
 def compose(view: View, cut: int, found: str, paths: tuple[str, str], limits: Limits) -> Summary:
-    """The event that replaces the first `cut` exchanges. `paths` are the dump and the errors."""
+    """Return the event that replaces the first `cut` exchanges with the summary `found`.
+
+    `paths` names the file that holds the old context, and the file that lists the failures.
+    """
     kept = view.exchanges[cut:]
     texts = [text for exchange in kept for text in exchange.texts]
-    in_sight = sum(not isinstance(text, Note) or text.topic == "user" for text in texts)
-    in_sight += sum(o.tool == "user_ask" and not o.failed for e in kept for o in e.observations)
-    words = view.words[: len(view.words) - in_sight]
+    still_shown = sum(not isinstance(text, Note) or text.topic == "user" for text in texts)
+    still_shown += sum(o.tool == "user_ask" and not o.failed for e in kept for o in e.observations)
+    words = view.words[: len(view.words) - still_shown]
     filed, room = len(words), WORDS_SHARE * limits.prompt / view.scale
     while filed > view.filed_words:
         room -= tokens(words[filed - 1])
         if room <= 0:
             break
         filed -= 1
-    if words and not in_sight:
+    if words and not still_shown:
         filed = min(filed, len(words) - 1)  # the request in hand stays, however long
     parts = [f"Earlier turns are summarized here. In full: {paths[0]}. All failures: {paths[1]}."]
     if filed:

@@ -34,6 +34,8 @@ UNMEASURED_SCALE = 1.3  # current tokenizers give about three bytes a token
 
 
 class View:
+    """All that is needed to build the next request. `apply` updates it with one event."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.start = Start(system="", tools=[])
         self.setup: Setup | None = None
@@ -44,16 +46,16 @@ class View:
         self.plan: tuple[PlanItem, ...] = ()
         self.recited: Note | None = None  # the recitation of the present plan, if it is in sight
         self.words: list[str] = []  # all that the user has said, in order
-        self.filed_words = 0
+        self.filed_words = 0  # how many of `words` a summary has moved to its dump file
         self.prompt: Prompt | None = None
         self.variables: dict[str, str] = {}  # as the model was last told
-        self.end: End | None = None  # of the last run, unless it is still open
+        self.end: End | None = None  # how the last run ended, or None while it goes on
         self.last: Reply | None = None  # the last request that reached the cache
         self.last_turn: Reply | None = None
         self.breaks: list[str] = []  # what has changed the prefix since the last turn
         self.has_paused = False  # the cache has expired at least once
         self.scale = UNMEASURED_SCALE  # reported tokens for each estimated one
-        self.observed = 0
+        self.observed = 0  # the number of results so far
         self.call_ids: set[str] = set()
         self._stable: Counter[str] = Counter()  # sizes of the prefix and the compacted exchanges
         self._closed: Counter[str] = Counter()  # sizes of the whole exchanges, less the last
@@ -100,19 +102,21 @@ class View:
                 self.end = event
 
     def form(self, index: int) -> Rendering:
+        """Return the exchange at `index` as it will be sent."""
         return self.exchanges[index].form(compact=index < self.compacted)
 
     def news(self, notes: Iterable[str]) -> list[str]:
-        """The notes that no briefing in sight holds already."""
+        """Return the notes that no briefing still in the context holds."""
         told = [t.briefing for e in self.exchanges for t in e.texts if isinstance(t, Prompt)]
         return [note for note in notes if not any(note in briefing for briefing in told)]
 
     def with_seen_failures(self) -> list[Exchange]:
+        """Return the uncompacted exchanges that hold a failure which the model has seen."""
         seen = self.exchanges[self.compacted : -1]
         return [exchange for exchange in seen if any(o.failed for o in exchange.observations)]
 
     def sizes(self) -> Counter[str]:
-        """Unscaled tokens in the next request, by kind of content."""
+        """Return the estimated tokens of the next request by kind of content, before `scale`."""
         sizes = self._stable.copy()
         sizes.update(self._closed)
         if self.compacted < len(self.exchanges):
@@ -128,7 +132,7 @@ class View:
         return self._stable.total()
 
     def expired(self, now: float) -> bool:
-        """A cache entry's life is counted from the start of the request that last used it."""
+        """Whether the cache has expired, counting from the start of the last request to use it."""
         timed = self.setup is not None and "cache_markers" in self.setup.features
         return timed and self.last is not None and now - self.last.sent > CACHE_SECONDS
 

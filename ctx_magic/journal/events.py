@@ -21,7 +21,7 @@ class Frozen(BaseModel):
 
 
 class Node(Frozen):
-    """The journal fills these in when it appends the event."""
+    """The fields that every event has. The journal fills them in when it appends the event."""
 
     id: int = 0
     parent: int | None = None
@@ -31,7 +31,7 @@ class Node(Frozen):
 
 
 class Start(Node):
-    """The root. It keeps the stable prefix, so an upgrade does not change what is sent."""
+    """The first event. It stores the system prompt and tools, so upgrades do not change them."""
 
     kind: Literal["start"] = "start"
     system: str
@@ -81,7 +81,7 @@ class Mask(Node):
 
 
 class Usage(Frozen):
-    """Tokens, as reported. None is for what the server did not say."""
+    """The token counts that the server reported. None means that it did not report one."""
 
     uncached: int = 0
     read: int | None = None
@@ -96,11 +96,13 @@ class Usage(Frozen):
 
     @property
     def held(self) -> int:
-        """What the next request can read: all but what lay past the last breakpoint."""
+        """The tokens that are now cached: the prompt up to its last cache marker."""
         return self.prompt - (self.uncached if self.written else 0)
 
 
 class Call(Frozen):
+    """The model's request to run one tool."""
+
     id: str
     name: str
     input: Json
@@ -138,6 +140,8 @@ class Reply(Node):
 
 
 class Image(Frozen):
+    """An image in a tool's result, and the file that holds a copy of it."""
+
     media_type: str
     data: str  # base64
     path: str
@@ -270,6 +274,8 @@ class PlanItem(Frozen):
 
 
 class Plan(Node):
+    """The whole plan, which replaces any earlier one."""
+
     kind: Literal["plan"] = "plan"
     items: tuple[PlanItem, ...]
     author: str = "agent"
@@ -297,6 +303,8 @@ class Summary(Node):
 
 
 class End(Node):
+    """The last event of a run, with its answer and what it changed."""
+
     kind: Literal["end"] = "end"
     status: Status
     text: str = ""
@@ -309,9 +317,9 @@ class End(Node):
 
 
 class Refresh(Node):
-    """The recorded steps were run on changed data.
+    """The recorded steps were run again on changed data.
 
-    If the model had no need to be asked, it hangs on the run's `End`, as a rating does.
+    If the model did not have to be asked, its parent is the run's `End`, and no event follows it.
     """
 
     kind: Literal["refresh"] = "refresh"
@@ -321,7 +329,7 @@ class Refresh(Node):
 
 
 class Rating(Node):
-    """The user's stars for a run. It hangs on the run's `End`, and is never a branch's head."""
+    """The user's stars for a run. Its parent is the run's `End`, and no event follows it."""
 
     kind: Literal["rating"] = "rating"
     stars: int

@@ -31,10 +31,10 @@ class Busy(AgentError):
 
 
 class Journal:
-    """An event's id is its line number, from 0. Append only inside `locked()`.
+    """A journal file and its events. An event's id is its line number, counted from 0.
 
-    Each line ends in a seal of all the lines up to it, so a line that was written elsewhere or
-    changed since is known as foreign.
+    Append only inside `locked()`. Each line ends in a seal, which is a signature of all the lines
+    up to it. A line that was written elsewhere, or changed since, is therefore known as foreign.
     """
 
     def __init__(self, path: Path) -> None:
@@ -47,7 +47,7 @@ class Journal:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the only writer, having read what other writers have added."""
+        """Take the write lock, or raise `Busy`, and read what other writers have added."""
         lock = FileLock(self.path.with_suffix(".lock"))
         try:
             lock.acquire(blocking=False)
@@ -67,7 +67,7 @@ class Journal:
 
     @property
     def is_behind(self) -> bool:
-        """The file holds more than has been read."""
+        """Whether the file has changed in size since it was last read or written here."""
         return self.path.stat().st_size != self._size
 
     @property
@@ -79,14 +79,14 @@ class Journal:
             return True
 
     def load(self) -> None:
-        """Read the file, and set aside a half-written last line. Only a writer may."""
+        """Read the file, and move a half-written last line aside. Only a writer may call this."""
         if rest := self.read():
             self.torn = self.path.with_name(f"torn-line-{time.time_ns()}.txt")
             self.torn.write_bytes(rest)
             os.truncate(self.path, self._size)
 
     def read(self) -> bytes:
-        """Read the whole lines, which needs no lock. Returns what follows them."""
+        """Read the complete lines, which needs no lock. Return any bytes that follow them."""
         lines: list[bytes] = []
         foreign, running, size, rest = set(), hashlib.sha256(), 0, b""
         with self.path.open("rb") as file:
@@ -104,26 +104,26 @@ class Journal:
         return rest
 
     def append(self, event: E, parent: int | None, *, trusted: bool = True) -> E:
-        """A copied event keeps its time."""
+        """Append an event and return it with its id. Unless copied, it gets the present time."""
         timed = event if event.copied else event.model_copy(update={"time": time.time()})
         return cast(E, self.copy_in(timed, parent, trusted=trusted))
 
     def copy_in(self, event: Event, parent: int | None, *, trusted: bool) -> Event:
         """Append an event that keeps its own time."""
-        placed = event.model_copy(update={"id": len(self.events), "parent": parent})
-        body, running = EVENT.dump_json(placed)[:-1], self._hash.copy()
+        appended = event.model_copy(update={"id": len(self.events), "parent": parent})
+        body, running = EVENT.dump_json(appended)[:-1], self._hash.copy()
         running.update(body)
         line = body + (self._ending(running.digest()) if trusted else _SEAL % (b"0" * LENGTH))
         with self.path.open("ab") as file:
             file.write(line)
-        self.events.append(placed)
+        self.events.append(appended)
         if not trusted:
-            self.foreign.add(placed.id)
+            self.foreign.add(appended.id)
         self._hash, self._size = running, self._size + len(line)
-        return placed
+        return appended
 
     def branch(self, head: int | None, after: int = -1) -> list[Event]:
-        """The events from the root, or from the first that follows `after`, to `head`."""
+        """Return the events that lead to `head`, from the root or from just past `after`."""
         path = []
         while head is not None and head > after:
             path.append(self.events[head])
@@ -161,6 +161,7 @@ class Journal:
 
 
 def check_format(found: int, path: Path) -> None:
+    """Refuse a file that a newer release wrote."""
     if found > FORMAT:
         raise AgentError(
             f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade ctx-magic."

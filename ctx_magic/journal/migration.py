@@ -23,8 +23,10 @@ FIRST_ARGUMENT = {"python_run": "code", "shell_run": "command", "file_search": "
 
 
 class Migration:
-    """Give it a journal's events in order. It changes those of format 1 in place, and an event
-    may change the sub-agents that came just before it."""
+    """Upgrades events of format 1 in place. Pass a journal's events to `upgrade` in order.
+
+    Upgrading one event may also change the sub-agents' events that came just before it.
+    """
 
     def __init__(self, load: Load) -> None:
         self._load = load
@@ -91,7 +93,9 @@ def upgrade_map_entry(entry: Json, load: Load) -> Json:
         for look in entry.get("looks", ()):
             tool = "file_search" if look["is_search"] else "file_read"
             text = load(look.get("saved") or "") or look.get("text", "")
-            trace = _look(tool, look["arguments"], text, look.get("has_more", False))
+            trace = _search_or_listing_trace(
+                tool, look["arguments"], text, look.get("has_more", False)
+            )
             step = {"tool": tool, "input": look["arguments"], "result": text, "trace": trace}
             child["steps"].append(step)
         written = {change["path"] for change in child["trace"]["changes"]}
@@ -122,7 +126,10 @@ def _trace(event: Json, is_delegated: bool) -> Json:
 
 
 def _action(changes: list[Json], created: set[str], read: set[str]) -> str:
-    """Writing over an earlier output of the agent's, which was not read, is no action."""
+    """Return why these changes make a step an action, or "". Set `how` on those examined.
+
+    Overwriting an earlier output of the agent's, which was not read, is not an action.
+    """
     for change in changes:
         path = change["path"]
         if change["before"] not in ("", change["after"]):
@@ -152,12 +159,12 @@ def _observation(event: Json, arguments: Json, has_begun: bool, action: str, loa
         trace["repeatable"] = True
     elif not failed and (tool == "file_search" or "entries, with bytes" in facts):
         whole = load(event.get("saved") or "") or text
-        trace |= _look(tool, arguments, whole, "next page" in facts)
+        trace |= _search_or_listing_trace(tool, arguments, whole, "next page" in facts)
     elif tool == "result_submit":
         trace["repeatable"] = not failed
 
 
-def _look(tool: str, arguments: Json, text: str, has_more: bool) -> Json:
+def _search_or_listing_trace(tool: str, arguments: Json, text: str, has_more: bool) -> Json:
     """Return the trace of a search or a listing, which format 1 kept only as text."""
     if tool == "file_search":
         lines: dict[str, list[str]] = {}

@@ -17,6 +17,8 @@ LENGTH = 32  # hexadecimal digits
 
 
 class Notary:
+    """Signs content with this user's secret."""
+
     def __init__(self) -> None:
         self._secret = _secret(Path(jupyter_data_dir(), "ctx_magic_secret"))
 
@@ -26,7 +28,11 @@ class Notary:
 
 @cache
 def _secret(path: Path) -> bytes:
-    """Where none can be kept, one that lasts for this process: a later one then trusts nothing."""
+    """Return the secret at `path`, creating it if necessary.
+
+    If it cannot be stored, return one that lasts for this process. A later process then trusts
+    nothing that this one wrote.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):

@@ -22,12 +22,12 @@ NO_OUTPUT = "(no output)"
 _NO_TRACE = Trace()
 
 
-def whole_text(seen: Observation, root: Path) -> str:
+def whole_text(observation: Observation, root: Path) -> str:
     """Return what the tool gave, before any of it was offloaded."""
-    path = (root / seen.saved).resolve() if seen.saved else None
+    path = (root / observation.saved).resolve() if observation.saved else None
     if path and path.is_relative_to(root / STORE) and path.is_file():
         return path.read_bytes().decode(errors="replace")
-    return "" if seen.text == NO_OUTPUT else seen.text
+    return "" if observation.text == NO_OUTPUT else observation.text
 
 
 def calls_in(events: Iterable[Event]) -> dict[str, Call]:
@@ -63,6 +63,7 @@ def steps_of(child: Child) -> list[StepRecord]:
 
 
 def traces_in(events: Iterable[Event]) -> Iterator[tuple[Event, Trace]]:
+    """Yield each trace, including those of sub-agents' steps, with the event that holds it."""
     for event in events:
         if isinstance(event, Observation | Child | End):
             yield event, event.trace

@@ -20,6 +20,8 @@ from ctx_magic.workspace.secrets import holds_secret
 
 
 class Store:
+    """Holds a conversation's journal, its long results, and versions of the user's files."""
+
     def __init__(self, root: Path, name: str | None = None) -> None:
         self.root = root
         self.name = name or f"{time.strftime('%y%m%d')}-{secrets.token_hex(3)}"
@@ -64,6 +66,7 @@ class Store:
         return bool(self._copies(key))
 
     def version(self, key: str) -> bytes:
+        """Return the saved version whose hash is `key`, or raise if it is lost or damaged."""
         for path in self._copies(key):
             if digest(data := path.read_bytes()) == key:
                 return data
@@ -82,7 +85,7 @@ class Store:
         return not data or key not in _versions_of_secrets_files(self.folder / "journal.jsonl")
 
     def read_json(self, name: str) -> Any:
-        """None if it is missing or damaged: it is for files that can be done without."""
+        """Return the content of an optional JSON file, or None if it is missing or damaged."""
         try:
             return json.loads((self.folder / name).read_bytes())
         except (OSError, ValueError):
@@ -96,6 +99,7 @@ class Store:
             file.write(text)
 
     def address(self, name: str) -> str:
+        """Return the path of a file in the store, relative to the workspace."""
         return f"{STORE}/{self.name}/{name}"
 
     def _copies(self, key: str) -> list[Path]:
@@ -110,6 +114,7 @@ class Store:
 
 
 def private_folder() -> Path:
+    """Return the folder, outside the workspace, for file versions that hold secrets."""
     return Path(jupyter_data_dir(), "ctx_magic_versions")
 
 

@@ -1,1 +1,1 @@
-"""The one loop, in `turns`, and its parts: requests, steps, reduction and the budget."""
+"""The agent loop, which is in `turns`, and its parts: requests, steps, reduction and budget."""

@@ -12,11 +12,11 @@ SHORTEST_REPLY = 1000  # tokens: with room for fewer, a request is not worth sen
 
 
 class BudgetSpent(Exception):
-    pass
+    """Too little of the budget is left for another request."""
 
 
 class Budget:
-    """The most that a request can cost is set aside before it is sent, so none can overshoot."""
+    """A limit on spending. Each request first reserves its highest cost, so none can overshoot."""
 
     def __init__(self, dollars: float, at_stake: Callable[[float], object] | None = None) -> None:
         """Before each request, `at_stake` is told the most that will have been spent after it."""
@@ -32,9 +32,11 @@ class Budget:
     def reserve(
         self, prompt: float, token: float, max_tokens: int, stop: threading.Event
     ) -> Iterator[int]:
-        """Given the dollars for the prompt and for each token of reply, yield the reply's limit.
+        """Reserve the cost of a request, and yield the most tokens that its reply may have.
 
-        It waits for other requests to settle before it accepts a shorter reply.
+        `prompt` is the prompt's cost, and `token` is the cost of each token of reply, in dollars.
+        If money is short, this waits for other requests to finish before it accepts a shorter
+        reply.
         """
         with self._changed:
             self._wait_for(prompt + token * max_tokens, stop)
@@ -65,7 +67,7 @@ class Budget:
             self.spent += dollars or 0
 
     def _wait_for(self, dollars: float, stop: threading.Event) -> None:
-        """Until that much is free, or no other reservation could free more."""
+        """Wait until that much is free, or until no other reservation is left to end."""
         while self._reserved and self.left - sum(self._reserved) < dollars:
             if stop.is_set():
                 raise Cancelled

@@ -12,10 +12,10 @@ from ctx_magic.models.base import Transient
 
 
 class ConcurrencyLimit:
-    """It halves its width when the server says 429, and widens by one for each round that passes.
+    """A limit that halves when the server says 429, and grows by one per round of successes.
 
-    A cold gate lets one request through, and the rest once that one's reply has begun, since only
-    then can they read what it cached.
+    With `is_cold`, one request goes first. The rest wait until its reply has begun, since only then
+    can they read what it cached.
     """
 
     def __init__(self, width: float = math.inf, is_cold: bool = False) -> None:
@@ -27,7 +27,7 @@ class ConcurrencyLimit:
 
     @contextmanager
     def passage(self, stop: threading.Event) -> Iterator[int]:
-        """Wait for room. It yields the ticket that `narrow` takes."""
+        """Hold a slot for one request, waiting if necessary. Yield the ticket for `narrow`."""
         with self._changed:
             while self._inside + 1 > (1 if self._is_cold else self._width):
                 if stop.is_set():
@@ -52,13 +52,14 @@ class ConcurrencyLimit:
                 self._changed.notify(2)
 
     def warm(self) -> None:
+        """Note that the prompt is now cached, so that the waiting requests may start."""
         with self._changed:
             if self._is_cold:
                 self._is_cold = False
                 self._changed.notify_all()
 
     def narrow(self, ticket: int) -> None:
-        """Requests that went in together are refused together, and count once."""
+        """Halve the limit. Requests with the same ticket started together, and count once."""
         with self._changed:
             if ticket == self.narrowings:
                 self._width = max(1, min(self._width, self._inside) / 2)

@@ -1,4 +1,4 @@
-"""The simplest host: quiet but for questions, which go through `input()`, and plots."""
+"""The host for scripts and terminals. It shows plots and notices, and asks through `input()`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ctx_magic.tools.host import Action, Decision, NobodyToAsk
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip
 
-BETWEEN_REPORTS = 0.25  # seconds
+PROGRESS_INTERVAL = 0.25  # seconds
 CAVEAT = "Verified means that the words are in the source, not that they support the claim."
 CHOICES = "[y] once, [c] for this cell, [a] for this conversation, or [n] and a reason: "
 SCOPES = {
@@ -28,6 +28,8 @@ SCOPES = {
 
 
 class Console:
+    """A `Host` that needs no widgets."""
+
     def __init__(self, python: Python, root: Path) -> None:
         self.python, self.root = python, root
         self._reported: dict[str, float] = {}
@@ -36,21 +38,21 @@ class Console:
         if isinstance(event, Observation):
             self.show_figures(event)
         elif isinstance(event, End):
-            doubts = [note(n, c) for n, c in enumerate(event.citations, 1) if not c.verified]
-            for message in filter(None, [*map(visible, doubts), event.message]):
+            unverified = [note(n, c) for n, c in enumerate(event.citations, 1) if not c.verified]
+            for message in filter(None, [*map(visible, unverified), event.message]):
                 self.notify(message)
 
-    def show_figures(self, seen: Observation) -> None:
-        if seen.tool != "python_run" or not (shell := current_shell()):
+    def show_figures(self, observation: Observation) -> None:
+        if observation.tool != "python_run" or not (shell := current_shell()):
             return
-        pictures = [(image.media_type, image.data) for image in seen.images]
-        for path in map(self.root.joinpath, seen.details.get("more_images", ())):
+        pictures = [(image.media_type, image.data) for image in observation.images]
+        for path in map(self.root.joinpath, observation.details.get("more_images", ())):
             if path.exists():
                 pictures.append(
                     (f"image/{path.suffix[1:]}", base64.b64encode(path.read_bytes()).decode())
                 )
         bundles = [{kind: data, "text/plain": "A plot"} for kind, data in pictures]
-        for bundle in [*bundles, *seen.details.get("displays", ())]:
+        for bundle in [*bundles, *observation.details.get("displays", ())]:
             shell.display_pub.publish(bundle)
 
     def stream(self, text: str) -> None:
@@ -66,14 +68,14 @@ class Console:
         """
 
     def show_child(self, call: str, child: str, event: Event) -> None:
-        """An event of the sub-agent `child`, which works for this run's `call`. Any thread."""
+        """Receive an event of the sub-agent `child`, which `call` started, on any thread."""
 
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
-        """How far a long job is. It ends when `done` reaches `total`. Any thread."""
+        """Show how far a long job is, until `done` reaches `total`. Any thread may call this."""
         is_over, last = done >= total, self._reported.get(label)
         if not (sys.stderr.isatty() or has_user()) or (is_over and last is None):
             return
-        if is_over or last is None or time.monotonic() - last > BETWEEN_REPORTS:
+        if is_over or last is None or time.monotonic() - last > PROGRESS_INTERVAL:
             self._reported[label] = time.monotonic()
             filled = "#" * (20 if is_over else int(20 * done / total))
             line = visible(redact(f"{label} [{filled:-<20}] {detail}"))
@@ -82,6 +84,7 @@ class Console:
             del self._reported[label]
 
     def steering(self) -> list[Note | Plan]:
+        """Return what the user has said or changed during the run. Here that is always nothing."""
         return []
 
     def approve(self, action: Action) -> Decision:
@@ -117,18 +120,20 @@ class Console:
 
 
 def where(citation: Citation) -> str:
-    """The source, and the place at which the words were found, whatever page the model gave."""
+    """Describe the source and where in it the words were found, whatever page the model gave."""
     source = LOCATOR.sub("", citation.source) if citation.place else citation.source
     report = f" (cited in {citation.report})" if citation.report else ""
     return ", ".join(filter(None, [clip(source, 120), citation.place])) + report
 
 
 def note(number: int, citation: Citation) -> str:
+    """Return a citation as a numbered footnote, with its verdict."""
     verdict = "verified" if citation.verified else f"unverified. {citation.problem}".strip()
     return f'[{number}] {where(citation)}: "{" ".join(citation.quote.split())}", {verdict}'
 
 
 def has_user() -> bool:
+    """Whether someone can answer `input()`."""
     if kernel := getattr(current_shell(), "kernel", None):
         return bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
     return sys.stdin is not None and sys.stdin.isatty()

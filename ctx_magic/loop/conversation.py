@@ -17,6 +17,8 @@ from ctx_magic.workspace.secrets import redact
 
 
 class Conversation:
+    """Records events, and keeps the view in step with `head`, the branch's last event."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.journal = Journal(store.folder / "journal.jsonl")
@@ -24,11 +26,11 @@ class Conversation:
         self.view = View()
         self.grants: set[str] = set()  # approvals that last for the conversation
         self.own_runs: set[int] = set()  # the prompts of the runs that this process has worked on
-        self._midway = False
+        self._is_recording = False
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold the journal for one run. One that is opened anew goes on from its last event."""
+        """Lock the journal for one run. A newly opened journal goes on from its last event."""
         self.store.create()
         with self.journal.locked():
             self.recover()
@@ -40,28 +42,28 @@ class Conversation:
             yield
 
     def record(self, event: E, *, trusted: bool = True) -> E:
-        """Everything enters the history here, and is cleaned on its way in."""
+        """Redact an event's secrets and append it to the branch. Return it with its id."""
         self.recover()
-        self._midway = True
-        placed = self.journal.append(redact(event), self.head, trusted=trusted)
-        self.head = placed.id
-        self.view.apply(placed)
-        self._midway = False
-        self._mirror(placed)
-        return placed
+        self._is_recording = True
+        recorded = self.journal.append(redact(event), self.head, trusted=trusted)
+        self.head = recorded.id
+        self.view.apply(recorded)
+        self._is_recording = False
+        self._mirror(recorded)
+        return recorded
 
     def recover(self) -> None:
-        """After an interrupt or a full disk in the middle of `record`, trust only the file."""
-        if self._midway:
+        """Reload the journal if an interrupt or a full disk stopped `record` halfway."""
+        if self._is_recording:
             self.journal.load()
             events = self.journal.events
             was_written = events and events[-1].parent == self.head
             self.move_to(events[-1].id if was_written else self.head)
-            self._midway = False
+            self._is_recording = False
 
     def move_to(self, head: int | None) -> None:
         """Go on from another event. What followed it stays in the journal, as an old branch."""
-        if head != self.head or self._midway:
+        if head != self.head or self._is_recording:
             self.head, self.view = head, View(self.journal.branch(head))
 
     def follow(self, event: Event) -> None:
@@ -84,7 +86,7 @@ class Conversation:
         return self.journal.branch(self.head)
 
     def since(self, origin: int | None) -> list[Event]:
-        """The events of the branch that follow one of them."""
+        """Return the events of the branch that follow the event whose id is `origin`."""
         return self.journal.branch(self.head, origin or 0)
 
     def _mirror(self, event: Event) -> None:

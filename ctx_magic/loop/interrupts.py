@@ -14,8 +14,11 @@ from ctx_magic.loop.run import Run, Stopped
 
 @contextmanager
 def noting_interrupts(run: Run) -> Iterator[None]:
-    """A finalizer or a bare `except` swallows an interrupt, and clean-up code that it cuts in half
-    may raise something else. So the run notes it too."""
+    """Flag an interrupt on the run, so that the run ends even if the exception is lost.
+
+    A finalizer or a bare `except` can swallow `KeyboardInterrupt`, and interrupted clean-up code
+    may raise something else in its place.
+    """
     usual = signal.getsignal(signal.SIGINT)
     if not callable(usual) or threading.current_thread() is not threading.main_thread():
         yield
@@ -25,14 +28,14 @@ def noting_interrupts(run: Run) -> Iterator[None]:
         try:
             usual(number, frame)
         except KeyboardInterrupt:
-            run.was_interrupted = True  # not `stop`, whose lock this very thread may hold
+            run.was_interrupted = True  # Setting `stop` could deadlock on its own lock.
             raise
 
     try:
         signal.signal(signal.SIGINT, note)
         yield
     except Exception as error:
-        if run.was_interrupted and not isinstance(error, Stopped):  # which has its own account
+        if run.was_interrupted and not isinstance(error, Stopped):  # It has its own status.
             raise Cancelled from None
         raise
     finally:

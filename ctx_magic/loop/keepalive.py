@@ -1,4 +1,4 @@
-"""Renewing the cache while a long step runs or an approval waits: a read is cheap, a write not."""
+"""Keep the prompt cache alive during a long step or approval, which is cheaper than losing it."""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ from ctx_magic.loop.run import Run
 
 
 def check_length(run: Run, text: str) -> None:
+    """Refuse a prompt that would fill more than half of the context."""
     if (size := tokens(text)) > (most := run.limits.prompt // 2):
         raise AgentError(
             f"The prompt has about {size:,} tokens, and the most is {most:,}. "
@@ -21,7 +22,10 @@ def check_length(run: Run, text: str) -> None:
 def new_prompt(
     run: Run, text: str, notes: list[str], ended: dict[str, str] | None = None
 ) -> Prompt:
-    """`ended` are the variables that the last run changed, so the model knows of them."""
+    """Return the `Prompt` event for the user's text, with a briefing on the variables.
+
+    `ended` holds the variables that the last run changed, which the model therefore knows of.
+    """
     values = run.host.python.variables()
     shapes = {name: variables.describe(value) for name, value in variables.public(values).items()}
     named = {n: variables.describe_fully(v) for n, v in variables.named_in(text, values).items()}

@@ -12,23 +12,24 @@ from ctx_magic.journal.events import Compaction, Prompt
 from ctx_magic.loop.requests import ask
 from ctx_magic.loop.run import Run
 
-ROOMY = 0.75  # of the limit: a compaction that leaves more would soon be followed by another
+ROOMY = 0.75  # A compaction that leaves more than this share of the limit would soon recur.
 SUMMARY_TOKENS = 16_000
 
 
 def make_room(run: Run) -> None:
+    """Reduce the context if it is full, or if a compaction would save money."""
     if run.settings.errors == "hidden" and run.view.with_seen_failures():
         run.record(Compaction(cut=run.view.compacted, reason="errors=hidden", hides_errors=True))
     if compaction.is_full(run.view, run.limits):
-        _relieve(run)
+        _shrink_full_context(run)
     elif run.settings.compaction == "priced":
         prices = run.model.prices(round(run.view.sizes().total() * run.view.scale))
         if event := compaction.by_price(run.view, time.time(), prices, run.limits):
             run.record(event)
 
 
-def _relieve(run: Run) -> None:
-    """Each measure is taken only if those before it were not enough."""
+def _shrink_full_context(run: Run) -> None:
+    """Shrink a full context. Each measure is taken only if those before it were not enough."""
     view, limits = run.view, run.limits
     for keep in range(compaction.KEEP, -1, -1):
         plan = compaction.forecast(view, keep)
@@ -56,10 +57,11 @@ def _relieve(run: Run) -> None:
 def _summarize(run: Run, cut: int) -> None:
     store = run.conversation.store
     paths = (store.keep(summary.dump(run.view), ".md"), store.address("errors.md"))
-    run.record(summary.compose(run.view, cut, _findings(run), paths, run.limits))
+    run.record(summary.compose(run.view, cut, _ask_for_summary(run), paths, run.limits))
 
 
-def _findings(run: Run) -> str:
+def _ask_for_summary(run: Run) -> str:
+    """Ask the model for a summary of the context, and return its text."""
     view, limits = run.view, run.limits
     if not (readable := summary.readable(view, limits)):
         return "None could be made, since even the first turn no longer fits."

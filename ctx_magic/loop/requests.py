@@ -14,7 +14,7 @@ from ctx_magic.loop.run import Run
 from ctx_magic.models.base import Transient, Unreachable
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 60)  # seconds before each retry
-LONGEST_WAIT = 300
+MAX_WAIT = 300
 USABLE_STOPS = ("end_turn", "stop_sequence", "tool_use", "pause_turn")
 LONG_PREFILL = 500  # tokens, from which it gets a progress bar
 ESTIMATE_MARGIN = 1.1
@@ -34,7 +34,7 @@ def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> R
             if attempt >= (1 if never_reached else len(WAITS)):
                 raise AgentError(f"{fault} Gave up after {attempt + 1} tries.") from None
             wait = WAITS[attempt] if fault.wait is None else max(0, fault.wait)
-            if wait > LONGEST_WAIT:
+            if wait > MAX_WAIT:
                 raise AgentError(f"{fault} It asks for a wait of {wait / 60:.0f} min.") from None
             run.host.notify(f"{fault} Trying again in {wait:g} s.")
             run.stop.wait(wait)
@@ -42,7 +42,7 @@ def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> R
 
 
 def worst_case(run: Run, tokens: int) -> tuple[float, float]:
-    """Dollars for a prompt that misses the cache, and for each token of its reply."""
+    """Return the dollars for a prompt that misses the cache, and for each token of its reply."""
     if not run.model.dollars(ONE_TOKEN):  # its prices are unknown, or not in dollars
         return 0, 0
     prices = run.model.prices(size := round(tokens * ESTIMATE_MARGIN))
@@ -51,7 +51,7 @@ def worst_case(run: Run, tokens: int) -> tuple[float, float]:
 
 
 def priced(run: Run, reply: Reply, request: Request, sent: float, **fields: object) -> Reply:
-    """The reply with its costs, which are charged to the budget."""
+    """Charge the reply to the budget, and return it with its costs and `fields` filled in."""
     usage = reply.usage
     dollars = run.model.dollars(usage)
     run.budget.spend(dollars)
@@ -62,6 +62,8 @@ def priced(run: Run, reply: Reply, request: Request, sent: float, **fields: obje
 
 
 class RunListener:
+    """Passes a streaming reply to the run's host, and abandons it if the run is stopped."""
+
     def __init__(self, run: Run, is_shown: bool) -> None:
         self._run, self._is_shown, self._opened = run, is_shown, time.perf_counter()
         self.usage: Usage | None = None
@@ -92,8 +94,10 @@ def _attempt(run: Run, request: Request, max_tokens: int, purpose: str) -> Reply
             reply = model.send(request, granted, run.settings.effort, listener)
         except BaseException:
             if listener.usage:  # a stream that opened is paid for, though none of it is kept
-                cut = Reply(model=model.name, endpoint=model.endpoint, usage=listener.usage)
-                run.record(priced(run, cut, request, sent, purpose="discarded"))
+                partial_reply = Reply(
+                    model=model.name, endpoint=model.endpoint, usage=listener.usage
+                )
+                run.record(priced(run, partial_reply, request, sent, purpose="discarded"))
             raise
         content = _valid(reply.content, run.view.call_ids)
         kinds = {block["type"] for block in content}
@@ -114,7 +118,7 @@ def _attempt(run: Run, request: Request, max_tokens: int, purpose: str) -> Reply
 
 
 def _valid(content: list[Json], taken: set[str]) -> list[Json]:
-    """The blocks, less blank text, with calls that the API will accept when they are sent back."""
+    """Drop blank text, and repair tool calls so that the API accepts them in the history."""
     blocks: list[Json] = []
     for block in content:
         if block["type"] == "tool_use":

@@ -14,7 +14,10 @@ from ctx_magic.tools.answers import validated
 
 @dataclass(frozen=True)
 class Result:
-    """Its repr is the same live and replayed, so that a cell that shows one can be verified."""
+    """The outcome of a run: its status, answer and cost.
+
+    Its repr is the same live and replayed, so that a cell that shows one can be verified.
+    """
 
     status: Status
     text: str = ""
@@ -37,7 +40,7 @@ class Result:
 
     @classmethod
     def of(cls, events: list[Event], schema: TypeAdapter[Any] | None) -> Result:
-        """From the events of one run, the last of which is its `End`."""
+        """Build the result from the events of one run, the last of which is its `End`."""
         end, value = events[-1], None
         assert isinstance(end, End)
         for event in events:
@@ -50,4 +53,5 @@ class Result:
 
 
 def is_delivery(observation: Observation) -> bool:
+    """Whether this is the result of a successful result_submit call."""
     return observation.tool == "result_submit" and not observation.failed

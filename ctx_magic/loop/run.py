@@ -34,7 +34,7 @@ class Stopped(AgentError):
 
 
 def ending(error: BaseException) -> End:
-    """The `End` of a run that raised an `AgentError`, an `OSError` or `KeyboardInterrupt`."""
+    """Return the `End` of a run that raised an `AgentError`, `OSError` or `KeyboardInterrupt`."""
     if isinstance(error, Stopped):
         return End(status=error.status, message=str(error), text=error.text)
     if isinstance(error, KeyboardInterrupt):
@@ -47,6 +47,8 @@ def ending(error: BaseException) -> End:
 
 @dataclass
 class Run:
+    """The state of one agent's work on one prompt, with all that the loop needs for it."""
+
     conversation: Conversation
     workspace: Workspace
     settings: AgentSettings  # read anew on each turn, so that a widget can change it
@@ -59,12 +61,11 @@ class Run:
     is_alone: bool = True  # no other agent is at work in the workspace
     was_interrupted: bool = False
     turns: int = 0
-    ceiling: int = 1 << 60  # on the prompt; lowered when a server finds one too long
+    ceiling: int = 1 << 60  # the most prompt tokens; lowered when a server finds a prompt too long
     usual_reply: int = 32_000  # tokens; doubled when a reply is cut off
     spawner: Spawner | None = None
-    gate: ConcurrencyLimit = field(
-        default_factory=ConcurrencyLimit
-    )  # shared with the sub-agents beside it
+    # Sub-agents that run side by side share one limit.
+    gate: ConcurrencyLimit = field(default_factory=ConcurrencyLimit)
     connection: Connection = field(default_factory=Connection)  # which gave the model
 
     @property
@@ -78,12 +79,13 @@ class Run:
         return Limits.of(profile.window, profile.max_output, limit)
 
     def record(self, event: E) -> E:
-        placed = self.conversation.record(event)
-        self.host.show(placed)
-        return placed
+        """Append an event to the conversation, show it, and return it with its id."""
+        recorded = self.conversation.record(event)
+        self.host.show(recorded)
+        return recorded
 
     def note_setup(self) -> None:
-        """Journal the route and the settings, if they have changed."""
+        """Record the model, its endpoint and the settings, if they have changed."""
         settings = self.settings.as_dict()
         del settings["workspace"]  # a folder can be moved or shared
         new = Setup(
@@ -92,10 +94,13 @@ class Run:
             features=self.model.profile.features,
             settings={name: str(v) if v == float("inf") else v for name, v in settings.items()},
         )
-        old, place = self.view.setup, {"id", "parent", "time"}
-        if old is None or old.model_dump(exclude=place) != new.model_dump(exclude=place):
+        old, position_fields = self.view.setup, {"id", "parent", "time"}
+        if old is None or old.model_dump(exclude=position_fields) != new.model_dump(
+            exclude=position_fields
+        ):
             self.record(new)
 
     def check_stop(self) -> None:
+        """Raise `Cancelled` if the run has been interrupted or asked to stop."""
         if self.was_interrupted or self.stop.is_set():
             raise Cancelled

@@ -16,7 +16,7 @@ from ctx_magic.tools.base import Outcome, Spawner, Step
 from ctx_magic.tools.dispatch import dispatch
 from ctx_magic.tools.offload import observation
 
-SMALLEST_PAGE = 500
+MIN_PAGE = 500
 CHARACTERS_A_TOKEN = 4
 CUT_SHORT = "This was cut short after it had started, so it may have had effects."
 NOT_RUN = "This was not run: the run stopped first."
@@ -44,7 +44,10 @@ def answer_calls(run: Run) -> None:
 
 
 def _answer_together(run: Run, spawner: Spawner, calls: list[Call], room: int) -> int:
-    """Returns the room that is left. Answers that came before an interrupt are kept."""
+    """Run delegations in parallel, and return how many characters are left for results.
+
+    Answers that came before an interrupt are kept.
+    """
     outcomes: dict[str, Outcome] = {}
     mask = run.view.mask
 
@@ -60,11 +63,12 @@ def _answer_together(run: Run, spawner: Spawner, calls: list[Call], room: int) -
     return room
 
 
-def _size(seen: Observation) -> int:
-    return len(seen.text) + CHARACTERS_A_TOKEN * sum(image.tokens for image in seen.images)
+def _size(result: Observation) -> int:
+    return len(result.text) + CHARACTERS_A_TOKEN * sum(image.tokens for image in result.images)
 
 
 def step_for(run: Run, call: Call, room: int) -> Step:
+    """Return all that a tool needs to run a call whose result may fill `room` characters."""
     return Step(
         call=call,
         workspace=run.workspace,
@@ -75,7 +79,7 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         approvals=run.approvals,
         record=run.record,
         stop=run.stop,
-        page=max(SMALLEST_PAGE, min(room, run.limits.page)),
+        page=max(MIN_PAGE, min(room, run.limits.page)),
         schema=run.schema,
         search=partial(provider_search, run),
         spawner=run.spawner,
@@ -84,16 +88,20 @@ def step_for(run: Run, call: Call, room: int) -> Step:
 
 
 def observe(run: Run, call: Call, outcome: Outcome, room: int) -> Observation:
+    """Record the outcome of a call as its result."""
     return run.record(wrapped(run, call, outcome, room))
 
 
 def wrapped(run: Run, call: Call, outcome: Outcome, room: int) -> Observation:
+    """Return the result of a call, offloaded if it is long, with its opening and closing text."""
     settings, view = run.settings, run.view
-    seen = observation(call, outcome, run.conversation.store, min(room, run.limits.inline))
-    level = noise.raised(settings.noise, noise.repeats(view, call, seen.text))
+    result = observation(call, outcome, run.conversation.store, min(room, run.limits.inline))
+    level = noise.raised(settings.noise, noise.repeats(view, call, result.text))
     seed = f"{settings.seed}:{view.observed}"
-    opening, closing = noise.wrapper(call.name, seen.facts, level, seed, listed(settings.templates))
-    return seen.model_copy(update={"opening": opening, "closing": closing})
+    opening, closing = noise.wrapper(
+        call.name, result.facts, level, seed, listed(settings.templates)
+    )
+    return result.model_copy(update={"opening": opening, "closing": closing})
 
 
 def close_calls(conversation: Conversation) -> list[Observation]:

@@ -22,18 +22,21 @@ from ctx_magic.loop.steps import answer_calls
 from ctx_magic.models.base import FeatureDropped, ThinkingRefused, TooLong
 from ctx_magic.settings import listed
 
-TRIES = 5  # for one usable reply
-REMINDERS = 3  # that an answer is owed
+TRIES = 5  # the most attempts to get one usable reply
+REMINDERS = 3  # the most times that the model is reminded to answer
 PLAN_TOOLS = {"self": "plan_update", "planner": "agent_plan"}  # by who keeps the plan
 LAST_TURN = "This is your last turn before a limit. Say what you have found and what is left to do."
 LAST_DELIVERY = "This is your last turn before a limit. Call result_submit if you have the value."
 
 
 def loop(run: Run) -> str:
-    """Return the answer, or raise `Stopped`. All that it goes on from is in the journal."""
+    """Take turns until there is an answer, and return it. Raise `Stopped` if there can be none.
+
+    The history comes from the journal, so a later run can go on where this one stopped.
+    """
     reminders, allowed_turns = 0, run.settings.max_turns
     while True:
-        if (limit := _limit_in_sight(run, allowed_turns)) and _goes_on(run, limit):
+        if (limit := _approaching_limit(run, allowed_turns)) and _user_extends(run, limit):
             allowed_turns, limit = run.turns + run.settings.max_turns, None
         try:
             request, reply = _next_reply(run, is_last=limit is not None)
@@ -60,24 +63,24 @@ def loop(run: Run) -> str:
 
 
 def _answer_in(run: Run, reply: Reply) -> str:
-    """The answer that this turn gave, if it gave one."""
-    for seen in filter(is_delivery, run.view.exchanges[-1].observations):
-        return reply.text or json.dumps(seen.details["value"], ensure_ascii=False)
+    """Return the answer that this turn gave, or "" if it gave none."""
+    for observation in filter(is_delivery, run.view.exchanges[-1].observations):
+        return reply.text or json.dumps(observation.details["value"], ensure_ascii=False)
     return "" if run.schema or reply.calls or reply.stop == "pause_turn" else reply.text
 
 
 def _is_sent_back(run: Run, answer: str, allowed_turns: int) -> bool:
-    """An answer gets another turn if the user spoke while it was written, or if it misquotes."""
-    if _heed_user(run):
+    """Whether the answer needs another turn, because the user has spoken or it misquotes."""
+    if _record_steering(run):
         return True
-    if not (misses := objection(run, answer)) or _limit_in_sight(run, allowed_turns):
+    if not (misses := objection(run, answer)) or _approaching_limit(run, allowed_turns):
         return False
     _tell(run, misses)
     return True
 
 
 def _next_reply(run: Run, is_last: bool) -> tuple[Request, Reply]:
-    """A reply that can enter the history. Each way of not getting one has its own mend."""
+    """Ask until a reply can enter the history, correcting for each kind of failure."""
     max_tokens = min(run.usual_reply, run.limits.reply)
     trouble = ""
     for _ in range(TRIES):
@@ -118,10 +121,10 @@ def _next_reply(run: Run, is_last: bool) -> tuple[Request, Reply]:
 def _prepare(run: Run, is_last: bool) -> None:
     """Append all that the model should see before its next turn, and make it fit."""
     run.note_setup()
-    _heed_user(run)
+    _record_steering(run)
     if run.spawner and not is_last:
         run.spawner.prepare()
-    idle = [name for keeper, name in PLAN_TOOLS.items() if keeper != run.settings.plan]
+    idle = [name for owner, name in PLAN_TOOLS.items() if owner != run.settings.plan]
     names = [tool["name"] for tool in run.view.start.tools if tool["name"] not in idle]
     phase = masking.PHASES[run.schema is not None, is_last]
     mask = masking.mask_for(phase, names, listed(run.settings.tools))
@@ -135,8 +138,8 @@ def _prepare(run: Run, is_last: bool) -> None:
         run.record(note)
 
 
-def _heed_user(run: Run) -> bool:
-    """Pass on what the user has said or changed meanwhile. True if there was anything."""
+def _record_steering(run: Run) -> bool:
+    """Record what the user has said or changed meanwhile, and return whether there was any."""
     events = run.host.steering()
     for event in events:
         run.record(event)
@@ -146,6 +149,7 @@ def _heed_user(run: Run) -> bool:
 
 
 def _tell(run: Run, text: str) -> None:
+    """Add a note for the model, unless it is empty or the latest exchange already has it."""
     if text and all(text != said.text for said in run.view.exchanges[-1].texts):
         run.record(Note(topic="loop", text=text))
 
@@ -154,8 +158,8 @@ def _lower_ceiling(run: Run) -> None:
     run.ceiling = round(0.8 * min(run.limits.prompt, run.view.sizes().total() * run.view.scale))
 
 
-def _limit_in_sight(run: Run, allowed_turns: int) -> Status | None:
-    """The limit that leaves room for only one more turn, if any."""
+def _approaching_limit(run: Run, allowed_turns: int) -> Status | None:
+    """Return the limit that leaves room for only one more turn, if any."""
     if run.turns == 0 or run.view.last_turn is None:
         return None
     if run.turns + 1 >= allowed_turns:
@@ -165,7 +169,8 @@ def _limit_in_sight(run: Run, allowed_turns: int) -> Status | None:
     return "budget" if token and run.budget.left < needed else None
 
 
-def _goes_on(run: Run, limit: Status) -> bool:
+def _user_extends(run: Run, limit: Status) -> bool:
+    """Ask whether the user allows the run to pass a limit. If it is the budget, raise it."""
     settings = run.settings
     if limit == "max_turns":
         return run.host.confirm(f"Near the turn limit. Allow {settings.max_turns} more turns?")

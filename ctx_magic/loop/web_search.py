@@ -30,9 +30,9 @@ REPLY_TOKENS = 2000
 
 
 def provider_search(run: Run, query: str) -> Reply | None:
-    """A reply whose content is the hits, or whose `stop_detail` says why there are none.
+    """Search the web, or return None if the provider has no search to offer.
 
-    None if the provider has no search to offer.
+    The reply's content is the hits. If the search failed, its `stop_detail` says why.
     """
     model = run.model
     if not model.profile.searches:
@@ -46,11 +46,13 @@ def provider_search(run: Run, query: str) -> Reply | None:
         with run.budget.reserve(prompt, token, REPLY_TOKENS, run.stop) as granted:
             reply = None
             try:
-                reply = _digested(model.send(request, granted, "low", listener))
+                reply = _with_hits_only(model.send(request, granted, "low", listener))
             finally:
                 if listener.usage:  # a stream that opened is paid for, however it ended
-                    cut = Reply(model=model.name, endpoint=model.endpoint, usage=listener.usage)
-                    run.record(priced(run, reply or cut, request, sent, purpose="search"))
+                    partial_reply = Reply(
+                        model=model.name, endpoint=model.endpoint, usage=listener.usage
+                    )
+                    run.record(priced(run, reply or partial_reply, request, sent, purpose="search"))
             return reply
     except BudgetSpent:
         raise AgentError("Too little of the budget is left for a search.") from None
@@ -63,7 +65,8 @@ def provider_search(run: Run, query: str) -> Reply | None:
         raise
 
 
-def _digested(reply: Reply) -> Reply:
+def _with_hits_only(reply: Reply) -> Reply:
+    """Return the reply with its content reduced to titles, addresses and snippets."""
     blocks = reply.content
     results = [block["content"] for block in blocks if block["type"] == "web_search_tool_result"]
     snippets: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Models, behind one small protocol."""
+"""Connect to a model, whether through the Messages API or on this machine."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SDK_VARIABLES = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", KEY_PREFIX)
 
 
 class Connection:
-    """Keeps the model, with its sockets or its server, for as long as what names it is the same."""
+    """Keeps a model open, and reuses it until the settings or credentials that select it change."""
 
     def __init__(self, client: object = None) -> None:
         self.client = client  # one of the SDK's, set up by the user
@@ -25,9 +25,10 @@ class Connection:
         self._lock = threading.Lock()
 
     def settle(self, settings: AgentSettings, user: User, need: str = "") -> AgentSettings:
-        """Connect, and return the settings that did: with no key, the user may choose `local`.
+        """Connect, and return the settings that were used.
 
-        `need` says why a model is wanted, and comes before that offer.
+        If there is no API key, the user is offered the local model. `need` says why a model is
+        wanted, and is shown before that offer.
         """
         try:
             self.to(settings, user)
@@ -40,6 +41,7 @@ class Connection:
         return settings
 
     def to(self, settings: AgentSettings, user: User | None = None) -> Model:
+        """Return the model that the settings select, opening it if necessary."""
         with self._lock:
             route = _route(settings)
             if self._held is None or self._held[0] != route:
@@ -48,7 +50,7 @@ class Connection:
             return self._held[1]
 
     def _open(self, settings: AgentSettings, user: User) -> Model:
-        """The imports are late, since the SDK takes a second or two."""
+        """Open the model. The imports are here because the SDK takes a second or two to load."""
         if is_local(settings.model):
             from ctx_magic.models.local.model import LocalModel
 
@@ -60,6 +62,7 @@ class Connection:
 
 
 def _route(settings: AgentSettings) -> object:
+    """Return a value that changes whenever the model has to be opened again."""
     if is_local(settings.model):
         return settings.model, settings.local_window, settings.local_slots, settings.local_threads
     environment = {k: v for k, v in os.environ.items() if k.startswith(SDK_VARIABLES)}

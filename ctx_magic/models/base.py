@@ -9,12 +9,14 @@ from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply, Usage
 
-KEY_PREFIX = "CTX_MAGIC_KEY_"  # and a host's name: the variable that holds the key for that host
+KEY_PREFIX = "CTX_MAGIC_KEY_"  # With a host's name added, it names that host's key variable.
 UNSEEN_IMAGE = "[an image, which this model cannot see]"
 
 
 @dataclass(frozen=True)
 class Profile:
+    """A model's limits in tokens, and the optional features that it supports."""
+
     window: int
     max_output: int
     shortest_cached: int = 0
@@ -23,7 +25,7 @@ class Profile:
 
 
 class Listener(Protocol):
-    """Hears a reply as it streams. It may raise to abandon the reply."""
+    """Receives a reply as it streams. Any method may raise to abandon the reply."""
 
     def began(self, usage: Usage) -> None: ...
 
@@ -35,7 +37,7 @@ class Listener(Protocol):
 
 
 class User(Protocol):
-    """Whoever waits while a model is fetched and loaded. Every `Host` is one."""
+    """The person who waits while a model is downloaded and loaded. Every `Host` is one."""
 
     def notify(self, message: str) -> None: ...
 
@@ -45,7 +47,7 @@ class User(Protocol):
 
 
 class Nobody:
-    """The user of a worker: told nothing, and agreeing to nothing."""
+    """Stands in for the user when there is none. It shows nothing and declines everything."""
 
     def notify(self, message: str) -> None:
         pass
@@ -58,12 +60,17 @@ class Nobody:
 
 
 class Model(Protocol):
+    """The interface through which the loop calls any model."""
+
     name: str
     endpoint: str
     profile: Profile
 
     def prices(self, prompt: int) -> Prices:
-        """What times a compaction. The unit is free: dollars, or seconds of prefill."""
+        """Return the prices per token for a prompt of this size, to decide when to compact.
+
+        Only their ratios matter, so the unit may be dollars or seconds of prefill.
+        """
 
     def dollars(self, usage: Usage) -> float | None: ...
 
@@ -72,7 +79,7 @@ class Model(Protocol):
 
 
 class NoKey(AgentError):
-    """There is no model to call."""
+    """There is no API key, so the model cannot be called."""
 
 
 class Transient(AgentError):

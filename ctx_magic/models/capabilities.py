@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Capabilities(NamedTuple):
+    """The limits and features of the models whose names start with one of `prefixes`."""
+
     prefixes: tuple[str, ...]
     window: int
     max_output: int
@@ -34,10 +36,11 @@ ROWS = (
 
 
 def claude_name(model: str) -> str | None:
-    """The Claude model in a platform's or gateway's name, such as us.anthropic.claude-opus-5-v1."""
+    """Return the Claude model within a name such as us.anthropic.claude-opus-5-v1, if any."""
     found = re.search(r"claude-[a-z0-9-]+?(?=-v\d|[^a-z0-9-]|$)", model)
     return found and found[0]
 
 
 def row_for(model: str) -> Capabilities:
+    """Return the model's capabilities. Models other than Claude get the last row."""
     return next(row for row in ROWS if (claude_name(model) or "").startswith(row.prefixes))

@@ -51,6 +51,8 @@ DIAGNOSES = {
 
 
 class Claude:
+    """A model behind the Messages API. It stops using any optional feature that is refused."""
+
     def __init__(self, name: str, access: Access) -> None:
         self._client, self._access = access.client, access
         self.name, self.endpoint = name, access.endpoint
@@ -97,7 +99,7 @@ class Claude:
             return self._reply(self._stream(arguments, listener))
 
     def _optional(self, request: Request, effort: str) -> dict[str, Json]:
-        """The arguments of each optional feature that this request uses."""
+        """Return the SDK arguments of each optional feature that this request uses."""
         wanted: dict[str, Json] = {
             "diagnostics": {"diagnostics": {"previous_message_id": request.previous_id}}
         }
@@ -164,38 +166,39 @@ class Claude:
         )
 
     def _explain(self, error: anthropic.APIStatusError, features: list[str]) -> AgentError:
-        status, said = error.status_code, (error.api_message or error.message)[:400]
-        if "images" in features and re.search(REFUSALS["images"], said):  # llama-server gives 500
+        """Return the error of ours that tells the loop, or the user, what to do about this one."""
+        status, detail = error.status_code, (error.api_message or error.message)[:400]
+        if "images" in features and re.search(REFUSALS["images"], detail):  # llama-server gives 500
             return self._drop("images")
         if (error.error_code or "").endswith("spend_limit_reached"):  # a 429 that will not pass
-            return AgentError(f"{self.endpoint} says: {said} Raise the limit, then go on.")
+            return AgentError(f"{self.endpoint} says: {detail} Raise the limit, then go on.")
         # An error inside a stream has status 200, so its type has to decide.
         if status in (408, 409, 429) or status >= 500 or error.type in TRANSIENT_TYPES:
             wait = None
             with suppress(ValueError):
                 wait = float(error.response.headers.get("retry-after", ""))
             throttled = status == 429 or error.type == "rate_limit_error"
-            return Transient(f"{self.endpoint} says: {said}", wait, throttled)
+            return Transient(f"{self.endpoint} says: {detail}", wait, throttled)
         if status == 401 and self._renews_its_token():
-            return Transient(f"{self.endpoint} refused the token ({said}).", wait=0)
+            return Transient(f"{self.endpoint} refused the token ({detail}).", wait=0)
         if status in (401, 403):
             advice = self._access.key_advice
-            return AgentError(f"{self.endpoint} refused the key ({said}). {advice}")
+            return AgentError(f"{self.endpoint} refused the key ({detail}). {advice}")
         if status == 404:
             advice = (
                 "Check the name, and that the server has the Messages API at /v1/messages."
                 if self._is_open_model
                 else "Check the name and base_url, or try --model claude-opus-5-6."
             )
-            return AgentError(f"{self.endpoint} has no model {self.name!r} ({said}). {advice}")
-        if status == 413 or re.search(r"too long|context (size|length|window)", said):
-            return TooLong(said)
-        if "thinking" in said and re.search(r"signature|different conversation", said):
-            return ThinkingRefused(said)
+            return AgentError(f"{self.endpoint} has no model {self.name!r} ({detail}). {advice}")
+        if status == 413 or re.search(r"too long|context (size|length|window)", detail):
+            return TooLong(detail)
+        if "thinking" in detail and re.search(r"signature|different conversation", detail):
+            return ThinkingRefused(detail)
         for feature in features:
-            if re.search(REFUSALS[feature], said):
+            if re.search(REFUSALS[feature], detail):
                 return self._drop(feature)
-        return AgentError(f"{self.endpoint} refused the request: {said}")
+        return AgentError(f"{self.endpoint} refused the request: {detail}")
 
     def _drop(self, feature: str) -> FeatureDropped:
         self._features.discard(feature)
@@ -204,13 +207,20 @@ class Claude:
         return FeatureDropped(f"{self.endpoint} refused {feature}; going on without.")
 
     def _renews_its_token(self) -> bool:
-        """After a 401 the SDK fetches a profile's token anew, but leaves the one retry to us."""
+        """Record a 401, and return whether to retry with a new token.
+
+        After a 401 the SDK fetches a new token for a profile, but leaves the one retry to us.
+        """
         was_refused, self._token_was_refused = self._token_was_refused, True
         return not (self._access.is_platform or was_refused or self._client.credentials is None)
 
 
 def _well_formed(stream: BetaMessageStream[Any]) -> Iterator[ParsedBetaMessageStreamEvent[Any]]:
-    """The SDK assembles a message on trust, so bad JSON or events out of order raise anything."""
+    """Yield the stream's events, and raise `Transient` if they are malformed.
+
+    The SDK does not validate a stream, so bad JSON or events out of order raise many kinds of
+    error.
+    """
     try:
         yield from stream
     except (ValueError, LookupError, RuntimeError, AttributeError, TypeError) as error:

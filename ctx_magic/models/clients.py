@@ -38,6 +38,8 @@ ACCEPTED = (anthropic.Anthropic, *BEDROCK, *PLATFORMS.values())
 
 @dataclass(frozen=True)
 class Access:
+    """An SDK client that is set up for one endpoint."""
+
     client: anthropic.Anthropic  # or a platform's, which has the same `beta.messages`
     key_advice: str  # for when the endpoint refuses the key
 
@@ -56,6 +58,7 @@ class Access:
 
 
 def access(settings: AgentSettings, client: object = None) -> Access:
+    """Set up the client that the settings call for, or use the one that the user gave."""
     try:
         if client is None and settings.provider == "anthropic":
             return _direct(settings.base_url)
@@ -65,7 +68,10 @@ def access(settings: AgentSettings, client: object = None) -> Access:
 
 
 def key_variable(host: str) -> str:
-    """A hyphen becomes two underscores, so that a-b.org and a.b.org do not share a key."""
+    """Return the name of the environment variable that holds the key for a host.
+
+    A hyphen becomes two underscores, so that a-b.org and a.b.org do not share a key.
+    """
     return KEY_PREFIX + re.sub(r"\W", "_", host.replace("-", "__")).upper()
 
 

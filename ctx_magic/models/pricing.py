@@ -14,6 +14,7 @@ USUAL_RATIOS = Prices(input=1, output=5, read=0.1, write=1.25, write_1h=2)
 
 @lru_cache
 def dollars(model: str, usage: Usage) -> float | None:
+    """Return the list price of this usage, or None if the model's prices are unknown."""
     counts = genai_prices.Usage(
         input_tokens=usage.prompt,  # theirs includes cached tokens
         cache_read_tokens=usage.read or 0,
@@ -29,7 +30,7 @@ def dollars(model: str, usage: Usage) -> float | None:
 
 
 def prices(model: str, prompt: int) -> Prices:
-    """Dollars a token for a prompt of about this size, since some models have tiers."""
+    """Return dollars per token for a prompt of about this size, since some models have tiers."""
     return _prices(model, prompt // 10_000 * 10_000 + 5_000)
 
 

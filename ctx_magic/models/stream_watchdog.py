@@ -1,4 +1,4 @@
-"""Giving up a stream while it says nothing, as it may for minutes when a model thinks."""
+"""Cancel a stream while it is silent, as it may be for minutes when a model thinks."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ POLL = 0.1  # seconds
 
 @contextmanager
 def abandonable(response: httpx2.Response, listener: Listener) -> Iterator[None]:
-    """Break off the response once the listener no longer waits for it.
+    """Close the response's socket if the listener cancels while no data is coming.
 
-    An interrupt does that for the main thread. Any other reads on until its socket is shut.
+    The main thread needs no help, because an interrupt ends its read. Any other thread stays
+    blocked until the socket is shut down.
     """
     network = response.extensions.get("network_stream")
     if network is None or threading.current_thread() is threading.main_thread():

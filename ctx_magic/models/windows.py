@@ -1,4 +1,4 @@
-"""Asking a server of open models for its window, which is set there and not by the model's name."""
+"""Ask a server of open models for its context window, which the model's name does not tell."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ import anthropic
 
 from ctx_magic.errors import AgentError
 
-SMALLEST = 6_000  # tokens: the instructions, the tools and a reply leave less than a page of it
+MIN_WINDOW = 6_000  # Fewer tokens leave no room beside the instructions, tools and a reply.
 
 
 def window(client: anthropic.Anthropic, model: str) -> int | None:
-    """None if the server does not say."""
+    """Return the context window in tokens, or None if the server does not say."""
     size = _listed(client, model) or _ollama(client, model)
-    if size and size < SMALLEST:
+    if size and size < MIN_WINDOW:
         raise AgentError(
-            f"The server gives {model} a window of {size:,} tokens, and the least is {SMALLEST:,}. "
+            f"The server gives {model} a window of {size:,} tokens, "
+            f"and the least is {MIN_WINDOW:,}. "
             "Raise it: OLLAMA_CONTEXT_LENGTH, llama-server's --ctx-size or vLLM's --max-model-len."
         )
     return size
@@ -34,7 +35,10 @@ def _listed(client: anthropic.Anthropic, model: str) -> int | None:
 
 
 def _ollama(client: anthropic.Anthropic, model: str) -> int | None:
-    """Ollama cuts a long prompt without a word, and tells the window only of a loaded model."""
+    """Load the model in Ollama, and return its window.
+
+    Ollama silently truncates a long prompt, and reports the window only of a loaded model.
+    """
     if not _items(client, "/api/tags", "models"):
         return None
     try:
