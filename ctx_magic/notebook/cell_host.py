@@ -25,6 +25,7 @@ from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.activity import Activity
 from ctx_magic.notebook.views.answer import answer
 from ctx_magic.notebook.views.cell_state import CellState
+from ctx_magic.notebook.views.escaping import EMPTY
 from ctx_magic.notebook.widgets import clicks, stars
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.panel import Panel
@@ -169,7 +170,8 @@ class CellHost(Console):
                 for surface in (view.surface for view in (self._live, self._panel) if view):
                     surface.push()
             is_hidden = self._live is not None and self._live.surface.is_heard
-            if is_stale and time.monotonic() - drawn > BETWEEN_HIDDEN_DRAWS * is_hidden:
+            interval = BETWEEN_HIDDEN_DRAWS if is_hidden else 0
+            if is_stale and time.monotonic() - drawn > interval:
                 is_stale, drawn = False, time.monotonic()
                 self._show_progress()
             self._over.wait(BETWEEN_DRAWS)
@@ -187,7 +189,10 @@ class CellHost(Console):
         metadata = {
             "ctx_magic": {"dollars": paid.dollars, "read": paid.read, "prompt": paid.prompt}
         }
-        self._slot.show(bundle, metadata) if self._slot else display(bundle, raw=True)
+        if self._slot:
+            self._slot.show(bundle, metadata)
+        else:
+            display(bundle, raw=True)
 
     def _show_outcome(self) -> None:
         record, conversation = self._record, self._agent.conversation
@@ -197,5 +202,5 @@ class CellHost(Console):
         self._show_work(static.work(record))
         if record.end and (record.requests or record.steps):
             can_rate = self._live and record.end.id  # a run that could not start is not journalled
-            mount = stars.mount(conversation, record.end.id) if can_rate else ""
+            mount = stars.mount(conversation, record.end.id) if can_rate else EMPTY
             display(answer(record, record.end, self.root, mount), raw=True)

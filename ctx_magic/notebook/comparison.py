@@ -6,15 +6,22 @@ import base64
 import json
 import time
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
+
+from markupsafe import Markup
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Event, Json, Observation, Prompt, Setup
 from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.result import Result
-from ctx_magic.notebook.views.escaping import as_markdown, markdown_as_html
+from ctx_magic.notebook.views.escaping import (
+    as_markdown,
+    join,
+    markdown_as_html,
+    tag,
+    unbroken,
+)
 from ctx_magic.notebook.views.markup import LINE, heading, quiet, verbatim
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
@@ -35,7 +42,7 @@ class ComparedRun:
     """One side. `about` is what stays hidden until the pick."""
 
     text: str
-    html: str
+    html: Markup
     about: Json
 
     @classmethod
@@ -62,15 +69,15 @@ class ComparedRun:
             "dollars": result.cost,
             "settings": setup.settings | {"model": setup.model},
         }
-        return cls(text, "".join(parts), about)
+        return cls(text, join(parts), about)
 
 
 def side_by_side(entries: list[ComparedRun]) -> Json:
     style = f"flex:1 1 280px;min-width:0;border:{LINE};border-radius:6px;padding:8px 12px"
     titled = list(zip(map(str.title, SIDES), entries, strict=True))
-    html = "".join(f'<div style="{style}">{heading(side)}{e.html}</div>' for side, e in titled)
+    html = join(tag("div", heading(side), e.html, style=style) for side, e in titled)
     return {
-        "text/html": f'<div style="display:flex;gap:12px;margin-bottom:8px">{html}</div>',
+        "text/html": unbroken(tag("div", html, style="display:flex;gap:12px;margin-bottom:8px")),
         "text/markdown": "\n\n".join(f"**{side}**\n\n{as_markdown(e.text)}" for side, e in titled),
         "text/plain": "\n\n".join(f"{side}:\n{entry.text}" for side, entry in titled),
     }
@@ -118,7 +125,7 @@ def _files(
     return found[-MAX_FILES:]
 
 
-def _file(suffix: str, data: bytes | None) -> str:
+def _file(suffix: str, data: bytes | None) -> Markup:
     """It has no name, which could give the run away."""
     if data is None:
         body = quiet(f"A {suffix} file, which has changed since or is too large to show.")
@@ -127,9 +134,9 @@ def _file(suffix: str, data: bytes | None) -> str:
     else:
         text = clip(data.decode(errors="replace"), LONGEST_TEXT)
         body = markdown_as_html(text) if suffix == ".md" else verbatim(text)
-    return f'<div style="border-top:{LINE};margin-top:8px;padding-top:8px">{body}</div>'
+    return tag("div", body, style=f"border-top:{LINE};margin-top:8px;padding-top:8px")
 
 
-def _picture(media_type: str, data: str) -> str:
-    source = escape(f"data:{media_type};base64,{data}")
-    return f'<img alt="A plot" src="{source}" style="max-width:100%;background:white">'
+def _picture(media_type: str, data: str) -> Markup:
+    image = Markup('<img alt="A plot" src="data:{};base64,{}" style="{}">')
+    return image.format(media_type, data, "max-width:100%;background:white")

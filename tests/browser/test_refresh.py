@@ -111,7 +111,7 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
         expect(output).to_contain_text(replies[-1].content[0]["text"])
         assert len(api.requests) == len(replies)
         moved = output.locator("details", has_text=re.compile(r"\d results? moved"))
-        moved.locator("summary").click()
+        expect(moved.locator("pre").first).to_be_visible()
         expect(moved).to_contain_text(old)
         expect(moved).to_contain_text(new)
     assert written.read_text() == report(new_count, new_slope)

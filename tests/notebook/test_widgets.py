@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from html import escape, unescape
+from html import unescape
 from html.parser import HTMLParser
 
 import nbformat
@@ -11,6 +11,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from markupsafe import escape
 from nbconvert import HTMLExporter, MarkdownExporter
 
 from ctx_magic.journal.events import Call, Child, Citation, End, Observation, Plan, PlanItem, Reply
@@ -181,7 +182,7 @@ def test_no_text_becomes_markup(folder, text):
 
 @given(st.one_of(hostile, st.text()), st.sampled_from(["python", "bash", "diff", "text"]))
 def test_an_approval_shows_every_character(text, language):
-    assert re.sub("<[^>]+>", "", coloured(text, language)) == escape(text)
+    assert re.sub("<[^>]+>", "", coloured(text, language)) == str(escape(text))
 
 
 @pytest.mark.parametrize(

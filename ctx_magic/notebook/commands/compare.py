@@ -40,7 +40,7 @@ def run(session: Session, arguments: str) -> None:
     elif arguments in CHOICES and OpenComparison.current:
         print(OpenComparison.current.pick(arguments))
     elif words:
-        raise AgentError(f"{'No comparison is open. ' * (arguments in CHOICES)}{USAGE}")
+        raise AgentError(f"No comparison is open. {USAGE}" if arguments in CHOICES else USAGE)
     elif records := comparison.picks(root):
         header = ["when", "picked", "over", "prompt"]
         display(table(header, list(map(_row, records)), texts=3), raw=True)
@@ -59,8 +59,7 @@ class OpenComparison:
         OpenComparison.current = self
         self._root, self._entries = root, entries
         self._live: tuple[BaseWidget, DisplaySlot] | None = None
-        bundle = comparison.side_by_side(entries)
-        display(bundle | {"text/html": unbroken(bundle["text/html"])}, raw=True)
+        display(comparison.side_by_side(entries), raw=True)
         if kernel is None:
             print(HOW_TO_PICK)
             return
@@ -105,7 +104,7 @@ def _result(session: Session, name: str) -> Result:
 
 
 def _line(text: str) -> Json:
-    return {"text/plain": text, "text/html": quiet(text)}
+    return {"text/plain": text, "text/html": unbroken(quiet(text))}
 
 
 def _described(record: Json, side: str) -> str:
@@ -119,9 +118,10 @@ def _described(record: Json, side: str) -> str:
 
 def _row(record: Json) -> list[str]:
     better, worse = SIDES[::-1] if record["pick"] == "right" else SIDES
+    picked = _described(record, better)
     return [
         time.strftime("%Y-%m-%d %H:%M", time.localtime(record["time"])),
-        "a tie: " * (record["pick"] == "tie") + _described(record, better),
+        f"a tie: {picked}" if record["pick"] == "tie" else picked,
         _described(record, worse),
         clip(" ".join(record[better]["prompt"].split()), 60),
     ]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from markupsafe import Markup
+
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.cell_state import CellState, StepState
-from ctx_magic.notebook.views.escaping import as_html, markdown_as_html
-from ctx_magic.notebook.views.markup import QUIET, badge, quiet
+from ctx_magic.notebook.views.escaping import as_html, join, markdown_as_html, tag
+from ctx_magic.notebook.views.markup import QUIET, quiet
 from ctx_magic.notebook.views.steps import step_html
 from ctx_magic.workspace.secrets import redact
 
@@ -52,14 +54,15 @@ class Activity:
             },
         }
 
-    def _text(self) -> str:
+    def _text(self) -> Markup:
         return markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
 
-    def _notices(self) -> str:
-        bars = "".join(
-            f'<div>{as_html(redact(label))} <progress max="1" value="{share:.3f}"></progress> '
-            f'<span style="{QUIET}">{as_html(redact(detail)) or format(share, ".0%")}</span></div>'
-            for label, (share, detail) in self._bars.items()
-        )
-        label = badge(self.record.label) * bool(self.record.label)
-        return label + bars + quiet(self.notice) * bool(self.notice)
+    def _notices(self) -> Markup:
+        parts = [static.label(self.record)]
+        for label, (share, detail) in self._bars.items():
+            bar = tag("progress", max=1, value=f"{share:.3f}")
+            amount = tag("span", redact(detail) or f"{share:.0%}", style=QUIET)
+            parts.append(tag("div", redact(label), " ", bar, " ", amount))
+        if self.notice:
+            parts.append(quiet(self.notice))
+        return join(parts)

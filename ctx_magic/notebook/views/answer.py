@@ -4,45 +4,49 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from markupsafe import Markup
+
 from ctx_magic.journal.events import Child, Citation, End, Json
 from ctx_magic.loop.console import CAVEAT, note, where
 from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.escaping import (
-    as_html,
+    EMPTY,
     as_markdown,
     file_address,
+    join,
     markdown_as_html,
+    tag,
     unbroken,
 )
-from ctx_magic.notebook.views.markup import LINE, folded, quiet, some
+from ctx_magic.notebook.views.markup import FAILURE, LINE, folded, quiet
 from ctx_magic.sources.documents.marks import numbered
-from ctx_magic.workspace.text import clip
+from ctx_magic.workspace.text import clip, some
 
 MAX_NOTES = 100
 MAX_ITEMS = 8
 
 
-def answer(record: CellState, end: End, root: Path, stars: str = "") -> Json:
+def answer(record: CellState, end: End, root: Path, stars: Markup = EMPTY) -> Json:
     text, citations = numbered(end.text, end.citations), end.citations[:MAX_NOTES]
     if record.items:  # the model's digest of a map ends in JSON, for which a table stands here
         text = text.partition("\n```")[0] + _first_items(record.items)
-    lines = [CAVEAT] * bool(citations)
+    lines = [CAVEAT] if citations else []
     if rest := end.citations[MAX_NOTES:]:
         unverified = sum(not citation.verified for citation in rest)
         lines.append(f"The journal has {len(rest)} more notes, of which {unverified} unverified.")
     variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
     lines += [  # tables and arrays come before a loop's leftovers
-        f"{label}: {some(f'{name} ({what})' for name, what in changed.items())}"
+        f"{label}: {some((f'{name} ({what})' for name, what in changed.items()), 12)}"
         for label, changed in (("Variables", variables), ("Files", end.files))
         if changed
     ]
     lines.append(record.cost)
     html = markdown_as_html(text)
-    html += "".join(_note(n, citation, root) for n, citation in enumerate(citations, 1))
-    html += "".join(map(quiet, lines)) + stars
+    html += join(_note(n, citation, root) for n, citation in enumerate(citations, 1))
+    html += join(map(quiet, lines)) + stars
     notes = [note(n, citation) for n, citation in enumerate(citations, 1)]
     return {
-        "text/html": unbroken(f"<div>{html}</div>"),
+        "text/html": unbroken(tag("div", html)),
         "text/markdown": "\n\n".join(map(as_markdown, [text, *notes, *lines])),
         "text/plain": "\n".join([text, "", *notes, *lines]),
     }
@@ -60,7 +64,7 @@ def _first_items(items: list[Child]) -> str:
     head, *body = ("|".join(["", *map(_cell, row), ""]) for row in table)
     more = len(items) - len(rows)
     return "\n".join(
-        ["\n", head, "|-" * len(names) + "|", *body, f"\nand {more:,} more" * bool(more)]
+        ["\n", head, "|-" * len(names) + "|", *body, f"\nand {more:,} more" if more else ""]
     )
 
 
@@ -68,16 +72,19 @@ def _cell(value: object) -> str:
     return f" {clip(' '.join(str(value).split()), 120)} ".replace("|", "\\|")
 
 
-def _note(number: int, citation: Citation, root: Path) -> str:
-    """It unfolds to the passage."""
-    verdict = "✓ verified" if citation.verified else '<b style="color:#e0533f">✗ unverified</b>'
-    quote, passage = " ".join(citation.quote.split()), clip(" ".join(citation.passage.split()), 700)
+def _note(number: int, citation: Citation, root: Path) -> Markup:
+    verdict = "✓ verified" if citation.verified else tag("b", "✗ unverified", style=FAILURE)
+    quote = " ".join(citation.quote.split())
+    passage = clip(" ".join(citation.passage.split()), 700)
     before, found, after = passage.partition(quote) if quote else (passage, "", "")
-    body = "" if found else f"<div>“{as_html(clip(quote, 400))}”</div>" * bool(quote)
+    body = EMPTY
+    if quote and not found:
+        body += tag("div", f"“{clip(quote, 400)}”")
     if passage:
-        words = f"{as_html(before)}<b>{as_html(found)}</b>{as_html(after)}"
-        body += f'<div style="border-left:{LINE};padding-left:8px">{words}</div>'
-    body += quiet(citation.problem) * bool(citation.problem)
+        style = f"border-left:{LINE};padding-left:8px"
+        body += tag("div", before, tag("b", found), after, style=style)
+    if citation.problem:
+        body += quiet(citation.problem)
     if citation.path:
-        body += f'<a href="{file_address(root / citation.path)}">Open the source</a>'
-    return folded(f"[{number}] {as_html(where(citation))} · {verdict}", body)
+        body += tag("a", "Open the source", href=file_address(root / citation.path))
+    return folded(join([f"[{number}] {where(citation)} · ", verdict]), body)

@@ -145,6 +145,8 @@ class CellState:
     def label(self) -> str:
         if self.replaying:
             return self.replaying
+        if self.refresh and self.paid.prompt and self.end and self.end.status == "done":
+            return "Refreshed: the steps were run again, and the model revised the answer"
         if self.refresh:
             return "Refreshed: the recorded steps were run again"
         return "Partly replayed" if self.paid.prompt < self.worth.prompt else ""
@@ -200,4 +202,4 @@ def gist(call: Call) -> str:
 
 def _shortened(text: str) -> str:
     words = " ".join(text[:400].split())
-    return words[:GIST] + "…" * (len(words) > GIST)
+    return words[:GIST] + "…" if len(words) > GIST else words

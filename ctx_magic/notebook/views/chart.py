@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from html import escape
+from markupsafe import Markup
 
 from ctx_magic.context.statistics import Totals, turns
 from ctx_magic.journal.events import Event, Json, Reply
-from ctx_magic.notebook.views.escaping import as_html
+from ctx_magic.notebook.views.escaping import EMPTY, join, tag
 from ctx_magic.notebook.views.markup import LINE, QUIET, dollars, heading, quiet, thousands
 
 HEIGHT = 72  # pixels
@@ -20,8 +20,7 @@ STRIPED = (
 )
 
 
-def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> str:
-    """The bars are the requests for this history. `summed` also holds searches and sub-agents."""
+def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> Markup:
     own = {event.id: event for event in events if isinstance(event, Reply) and event.sizes}
     if not (records := [record for record in turns(events) if record["event"] in own]):
         return heading("Cache") + quiet("No request yet.")
@@ -29,20 +28,23 @@ def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> str:
     shown, limit = records[-MAX_BARS:], last.prompt_limit
     tallest = max(1, *(record["prompt"] for record in shown))
     top = max(limit, tallest) if limit <= 2.5 * tallest else tallest
-    size = f"Prompt {thousands(last.usage.prompt)}" + f" of {thousands(limit)}" * bool(limit)
+    size = f"Prompt {thousands(last.usage.prompt)}"
+    if limit:
+        size += f" of {thousands(limit)}"
     meters = _meter(f"{size} tokens", last.usage.prompt, limit)
     if summed.dollars is not None:
-        budget = (last.budget or 0) * has_budget
-        spent = f"Cost {dollars(summed.dollars)}" + f" of {dollars(budget)}" * bool(budget)
-        saved = (
-            f", {dollars(summed.saved)} saved" if (summed.saved or 0) > 0 and summed.saved else ""
-        )
-        meters += _meter(spent + saved, summed.dollars, budget)
+        budget = last.budget if has_budget and last.budget else 0
+        spent = f"Cost {dollars(summed.dollars)}"
+        if budget:
+            spent += f" of {dollars(budget)}"
+        if summed.saved and summed.saved > 0:
+            spent += f", {dollars(summed.saved)} saved"
+        meters += _meter(spent, summed.dollars, budget)
     return (
         _legend()
-        + _plot(shown, top, "limit " * (top == limit) + thousands(top))
-        + f'<div style="display:flex;flex-wrap:wrap;gap:0 14px;margin:4px 0">{meters}</div>'
-        + "".join(map(quiet, _notes(records)))
+        + _plot(shown, top, f"limit {thousands(top)}" if top == limit else thousands(top))
+        + tag("div", meters, style="display:flex;flex-wrap:wrap;gap:0 14px;margin:4px 0")
+        + join(map(quiet, _notes(records)))
     )
 
 
@@ -61,55 +63,60 @@ def remarks(record: Json) -> str:
     return "; ".join(filter(None, (purpose, record["miss"], freed)))
 
 
-def _legend() -> str:
+def _legend() -> Markup:
     paints = {
         "read": f"background:{READ}",
         "written": STRIPED,
         "uncached": f"background:{UNCACHED}",
     }
-    keys = "".join(
-        '<span style="margin-left:10px;white-space:nowrap">'
-        f'<span style="display:inline-block;width:9px;height:9px;{paint}"></span> '
-        f'<span style="{QUIET}">{name}</span></span>'
-        for name, paint in paints.items()
-    )
+    keys = EMPTY
+    for name, paint in paints.items():
+        swatch = tag("span", style=f"display:inline-block;width:9px;height:9px;{paint}")
+        label = tag("span", name, style=QUIET)
+        keys += tag("span", swatch, " ", label, style="margin-left:10px;white-space:nowrap")
     style = "display:flex;justify-content:space-between"
-    return f'<div style="{style}">{heading("Cache")}<div>{keys}</div></div>'
+    return tag("div", heading("Cache"), tag("div", keys), style=style)
 
 
-def _plot(records: list[Json], top: int, label: str) -> str:
+def _plot(records: list[Json], top: int, label: str) -> Markup:
     gap = 3 if len(records) <= 30 else int(len(records) <= 100)
-    bars = "".join(_bar(record, HEIGHT / top, gap) for record in records)
+    bars = join(_bar(record, HEIGHT / top, gap) for record in records)
     rule = (
-        f'<div style="position:absolute;left:0;right:0;bottom:{HEIGHT}px;text-align:right;'
-        f'font-size:10px;line-height:13px;opacity:0.75;border-bottom:1px dashed #888">{label}</div>'
+        f"position:absolute;left:0;right:0;bottom:{HEIGHT}px;text-align:right;"
+        "font-size:10px;line-height:13px;opacity:0.75;border-bottom:1px dashed #888"
     )
     frame = f"position:relative;display:flex;height:{HEIGHT + 14}px;border-bottom:{LINE}"
-    return f'<div class="ctx-bars" style="{frame};padding-right:44px">{rule}{bars}</div>'
+    return tag(
+        "div",
+        tag("div", label, style=rule),
+        bars,
+        class_="ctx-bars",
+        style=f"{frame};padding-right:44px",
+    )
 
 
-def _bar(record: Json, scale: float, gap: int) -> str:
+def _bar(record: Json, scale: float, gap: int) -> Markup:
     read, written, uncached = (
         round((record[kind] or 0) * scale) for kind in ("read", "written", "uncached")
     )
-    paint = f"border-bottom:{read}px solid {READ};"
-    paint += f"border-top:{uncached}px solid {UNCACHED};" * bool(uncached)
-    paint += f"height:{max(1, written)}px;{STRIPED}" * bool(record["written"])
-    mark = (
-        _mark(record)
-        and f'<b style="align-self:center;font-size:12px;line-height:14px">{_mark(record)}</b>'
-    )
+    paint = f"box-sizing:content-box;border-bottom:{read}px solid {READ};"
+    if uncached:
+        paint += f"border-top:{uncached}px solid {UNCACHED};"
+    if record["written"]:
+        paint += f"height:{max(1, written)}px;{STRIPED}"
+    bar = tag("div", style=paint)
+    if mark := _mark(record):
+        bar += tag("b", mark, style="align-self:center;font-size:12px;line-height:14px")
     column = "flex:1;min-width:0;max-width:34px;display:flex;flex-direction:column-reverse"
-    return (
-        f'<div data-event="{record["event"]}" title="{escape(described(record))}" '
-        f'style="{column}{f";margin-right:{gap}px" * bool(gap)}">'
-        f'<div style="box-sizing:content-box;{paint}"></div>{mark}</div>'
-    )
+    if gap:
+        column += f";margin-right:{gap}px"
+    return tag("div", bar, data_event=record["event"], title=described(record), style=column)
 
 
 def _mark(record: Json) -> str:
-    is_miss = record["miss"] not in ("", "first request")
-    return "▼" if record["reduction"] else "×" * is_miss
+    if record["reduction"]:
+        return "▼"
+    return "" if record["miss"] in ("", "first request") else "×"
 
 
 def _notes(records: list[Json]) -> list[str]:
@@ -123,12 +130,14 @@ def _notes(records: list[Json]) -> list[str]:
 def _cause(record: Json) -> str:
     if not record["reduction"]:
         return f"missed: {record['miss']}"
-    why = f" ({record['miss'].replace('compacted on purpose: ', '')})" * bool(record["miss"])
+    why = f" ({record['miss'].replace('compacted on purpose: ', '')})" if record["miss"] else ""
     return f"{record['reduction']} freed {thousands(record['freed'])}{why}"
 
 
-def _meter(label: str, value: float, most: float) -> str:
-    share = min(100, max(1, 100 * value / most)) if most else 0
-    fill = f'<div style="height:3px;width:{share:.0f}%;background:{READ}"></div>'
-    track = f'<div style="background:rgba(128,128,128,0.25)">{fill}</div>' * bool(most)
-    return f'<div style="flex:1 1 auto"><div style="{QUIET}">{as_html(label)}</div>{track}</div>'
+def _meter(label: str, value: float, limit: float) -> Markup:
+    meter = quiet(label)
+    if limit:
+        share = min(100, max(1, 100 * value / limit))
+        fill = tag("div", style=f"height:3px;width:{share:.0f}%;background:{READ}")
+        meter += tag("div", fill, style="background:rgba(128,128,128,0.25)")
+    return tag("div", meter, style="flex:1 1 auto")

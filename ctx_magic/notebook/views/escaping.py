@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
+from markupsafe import Markup, escape
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+EMPTY = Markup()
 # TeX that MathJax would turn into a link, a style or a picture, or into a macro that hides one.
 BEYOND_MATH = re.compile(
     r"url\s*\(|\\(href|style|class|cssId|data|bbox|mmlToken|unicode|require|def|let|(re)?new\w+)\b",
@@ -22,14 +23,38 @@ BEYOND_MATH = re.compile(
 )
 
 
-def as_html(text: str) -> str:
-    """MathJax pairs no delimiters across elements, so a dollar in a span is only a dollar."""
-    return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(text))
+def as_html(text: str) -> Markup:
+    """Escape text for HTML and for MathJax. `Markup` is already safe, and is returned as it is.
+
+    MathJax pairs no delimiters across elements, so a dollar in a span is only a dollar.
+    """
+    if isinstance(text, Markup):
+        return text
+    return Markup(re.sub(r"[$\\]", r"<span>\g<0></span>", str(escape(text))))
 
 
-def unbroken(html: str) -> str:
+def join(parts: Iterable[str]) -> Markup:
+    """Join pieces of HTML, and escape those that are plain text."""
+    return EMPTY.join(map(as_html, parts))
+
+
+def tag(name: str, *children: str, **attributes: object) -> Markup:
+    """Build an element, with its attributes and its plain-text children escaped.
+
+    `class_` stands for `class` and `data_key` for `data-key`. An attribute of None is left out.
+    """
+    pairs = EMPTY.join(
+        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, join(children))
+
+
+def unbroken(html: Markup) -> Markup:
     """With no blank line. In a Markdown export, what followed one would be read as Markdown."""
-    return re.sub(r"\n(?=[ \t]*\n)", "&#10;", html.replace("\r", "&#13;"))
+    text = str(escape(html)).replace("\r", "&#13;")
+    return Markup(re.sub(r"\n(?=[ \t]*\n)", "&#10;", text))
 
 
 def file_address(path: Path) -> str:
@@ -41,15 +66,15 @@ def file_address(path: Path) -> str:
         return path.as_uri()
 
 
-def markdown_as_html(text: str) -> str:
+def markdown_as_html(text: str) -> Markup:
     """JupyterLab aligns a table's cells to the right, which suits numbers and not prose."""
     html = str(_parser(html=False).render(text))
-    return re.sub(r"<(t[dh])>", r'<\1 style="text-align:left">', html)
+    return Markup(re.sub(r"<(t[dh])>", r'<\1 style="text-align:left">', html))
 
 
-def line_as_html(text: str) -> str:
+def line_as_html(text: str) -> Markup:
     """Markdown within a line: emphasis, code and links, and no blocks."""
-    return str(_parser(html=False).renderInline(text))
+    return Markup(_parser(html=False).renderInline(text))
 
 
 def as_markdown(text: str) -> str:
@@ -77,10 +102,10 @@ def _parser(html: bool) -> MarkdownIt:
         def render(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
             content = tokens[index].content
             if "math" not in name:
-                return pattern.format(as_html(content))
+                return str(Markup(pattern).format(as_html(content)))
             if BEYOND_MATH.search(content):
-                return f"<code>{escape(content)}</code>"
-            return pattern.format(escape(content))
+                return str(tag("code", escape(content)))
+            return str(Markup(pattern).format(content))
 
         parser.add_render_rule(name, render)
 

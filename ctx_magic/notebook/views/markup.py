@@ -7,69 +7,83 @@ notebook loses style sheets, SVG and CSS variables.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from html import escape
+
+from markupsafe import Markup, escape
 
 from ctx_magic.context.statistics import Totals
 from ctx_magic.journal.events import Json, PlanItem
-from ctx_magic.notebook.views.escaping import as_html
+from ctx_magic.notebook.views.escaping import EMPTY, join, tag, unbroken
 
 LINE = "1px solid rgba(128,128,128,0.35)"
 QUIET = "opacity:0.75;font-size:0.92em"
+FAILURE = "color:#e0533f"
+WARNING = "border:1px solid #d99a1f;background-color:rgba(240,179,78,0.35);font-weight:600"
+PREFORMATTED = "margin:4px 0;padding-left:8px;white-space:pre-wrap"
+DIFF_STYLES = {
+    "-": "background-color:rgba(224,83,63,0.25)",
+    "+": "background-color:rgba(46,160,67,0.25)",
+}
 BOXES = {"todo": ("○", "to do"), "doing": ("►", "in progress"), "done": ("✓", "done")}
 MAX_ITEMS = 100
 
 
-def quiet(text: str) -> str:
-    return f'<div style="{QUIET}">{as_html(text)}</div>'
+def quiet(text: str) -> Markup:
+    return tag("div", text, style=QUIET)
 
 
-def heading(text: str) -> str:
-    return f'<div class="ctx-heading" style="font-weight:600;margin-bottom:4px">{text}</div>'
+def heading(text: str) -> Markup:
+    return tag("div", text, class_="ctx-heading", style="font-weight:600;margin-bottom:4px")
 
 
-def badge(text: str) -> str:
-    style = f"border:{LINE};border-radius:9px;padding:0 7px;font-size:0.85em"
-    return f'<span style="{style}">{as_html(text)}</span>'
+def badge(text: str, is_warning: bool = False) -> Markup:
+    colours = WARNING if is_warning else f"border:{LINE}"
+    return tag("span", text, style=f"{colours};border-radius:9px;padding:0 7px;font-size:0.85em")
 
 
-def folded(title: str, body: str) -> str:
-    summary = f'<summary style="cursor:pointer">{title}</summary>'
-    return f'<details>{summary}<div style="margin:2px 0 6px 1em">{body}</div></details>'
+def folded(title: str, body: str, is_open: bool = False) -> Markup:
+    summary = tag("summary", title, style="cursor:pointer")
+    content = tag("div", body, style="margin:2px 0 6px 1em")
+    return tag("details", summary, content, open="" if is_open else None)
 
 
-def verbatim(text: str, kind: str = "") -> str:
-    """Code has a bar beside it, which tells it from output."""
-    bar = "border-left:3px solid rgba(128,128,128,0.5);" * (kind == "code")
-    style = f"{bar}margin:4px 0;padding-left:8px;white-space:pre-wrap;max-height:22em;overflow:auto"
-    opening = "\n" * text.startswith("\n")  # a browser drops the first one
-    return f'<pre class="ctx-{kind or "text"}" style="{style}">{opening}{escape(text, False)}</pre>'
+def verbatim(text: str, kind: str = "text") -> Markup:
+    style = f"{PREFORMATTED};max-height:22em;overflow:auto"
+    if kind == "code":
+        style = f"border-left:3px solid rgba(128,128,128,0.5);{style}"
+    if text.startswith("\n"):
+        text = "\n" + text  # A browser drops the first newline.
+    return tag("pre", escape(text), class_=f"ctx-{kind}", style=style)
 
 
-def card(body: str) -> str:
+def card(*parts: str) -> Markup:
     style = f"border:{LINE};border-radius:6px;padding:8px 12px;max-width:960px"
-    return f'<div class="ctx-record" style="{style}">{body}</div>'
+    return tag("div", *parts, class_="ctx-record", style=style)
 
 
-def columns(*parts: str) -> str:
-    """Side by side, or one below the other in a narrow window."""
-    cells = "".join(f'<div style="flex:1 1 280px;min-width:0">{p}</div>' for p in parts if p)
-    return f'<div style="display:flex;flex-wrap:wrap;gap:8px 28px;margin-bottom:6px">{cells}</div>'
+def columns(*parts: str) -> Markup:
+    cells = [tag("div", part, style="flex:1 1 280px;min-width:0") for part in parts if part]
+    return tag("div", *cells, style="display:flex;flex-wrap:wrap;gap:8px 28px;margin-bottom:6px")
 
 
-def plan(items: tuple[PlanItem, ...]) -> str:
-    rows = [
-        f'<div style="display:flex;{"font-weight:600" * (item.status == "doing")}">'
-        f'<span style="flex:0 0 1.5em" title="{BOXES[item.status][1]}">{BOXES[item.status][0]}'
-        f'</span><span style="min-width:0">{as_html(item.text[:300])}</span></div>'
-        for item in items[:MAX_ITEMS]
-    ]
-    rows += [quiet(f"and {len(items) - MAX_ITEMS} more")] * (len(items) > MAX_ITEMS)
-    return heading("Plan") + "".join(rows) if items else ""
+def plan(items: tuple[PlanItem, ...]) -> Markup:
+    if not items:
+        return EMPTY
+    rows = [heading("Plan")]
+    for item in items[:MAX_ITEMS]:
+        symbol, meaning = BOXES[item.status]
+        box = tag("span", symbol, style="flex:0 0 1.5em", title=meaning)
+        style = "display:flex;font-weight:600" if item.status == "doing" else "display:flex"
+        rows.append(tag("div", box, tag("span", item.text[:300], style="min-width:0"), style=style))
+    if len(items) > MAX_ITEMS:
+        rows.append(quiet(f"and {len(items) - MAX_ITEMS} more"))
+    return join(rows)
 
 
 def footer(summed: Totals) -> str:
     cost = "cost unknown" if summed.dollars is None else dollars(summed.dollars)
-    parts = [cost, *[counted(summed.turns, "turn")] * bool(summed.turns)]
+    parts = [cost]
+    if summed.turns:
+        parts.append(counted(summed.turns, "turn"))
     if summed.turns or summed.hit_rate is not None:
         share = "unknown" if summed.hit_rate is None else f"{summed.hit_rate:.0%}"
         parts.append(f"cache share {share}")
@@ -87,12 +101,7 @@ def thousands(tokens: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def some(items: Iterable[str], most: int = 12) -> str:
-    listed = list(items)
-    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def table(header: list[str], rows: list[list[str]], texts: int, above: Iterable[str] = ()) -> Json:
@@ -104,17 +113,21 @@ def table(header: list[str], rows: list[list[str]], texts: int, above: Iterable[
         pads = [str.rjust] * first_text + [str.ljust] * texts
         return "  ".join(pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)).rstrip()
 
-    def html(tag: str, row: list[str]) -> str:
-        sides = [""] * first_text + [' style="text-align:left"'] * texts
-        cells = (f"<{tag}{s}>{as_html(c)}</{tag}>" for s, c in zip(sides, row, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
+    def html(name: str, row: list[str]) -> Markup:
+        styles = [None] * first_text + ["text-align:left"] * texts
+        return tag("tr", *(tag(name, c, style=s) for s, c in zip(styles, row, strict=True)))
 
-    body = (
-        f"<thead>{html('th', header)}</thead><tbody>{''.join(html('td', r) for r in rows)}</tbody>"
-    )
-    height = "max-height:60em;" * (len(rows) > 50)
+    body = tag("tbody", *(html("td", row) for row in rows))
+    style = "max-height:60em;overflow:auto" if len(rows) > 50 else "overflow:auto"
+    frame = tag("div", tag("table", tag("thead", html("th", header)), body), style=style)
     return {
-        "text/html": "".join(f"<div>{as_html(line)}</div>" for line in lines)
-        + f'<div style="{height}overflow:auto"><table>{body}</table></div>',
+        "text/html": unbroken(join(tag("div", line) for line in lines) + frame),
         "text/plain": "\n".join([*lines, *map(plain, [header, *rows])]),
     }
+
+
+def diff(text: str) -> Markup:
+    """Show a title and the diff below it in full, with removed lines red and added lines green."""
+    title, *lines = text.split("\n")
+    rows = [tag("span", escape(line), style=DIFF_STYLES.get(line[:1])) for line in lines]
+    return tag("pre", Markup("\n").join([title, *rows]), style=PREFORMATTED)

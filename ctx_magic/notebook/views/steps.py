@@ -3,42 +3,52 @@
 from __future__ import annotations
 
 import json
-from html import escape
+
+from markupsafe import Markup
 
 from ctx_magic.journal.events import Call
 from ctx_magic.notebook.views.cell_state import Remark, StepState, SubagentState, gist
-from ctx_magic.notebook.views.escaping import as_html, line_as_html
-from ctx_magic.notebook.views.markup import QUIET, counted, dollars, folded, quiet, verbatim
+from ctx_magic.notebook.views.escaping import EMPTY, join, line_as_html, tag
+from ctx_magic.notebook.views.markup import (
+    FAILURE,
+    QUIET,
+    counted,
+    dollars,
+    folded,
+    quiet,
+    verbatim,
+)
 from ctx_magic.workspace.text import clip
 
 CODE = ("python_run", "shell_run")
 GAP = "\n[…]\n"
 MAX_CHILDREN = 12
 # The JupyterLab extension shows this button, and takes the code from the element before it.
-INSERT = '<button class="ctx-insert" hidden>Insert as cell</button>'
+INSERT = Markup('<button class="ctx-insert" hidden>Insert as cell</button>')
 
 
-def step_html(step: StepState | Remark, code_room: int, room: int, is_over: bool) -> str:
-    """Python may take `code_room` characters, and any other text `room`."""
+def step_html(step: StepState | Remark, code_room: int, room: int, is_over: bool) -> Markup:
     if isinstance(step, Remark):
         text = clip(step.text, room)
-        html = f"<b>You:</b> {as_html(text)}" if step.is_users else line_as_html(text)
-        return f'<div style="margin:2px 0">{html}</div>'
+        html = join([tag("b", "You:"), " ", text]) if step.is_users else line_as_html(text)
+        return tag("div", html, style="margin:2px 0")
     call, result = step.call, step.result
     if isinstance(code := call.input.get("code"), str) and call.name == "python_run":
-        body = verbatim(clip(code, code_room, GAP), "code") + INSERT * (len(code) <= code_room)
+        body = verbatim(clip(code, code_room, GAP), "code")
+        if len(code) <= code_room:
+            body += INSERT
     else:
-        body = verbatim(clip(_arguments(call), room, GAP), "code") if call.input else ""
+        body = verbatim(clip(_arguments(call), room, GAP), "code") if call.input else EMPTY
     body += _children(step.children, room)
     if result:
         facts = [f"{name}: {value}" for name, value in result.facts.items()]
         body += verbatim(clip("\n".join([result.text, *facts]), room, GAP))
-    return folded(f"{_title(call.name, gist(call))} {_state(step, is_over)}", body)
+    return folded(join([_title(call.name, gist(call)), " ", _state(step, is_over)]), body)
 
 
-def _title(tool: str, words: str) -> str:
-    font = ' style="font-family:monospace;font-size:0.92em"' * (tool in CODE)
-    return f"<b>{escape(tool[:40])}</b> <span{font}>{as_html(words)}</span>"
+def _title(tool: str, words: str) -> Markup:
+    font = "font-family:monospace;font-size:0.92em" if tool in CODE else None
+    return join([tag("b", tool[:40]), " ", tag("span", words, style=font)])
 
 
 def _arguments(call: Call) -> str:
@@ -46,37 +56,42 @@ def _arguments(call: Call) -> str:
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in call.input.items()
     }
-    return "\n".join(f"{name}: " * (len(texts) > 1) + text for name, text in texts.items())
+    return "\n".join(f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items())
 
 
-def _state(step: StepState, is_over: bool) -> str:
+def _state(step: StepState, is_over: bool) -> Markup:
     if step.result and step.result.declined:
-        return f'<i style="{QUIET}">declined</i>'
+        return tag("i", "declined", style=QUIET)
     if step.result and step.result.failed:
-        return '<b style="color:#e0533f">✗ failed</b>'
+        return tag("b", "✗ failed", style=FAILURE)
     words = []
     if step.children:
         costs = [child.spending.dollars for child in step.children.values()]
         words = [counted(len(costs), "sub-agent")]
-        words += [dollars(sum(filter(None, costs)))] * (None not in costs and any(costs))
+        if None not in costs and any(costs):
+            words.append(dollars(sum(filter(None, costs))))
     if step.result is None:
         is_busy = step.began or any(child.status == "running" for child in step.children.values())
-        words += ["running…"] * bool(is_busy and not is_over)
+        if is_busy and not is_over:
+            words.append("running…")
     elif step.began and step.result.time - step.began >= 1:
         words.append(f"{step.result.time - step.began:.0f} s")
-    return f'<i style="{QUIET}">{as_html(" · ".join(words))}</i>' if words else ""
+    return tag("i", " · ".join(words), style=QUIET) if words else EMPTY
 
 
-def _children(children: dict[str, SubagentState], room: int) -> str:
-    """Those that need a look come first: running or failed."""
-    most = min(MAX_CHILDREN, room // 150)
-    names = sorted(children, key=lambda name: children[name].status == "done")[:most]
+def _children(children: dict[str, SubagentState], room: int) -> Markup:
+    limit = min(MAX_CHILDREN, room // 150)
+    names = sorted(children, key=lambda name: children[name].status == "done")[:limit]
     parts = []
-    for name, child in ((name, children[name]) for name in names):
-        cost = [dollars(child.spending.dollars)] if child.spending.dollars else []
-        count = [counted(child.steps, "step")] * bool(child.steps)
-        title = " · ".join([name[:80], child.status, *count, *cost])
-        steps = "".join(f"<div>{_title(*line)}</div>" for line in child.lines)
-        parts.append(folded(as_html(title), steps) if steps else f"<div>{as_html(title)}</div>")
-    hidden = len(children) - len(names)
-    return "".join(parts) + quiet(f"and {hidden:,} more") * bool(hidden)
+    for name in names:
+        child = children[name]
+        title = f"{name[:80]} · {child.status}"
+        if child.steps:
+            title += f" · {counted(child.steps, 'step')}"
+        if child.spending.dollars:
+            title += f" · {dollars(child.spending.dollars)}"
+        steps = join(tag("div", _title(*line)) for line in child.lines)
+        parts.append(folded(title, steps) if steps else tag("div", title))
+    if hidden := len(children) - len(names):
+        parts.append(quiet(f"and {hidden:,} more"))
+    return join(parts)

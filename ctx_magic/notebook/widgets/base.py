@@ -14,12 +14,14 @@ from typing import Any
 from uuid import uuid4
 
 from anywidget import AnyWidget
+from markupsafe import Markup
 from traitlets import Unicode
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.placeholder import NOTHING
+from ctx_magic.notebook.views.escaping import EMPTY, tag
 
 HANDLERS: dict[str, Callable[[Json], None]] = {}  # by comm id, of those heard while a cell runs
 _HERE = Path(__file__).parent
@@ -64,13 +66,12 @@ class BaseWidget(AnyWidget):
                 slot.show(fallback | {"application/vnd.jupyter.widget-view+json": place})
             self._is_placed = True
 
-    def hiding(self, html: str) -> str:
-        """HTML that is out of sight for as long as this widget is live."""
-        return f'<div class="ctx-behind-{self.key}">{html}</div>'
+    def hiding(self, html: Markup) -> Markup:
+        return tag("div", html, class_=f"ctx-behind-{self.key}")
 
-    def mount(self, fallback: str = "", run: str = "") -> str:
-        attributes = f'data-key="{self.key}" data-run="{run}"'
-        return f"<div><ctx-magic-mount {attributes}><div>{fallback}</div></ctx-magic-mount></div>"
+    def mount(self, fallback: Markup = EMPTY, run: str = "") -> Markup:
+        mount = tag("ctx-magic-mount", tag("div", fallback), data_key=self.key, data_run=run)
+        return tag("div", mount)
 
     def push(self) -> None:
         with self._sending:

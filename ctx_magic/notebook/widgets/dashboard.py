@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from html import escape
+
+from markupsafe import Markup
 
 from ctx_magic.context import noise
 from ctx_magic.context.statistics import Totals, turns
@@ -11,6 +12,7 @@ from ctx_magic.context.view import View
 from ctx_magic.journal.events import Event, Json, Note, Observation, Reply
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views.chart import chart
+from ctx_magic.notebook.views.escaping import EMPTY, join, tag
 from ctx_magic.notebook.views.markup import counted, folded, quiet, verbatim
 from ctx_magic.notebook.widgets.inspector import Inspector
 from ctx_magic.notebook.widgets.steering import Inbox, families
@@ -57,11 +59,11 @@ class Dashboard:
         """`when` says when a change takes effect, such as "on the next turn"."""
         view = self.conversation.view
         chosen = listed(settings.templates) or tuple(noise.TEMPLATES)
-        waiting = [f"The agent learns of your edit {when}."] * bool(inbox.edits)
+        waiting = quiet(f"The agent learns of your edit {when}.") if inbox.edits else EMPTY
         return {
             "plan": [item.model_dump() for item in inbox.edited(view.plan)],
-            "recited": "".join(map(quiet, waiting)) + self._recited(),
-            "notes": "".join(quiet(f"To be sent {when}: {note}") for note in inbox.notes),
+            "recited": waiting + self._recited(),
+            "notes": join(quiet(f"To be sent {when}: {note}") for note in inbox.notes),
             "noise": settings.noise,
             "seed": settings.seed,
             "templates": {name: name in chosen for name in noise.TEMPLATES},
@@ -70,16 +72,16 @@ class Dashboard:
             "effect": _effect(view, settings, self._touched, when),
         }
 
-    def _recited(self) -> str:
+    def _recited(self) -> Markup:
         since = 0
         for event in reversed(self.conversation.branch()):
             since += isinstance(event, Reply) and event.purpose == "turn"
             if isinstance(event, Note) and event.topic == "plan":
                 ago = f"{counted(since - 1, 'turn')} ago" if since > 1 else "on the latest turn"
                 clock = time.strftime("%H:%M:%S", time.localtime(event.time))
-                title = f'<span class="ctx-quiet">Last recited {ago}, at {clock}</span>'
+                title = tag("span", f"Last recited {ago}, at {clock}", class_="ctx-quiet")
                 return folded(title, verbatim(event.text))
-        return quiet("Not recited yet.") if self.conversation.view.plan else ""
+        return quiet("Not recited yet.") if self.conversation.view.plan else EMPTY
 
 
 def _effect(view: View, settings: AgentSettings, touched: set[str], when: str) -> str:
@@ -89,7 +91,7 @@ def _effect(view: View, settings: AgentSettings, touched: set[str], when: str) -
     return f"A change takes effect {when}, and is recorded in the journal."
 
 
-def _preview(view: View, settings: AgentSettings) -> str:
+def _preview(view: View, settings: AgentSettings) -> Markup:
     """The latest result in each form, and the forms that the next results will take."""
     latest = (seen for exchange in view.exchanges[:-4:-1] for seen in exchange.observations[::-1])
     seen, chosen = next(latest, SAMPLE), listed(settings.templates)
@@ -101,13 +103,16 @@ def _preview(view: View, settings: AgentSettings) -> str:
     forms = {"plain": wrapped(0, 0, ())}
     forms |= {name: wrapped(1, 0, (name,)) for name in chosen or noise.TEMPLATES}
     payload = clip(" ".join(seen.text[:200].split()), 48)
-    cards = "".join(
-        f'<div><span class="ctx-quiet">{name}</span><pre><mark>{escape(opening)}</mark>'
-        f"{chr(10) * bool(opening)}{escape(payload)}\n<mark>{escape(closing)}</mark></pre></div>"
-        for name, (opening, closing) in forms.items()
-    )
+    cards = [_form(name, opening, payload, closing) for name, (opening, closing) in forms.items()]
     varied = sum(wrapped(settings.noise, n, chosen) != forms["plain"] for n in range(FORESEEN))
     outlook = (
         f"{varied} of the next {FORESEEN} results will vary, or more if the model repeats itself."
     )
-    return f'<div class="ctx-forms">{cards}</div>{quiet(outlook)}'
+    return tag("div", *cards, class_="ctx-forms") + quiet(outlook)
+
+
+def _form(name: str, opening: str, payload: str, closing: str) -> Markup:
+    """Show a result in one noise template, with the template's own text highlighted."""
+    body = f"\n{payload}\n" if opening else f"{payload}\n"
+    text = Markup("<pre><mark>{}</mark>{}<mark>{}</mark></pre>").format(opening, body, closing)
+    return tag("div", tag("span", name, class_="ctx-quiet"), text)

@@ -6,8 +6,9 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
+
+from markupsafe import Markup
 
 from ctx_magic.context.exchange import THINKING, tokens
 from ctx_magic.context.projection import project
@@ -16,7 +17,7 @@ from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Reply
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views.chart import described
-from ctx_magic.notebook.views.escaping import file_address
+from ctx_magic.notebook.views.escaping import file_address, join, tag
 from ctx_magic.notebook.views.markup import badge, quiet, thousands, verbatim
 from ctx_magic.workspace.paths import STORE
 
@@ -45,32 +46,31 @@ class Inspector:
             *(block for m in request.messages for block in _blocks(m["role"], m["content"])),
         ]
         self._sizes = [tokens(str(request.tools)), *(tokens(b.text) for b in self._blocks[1:])]
-        self.rows = "".join(map(self._row, range(len(self._blocks))))
+        self.rows = join(map(self._row, range(len(self._blocks))))
 
-    def caption(self, records: list[Json]) -> str:
+    def caption(self, records: list[Json]) -> Markup:
         record = next((r for r in records if r["event"] == self.event), turns([self._reply])[0])
-        aside = "It was a side request on this history." * (self._reply.purpose != "turn")
+        aside = "It was a side request on this history." if self._reply.purpose != "turn" else ""
         return quiet(f"{described(record)} {aside} Sizes of blocks are estimates for their text.")
 
-    def block(self, number: int) -> str:
+    def block(self, number: int) -> Markup:
         """Sent when it is unfolded, so that it can be whole."""
         return verbatim(self._blocks[number].text)
 
-    def _row(self, number: int) -> str:
+    def _row(self, number: int) -> Markup:
         block = self._blocks[number]
+        gist = " ".join(block.text[:200].split())
         paths = list(dict.fromkeys(STORED_FILE.findall(block.text)))[:MAX_LINKS]
-        links = "".join(self._link(path) for path in paths if (self._root / path).is_file())
-        mark = badge("cache breakpoint") * block.is_breakpoint
-        size = thousands(self._sizes[number] * self._scale) * (block.label != "thinking")
-        return (
-            f'<details data-block="{number}"><summary><b>{escape(block.label)}</b>'
-            f'<span class="ctx-gist">{escape(" ".join(block.text[:200].split()))}</span>'
-            f'{links}{mark}<span class="ctx-size">{size}</span></summary><div></div></details>'
-        )
+        size = "" if block.label == "thinking" else thousands(self._sizes[number] * self._scale)
+        summary = tag("b", block.label) + tag("span", gist, class_="ctx-gist")
+        summary += join(self._link(path) for path in paths if (self._root / path).is_file())
+        if block.is_breakpoint:
+            summary += badge("cache breakpoint")
+        summary += tag("span", size, class_="ctx-size")
+        return tag("details", tag("summary", summary), tag("div"), data_block=number)
 
-    def _link(self, path: str) -> str:
-        address = file_address(self._root / path)
-        return f'<a data-path="{address}">{Path(path).name}</a>'
+    def _link(self, path: str) -> Markup:
+        return tag("a", Path(path).name, data_path=file_address(self._root / path))
 
 
 def _blocks(role: str, content: list[Json]) -> Iterator[Block]:

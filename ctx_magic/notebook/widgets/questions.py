@@ -5,14 +5,15 @@ from __future__ import annotations
 import secrets
 import threading
 from dataclasses import dataclass, field
-from html import escape
 from typing import Literal
 
+from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
 from pygments.token import Token  # type: ignore[import-untyped]
 
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.console import visible
+from ctx_magic.notebook.views.escaping import EMPTY, join, tag
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.secrets import redact
 
@@ -26,6 +27,7 @@ CLASSES = {
     Token.Generic.Deleted: "removed",
 }
 LINES_IN_SIGHT = 12
+MAX_BOLD_TITLE = 100  # characters
 MAX_COLOURED = 20_000  # characters
 
 
@@ -33,7 +35,7 @@ MAX_COLOURED = 20_000  # characters
 class Question:
     kind: Literal["approve", "ask", "confirm", "choose"]
     title: str
-    html: str = ""
+    html: Markup = EMPTY
     choices: dict[str, str] = field(default_factory=dict)  # a key -> its button's label
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     answer: Json = field(default_factory=dict)
@@ -43,15 +45,16 @@ class Question:
     def about(cls, action: Action) -> Question:
         detail = visible(redact(action.detail))
         lines = detail.count("\n") + 1
-        length = f" ({lines:,} lines)" * (lines > LINES_IN_SIGHT)
+        length = f" ({lines:,} lines)" if lines > LINES_IN_SIGHT else ""
         language = "diff" if detail.startswith("--- ") else LANGUAGES.get(action.grant, "text")
-        html = f'<pre tabindex="0">{coloured(detail, language)}</pre>' * bool(detail)
+        html = tag("pre", coloured(detail, language), tabindex=0) if detail else EMPTY
         return cls("approve", f"{action.title}{length}?", html)
 
     def part(self) -> Json:
         title = visible(redact(self.title))
-        shown = {"title": title, "html": self.html, "choices": self.choices}
-        return {"id": self.id, "kind": self.kind, **shown}
+        shown = {"title": title, "html": escape(self.html), "choices": self.choices}
+        is_long = len(title) > MAX_BOLD_TITLE
+        return {"id": self.id, "kind": self.kind, "is_long": is_long, **shown}
 
     def hear(self, action: Json) -> None:
         """A second click, or one meant for an earlier question, answers nothing."""
@@ -60,7 +63,7 @@ class Question:
             self.answered.set()
 
 
-def coloured(text: str, language: str) -> str:
+def coloured(text: str, language: str) -> Markup:
     """Every character of the text is in the result, in order."""
     name = language if len(text) <= MAX_COLOURED else "text"
     pieces = list(get_lexer_by_name(name, stripnl=False).get_tokens(text + "\n"))
@@ -68,7 +71,7 @@ def coloured(text: str, language: str) -> str:
     if "".join(piece for _, piece in pieces) != text:
         pieces = [(Token.Text, text)]
     kinds = [next((c for token, c in CLASSES.items() if kind in token), "") for kind, _ in pieces]
-    return "".join(
-        f'<span class="ctx-{kind or "plain"}">{escape(piece)}</span>'
+    return join(
+        tag("span", escape(piece), class_=f"ctx-{kind or 'plain'}")
         for kind, (_, piece) in zip(kinds, pieces, strict=True)
     )

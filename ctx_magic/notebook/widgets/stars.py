@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
+from markupsafe import Markup
+
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook import ratings
@@ -12,7 +14,7 @@ from ctx_magic.notebook.widgets.base import BaseWidget
 _runs: dict[str, tuple[Conversation, int]] = {}
 
 
-def mount(conversation: Conversation, end: int) -> str:
+def mount(conversation: Conversation, end: int) -> Markup:
     _runs[run := f"{conversation.store.name}:{end}"] = (conversation, end)
     refresh()
     return _surface().mount(run=run)

@@ -99,5 +99,7 @@ def _switched(settings: AgentSettings, family: str, is_on: bool) -> str:
         prefix
         for prefix in listed(settings.tools) or everything
         if prefix != "none" and not prefix.startswith(family) and not family.startswith(prefix)
-    ] + [family] * is_on
+    ]
+    if is_on:
+        chosen.append(family)
     return "" if set(chosen) == set(everything) else ",".join(chosen) or "none"

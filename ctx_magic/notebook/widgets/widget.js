@@ -1,4 +1,4 @@
-// The browser's half of `surface.py`: it draws the parts that the kernel sends, and reports
+// The browser's half of `base.py`: it draws the parts that the kernel sends, and reports
 // actions. HTML parts were escaped by the kernel; all other text goes in as text.
 
 const MOUNT = "ctx-magic-mount";
@@ -194,7 +194,7 @@ function question(ui) {
       ask: () => [typed("Your answer", "Answer", "")],
     }[asked.kind]();
     element.append(
-      h("div.title", {}, asked.title),
+      h(asked.is_long ? "div.title.long" : "div.title", {}, asked.title),
       h("div", { innerHTML: asked.html }),
       h("div.row.wrap", {}, ...controls));
   });
