@@ -26,6 +26,7 @@ PAGE = Markup("""<!doctype html>
 
 
 def page(study: Study, scores: list[Score]) -> Markup:
+    """Return the report: a summary of each arm, the passes by task, and the failures."""
     usual, used = AgentSettings().as_dict(), study.arms[0].settings.as_dict()
     changed = [f"{name}={v}" for name, v in used.items() if v != usual[name] and name != "model"]
     return PAGE.format(

@@ -1,4 +1,4 @@
-"""Two runs side by side, with nothing that tells which is which, and the user's picks."""
+"""Show two runs side by side without saying which is which, and store the user's picks."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ CHOICES = (*SIDES, "tie")
 PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 TEXTS = (".md", ".txt")
 MAX_FILES = 6
-LARGEST_FILE = 3_000_000  # bytes
-LONGEST_TEXT = 20_000
+MAX_FILE_SIZE = 3_000_000  # bytes
+MAX_TEXT = 20_000
 
 
 @dataclass(frozen=True)
 class ComparedRun:
-    """One side. `about` is what stays hidden until the pick."""
+    """One side of a comparison. `about` holds the details that are hidden until the pick."""
 
     text: str
     html: Markup
@@ -47,6 +47,7 @@ class ComparedRun:
 
     @classmethod
     def of(cls, name: str, result: Result, root: Path) -> ComparedRun:
+        """Collect the answer, plots and reports of the run stored in the variable `name`."""
         journal = _journal_of(result.events[-1], root)
         if journal is None:
             raise AgentError(f"`{name}` was not run in this folder, or its journal is gone.")
@@ -59,7 +60,7 @@ class ComparedRun:
         wanted = TEXTS if plots else (*TEXTS, *PICTURES)  # a saved plot would be there twice
         files = _files(events, wanted, root, journal.path.parent)
         parts = [
-            markdown_as_html(text := clip(str(result), LONGEST_TEXT)),
+            markdown_as_html(text := clip(str(result), MAX_TEXT)),
             *(_picture(plot.media_type, plot.data) for plot in plots[-MAX_FILES:]),
             *(_file(suffix, data) for suffix, data in files),
         ]
@@ -84,6 +85,7 @@ def side_by_side(entries: list[ComparedRun]) -> Json:
 
 
 def keep(root: Path, entries: list[ComparedRun], choice: str) -> Json:
+    """Append the user's pick to the file of picks, and return its record."""
     record = {"time": time.time(), "pick": choice}
     record |= {side: entry.about for side, entry in zip(SIDES, entries, strict=True)}
     with (root / PICKS).open("a", encoding="utf-8") as file:
@@ -92,7 +94,7 @@ def keep(root: Path, entries: list[ComparedRun], choice: str) -> Json:
 
 
 def picks(root: Path) -> list[Json]:
-    """Oldest first."""
+    """Return the picks made in this workspace, oldest first."""
     if not (path := root / PICKS).exists():
         return []
     try:
@@ -102,6 +104,7 @@ def picks(root: Path) -> list[Json]:
 
 
 def _journal_of(end: Event, root: Path) -> Journal | None:
+    """Find the journal that holds this event."""
     stamp = f'"time":{end.time}'.encode()
     for path in (root / STORE).glob("*/journal.jsonl"):
         if end.time and stamp in path.read_bytes():
@@ -114,25 +117,28 @@ def _journal_of(end: Event, root: Path) -> Journal | None:
 def _files(
     events: list[Event], suffixes: tuple[str, ...], root: Path, store: Path
 ) -> list[tuple[str, bytes | None]]:
-    """Reports and pictures as this run left them: the other run may have used the same names."""
+    """Return the suffix and content of each report or picture, as this run left it.
+
+    The other run may have written to the same names, so contents are checked by hash.
+    """
     hashes = {change.path: change.after for change in changes_in(events)}
     found = []
     for name, wanted in hashes.items():
         if wanted and (suffix := Path(name).suffix.lower()) in suffixes:
-            places = [p for p in (store / "versions" / wanted, root / name) if p.is_file()]
-            copies = (p.read_bytes() for p in places if p.stat().st_size <= LARGEST_FILE)
+            paths = [p for p in (store / "versions" / wanted, root / name) if p.is_file()]
+            copies = (p.read_bytes() for p in paths if p.stat().st_size <= MAX_FILE_SIZE)
             found.append((suffix, next((data for data in copies if digest(data) == wanted), None)))
     return found[-MAX_FILES:]
 
 
 def _file(suffix: str, data: bytes | None) -> Markup:
-    """It has no name, which could give the run away."""
+    """Show a file without its name, which could reveal the run that made it."""
     if data is None:
         body = quiet(f"A {suffix} file, which has changed since or is too large to show.")
     elif suffix in PICTURES:
         body = _picture(f"image/{PICTURES[suffix]}", base64.b64encode(data).decode())
     else:
-        text = clip(data.decode(errors="replace"), LONGEST_TEXT)
+        text = clip(data.decode(errors="replace"), MAX_TEXT)
         body = markdown_as_html(text) if suffix == ".md" else verbatim(text)
     return tag("div", body, style=f"border-top:{LINE};margin-top:8px;padding-top:8px")
 

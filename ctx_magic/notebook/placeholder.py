@@ -16,7 +16,7 @@ _unclaimed: list[Any] = []
 
 @contextmanager
 def shown(shell: Any) -> Iterator[None]:
-    """The run's record takes the line's place. If no run starts, the line is taken away."""
+    """Show the line until a run's output replaces it. If no run starts, remove it."""
     if hasattr(shell, "kernel"):  # a terminal cannot update what it has shown
         _unclaimed.append(display(STARTING, raw=True, display_id=True))
     try:
@@ -27,6 +27,6 @@ def shown(shell: Any) -> Iterator[None]:
 
 
 def claim() -> str:
-    """The display id of the line, which is shown now if it was not before."""
+    """Return the line's display id, and show the line first if it is not there yet."""
     handle = _unclaimed.pop() if _unclaimed else display(STARTING, raw=True, display_id=True)
     return str(handle.display_id)

@@ -49,7 +49,7 @@ def run(session: Session, arguments: str) -> None:
 
 
 class OpenComparison:
-    """One is open at a time, and takes one pick: a second would not be blind."""
+    """The comparison that awaits a pick. It takes only one, since a second would not be blind."""
 
     current: ClassVar[OpenComparison | None] = None
 
@@ -66,13 +66,14 @@ class OpenComparison:
         slot, hint = DisplaySlot(kernel), _line(HOW_TO_PICK)
 
         def place() -> None:
-            slot.show(hint | {"text/html": surface.mount(hint["text/html"])})
+            slot.show(hint | {"text/html": widget.mount(hint["text/html"])})
 
-        surface = BaseWidget("pick", dict, self._hear, place)
-        self._live = (surface, slot)
-        surface.show_in(slot, hint)
+        widget = BaseWidget("pick", dict, self._hear, place)
+        self._live = (widget, slot)
+        widget.show_in(slot, hint)
 
     def pick(self, choice: str) -> str:
+        """Store the choice, and return sentences that reveal which run was which."""
         record = comparison.keep(self._root, self._entries, choice)
         opening = "You called it a tie." if choice == "tie" else f"You picked the {choice}."
         sides = (f"{side.title()}: {_described(record, side)}." for side in SIDES)
@@ -82,9 +83,9 @@ class OpenComparison:
     def close(self, words: str) -> None:
         OpenComparison.current = None
         if self._live:
-            surface, slot = self._live
+            widget, slot = self._live
             slot.show(_line(words))
-            surface.close()
+            widget.close()
 
     def _hear(self, action: Json) -> None:
         if (
@@ -108,7 +109,7 @@ def _line(text: str) -> Json:
 
 
 def _described(record: Json, side: str) -> str:
-    """Its name, its model, the settings in which the two runs differ, and its cost."""
+    """Return a run's name, model and cost, and the settings in which the two runs differ."""
     about, (left, right) = record[side], (record[s]["settings"] for s in SIDES)
     settings = about["settings"]
     own = [f"{n}={v}" for n, v in settings.items() if n != "model" and left.get(n) != right.get(n)]

@@ -17,35 +17,40 @@ MAX_STREAMED = 12_000  # characters
 
 
 class Activity:
-    def __init__(self, record: CellState) -> None:
-        self.record = record
+    """The parts of a running cell that are not journalled: streamed text, notices and progress."""
+
+    def __init__(self, state: CellState) -> None:
+        self.state = state
         self.streamed = self.notice = ""
         self._bars: dict[str, tuple[float, str]] = {}
 
     def progress(self, label: str, done: float, total: float, detail: str) -> None:
+        """Update the progress bar with this label, or remove it once it is full."""
         if done < total:
             self._bars[label] = (done / total, detail)
         else:
             self._bars.pop(label, None)
 
     def status(self) -> str:
-        if self.record.replaying:
+        if self.state.replaying:
             return "Replaying"
-        steps = (step for step in self.record.steps[-MAX_STEPS:] if isinstance(step, StepState))
+        steps = (step for step in self.state.steps[-MAX_STEPS:] if isinstance(step, StepState))
         if running := next((step for step in steps if step.call.id and not step.result), None):
             return f"Running {running.call.name[:40]}"
         return "Writing" if self.streamed else "Working"
 
     def bundle(self, status: str) -> Json:
-        return static.in_progress(self.record, status, self._text() + self._notices())
+        """Return the output that stands in for the widget."""
+        return static.in_progress(self.state, status, self._text() + self._notices())
 
     def parts(self, status: str) -> Json:
-        steps = self.record.steps
+        """Return the named parts that the widget shows."""
+        steps = self.state.steps
         first = max(0, len(steps) - MAX_STEPS)
         return {
             "status": status,
             "running": True,
-            "summary": as_html(self.record.cost),
+            "summary": as_html(self.state.cost),
             "text": self._text(),
             "notices": self._notices(),
             **{
@@ -58,7 +63,7 @@ class Activity:
         return markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
 
     def _notices(self) -> Markup:
-        parts = [static.label(self.record)]
+        parts = [static.label(self.state)]
         for label, (share, detail) in self._bars.items():
             bar = tag("progress", max=1, value=f"{share:.3f}")
             amount = tag("span", redact(detail) or f"{share:.0%}", style=QUIET)

@@ -26,21 +26,22 @@ MAX_NOTES = 100
 MAX_ITEMS = 8
 
 
-def answer(record: CellState, end: End, root: Path, stars: Markup = EMPTY) -> Json:
+def answer(state: CellState, end: End, root: Path, stars: Markup = EMPTY) -> Json:
+    """Return the output for a finished run. `stars` is the HTML of its rating control."""
     text, citations = numbered(end.text, end.citations), end.citations[:MAX_NOTES]
-    if record.items:  # the model's digest of a map ends in JSON, for which a table stands here
-        text = text.partition("\n```")[0] + _first_items(record.items)
+    if state.items:  # A map's summary ends in JSON, which is shown as a table instead.
+        text = text.partition("\n```")[0] + _first_items(state.items)
     lines = [CAVEAT] if citations else []
     if rest := end.citations[MAX_NOTES:]:
         unverified = sum(not citation.verified for citation in rest)
         lines.append(f"The journal has {len(rest)} more notes, of which {unverified} unverified.")
     variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
-    lines += [  # tables and arrays come before a loop's leftovers
+    lines += [  # Tables and arrays are listed first.
         f"{label}: {some((f'{name} ({what})' for name, what in changed.items()), 12)}"
         for label, changed in (("Variables", variables), ("Files", end.files))
         if changed
     ]
-    lines.append(record.cost)
+    lines.append(state.cost)
     html = markdown_as_html(text)
     html += join(_note(n, citation, root) for n, citation in enumerate(citations, 1))
     html += join(map(quiet, lines)) + stars
@@ -53,6 +54,7 @@ def answer(record: CellState, end: End, root: Path, stars: Markup = EMPTY) -> Js
 
 
 def _first_items(items: list[Child]) -> str:
+    """Return the first results of a map as a Markdown table."""
     rows = []
     for child in sorted(items, key=lambda child: child.position or 0)[:MAX_ITEMS]:
         value = child.text if child.value is None else child.value
@@ -73,6 +75,7 @@ def _cell(value: object) -> str:
 
 
 def _note(number: int, citation: Citation, root: Path) -> Markup:
+    """Return a citation's footnote, which unfolds to show the quoted passage."""
     verdict = "✓ verified" if citation.verified else tag("b", "✗ unverified", style=FAILURE)
     quote = " ".join(citation.quote.split())
     passage = clip(" ".join(citation.passage.split()), 700)

@@ -1,4 +1,4 @@
-"""What happened in one cell, folded from its events. The views of it only read."""
+"""The state of one cell, built up from its events. The views read it and never change it."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from ctx_magic.journal.events import (
 )
 from ctx_magic.notebook.views.markup import dollars, footer
 
-GIST = 64  # characters
-STEPS_OF_A_CHILD = 6
+MAX_GIST = 64  # characters
+MAX_SUBAGENT_STEPS = 6
 
 
 @dataclass
 class Spending:
-    """Running sums, since a map's sub-agents make too many requests to keep."""
+    """Running totals of cost and tokens. A map makes too many requests to keep each one."""
 
     dollars: float | None = 0.0
     saved: float = 0.0
@@ -50,16 +50,18 @@ class Spending:
 
 @dataclass
 class SubagentState:
-    """A sub-agent. Each of its latest steps is kept as the tool and its gist."""
+    """A sub-agent's cost, status and latest steps, each as a tool name and a short argument."""
 
     spending: Spending = field(default_factory=Spending)
-    lines: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=STEPS_OF_A_CHILD))
+    lines: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=MAX_SUBAGENT_STEPS))
     steps: int = 0
     status: str = "running"
 
 
 @dataclass
 class StepState:
+    """One tool call, with its result and the sub-agents that it started."""
+
     call: Call
     began: float | None = None
     result: Observation | None = None
@@ -68,16 +70,20 @@ class StepState:
 
 @dataclass(frozen=True)
 class Remark:
+    """Text between steps, written by the model or by the user."""
+
     text: str
     is_users: bool = False
 
 
 class CellState:
+    """The plan, steps, cost and outcome of the run in one cell."""
+
     def __init__(self, plan: tuple[PlanItem, ...] = ()) -> None:
         self.notices: dict[str, None] = {}
         self.replaying = ""  # the label of the replay, for as long as it lasts
         self.verdict: list[str] = []  # what the replay checked, and what it found
-        self.paid = Spending()  # of what was asked for now, and not replayed
+        self.paid = Spending()  # This leaves out replayed requests.
         self._first_plan = plan
         self._begin()
 
@@ -85,17 +91,17 @@ class CellState:
         self.plan = self._first_plan
         self.steps: list[StepState | Remark] = []
         self.requests: list[Event] = []  # replies, and the reductions between them
-        self.items: list[Child] = []  # of a `--map` cell
+        self.items: list[Child] = []  # Only a `--map` cell has items.
         self.end: End | None = None
         self.refresh: Refresh | None = None
-        self.worth = Spending()  # of all that is shown
+        self.overall = Spending()  # This includes replayed requests.
         self._turns = 0
         self._by_call: dict[str, StepState] = {}
-        self._last_words = ""
+        self._pending_text = ""
 
     def add(self, event: Event) -> None:
         if isinstance(event, Prompt) and not event.continues and not self.paid.prompt:
-            self._begin()  # what was replayed so far is given up
+            self._begin()  # The run starts over, so drop what was replayed.
         if isinstance(event, Reply | Compaction | Summary):
             self.requests.append(event)
         if isinstance(event, Reply):
@@ -107,9 +113,9 @@ class CellState:
         elif isinstance(event, Observation) and event.call in self._by_call:
             self._by_call[event.call].result = event
         elif isinstance(event, Note) and event.topic == "user":
-            self._remark_on_last_words()
+            self._flush_pending_text()
             self.steps.append(Remark(event.text, is_users=True))
-        elif isinstance(event, Child):  # in a replay, this is all that there is of it
+        elif isinstance(event, Child):  # A replay sends only this event for a sub-agent.
             self.add_of_child(event.call, event.name, event)
         elif isinstance(event, Plan):
             self.plan = event.items
@@ -119,6 +125,7 @@ class CellState:
             self.end = event
 
     def add_of_child(self, call: str, name: str, event: Event) -> None:
+        """Take in an event of the sub-agent `name`, which the tool call `call` started."""
         if call not in self._by_call:  # a planner and the items of `--map` work for no call
             self._add_step(Call(id=call, name="Delegated", input={}))
         child = self._by_call[call].children.setdefault(name, SubagentState())
@@ -137,27 +144,32 @@ class CellState:
 
     @property
     def totals(self) -> Totals:
-        worth = self.worth
-        share = worth.read / worth.prompt if worth.read is not None and worth.prompt else None
-        return Totals(turns=self._turns, dollars=worth.dollars, saved=worth.saved, hit_rate=share)
+        overall = self.overall
+        share = (
+            overall.read / overall.prompt if overall.read is not None and overall.prompt else None
+        )
+        return Totals(
+            turns=self._turns, dollars=overall.dollars, saved=overall.saved, hit_rate=share
+        )
 
     @property
     def label(self) -> str:
+        """The label that says how the answer was obtained. It is empty for an ordinary run."""
         if self.replaying:
             return self.replaying
         if self.refresh and self.paid.prompt and self.end and self.end.status == "done":
             return "Refreshed: the steps were run again, and the model revised the answer"
         if self.refresh:
             return "Refreshed: the recorded steps were run again"
-        return "Partly replayed" if self.paid.prompt < self.worth.prompt else ""
+        return "Partly replayed" if self.paid.prompt < self.overall.prompt else ""
 
     @property
     def cost(self) -> str:
         """The footer, which tells what was paid now from what was paid before."""
         line, paid = footer(self.totals), self.paid.dollars
         if self.replaying:
-            return f"When recorded: {line}" if self.worth.prompt else "Replayed"
-        is_mixed = self.paid.prompt < self.worth.prompt and paid is not None
+            return f"When recorded: {line}" if self.overall.prompt else "Replayed"
+        is_mixed = self.paid.prompt < self.overall.prompt and paid is not None
         return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
     @property
@@ -169,30 +181,31 @@ class CellState:
         return sum(len(step.children) for step in self._by_call.values())
 
     def _count(self, reply: Reply) -> None:
-        self.worth.add(reply)
+        self.overall.add(reply)
         self._turns += totals([reply]).turns
         if not self.replaying:
             self.paid.add(reply)
 
     def _turn(self, reply: Reply) -> None:
-        self._remark_on_last_words()
-        self._last_words = reply.text
+        self._flush_pending_text()
+        self._pending_text = reply.text
         if reply.calls:
-            self._remark_on_last_words()
+            self._flush_pending_text()
         for call in reply.calls:
             self._add_step(call)
 
-    def _remark_on_last_words(self) -> None:
-        """A reply's text is the answer, until something follows it."""
-        if self._last_words:
-            self.steps.append(Remark(self._last_words))
-        self._last_words = ""
+    def _flush_pending_text(self) -> None:
+        """Show the last reply's text as a remark, since it was not the answer after all."""
+        if self._pending_text:
+            self.steps.append(Remark(self._pending_text))
+        self._pending_text = ""
 
     def _add_step(self, call: Call) -> None:
         self.steps.append(self._by_call.setdefault(call.id, StepState(call)))
 
 
 def gist(call: Call) -> str:
+    """Return a short form of the call's first argument, for the title of its step."""
     first = next(iter(call.input.values()), "")
     if isinstance(first, list) and call.name == "plan_update":
         done = sum(isinstance(item, dict) and item.get("status") == "done" for item in first)
@@ -202,4 +215,4 @@ def gist(call: Call) -> str:
 
 def _shortened(text: str) -> str:
     words = " ".join(text[:400].split())
-    return words[:GIST] + "…" if len(words) > GIST else words
+    return words[:MAX_GIST] + "…" if len(words) > MAX_GIST else words

@@ -21,6 +21,10 @@ STRIPED = (
 
 
 def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> Markup:
+    """Draw a bar for each of this conversation's own requests, with meters for size and cost.
+
+    The cost comes from `summed`, which also includes searches and sub-agents.
+    """
     own = {event.id: event for event in events if isinstance(event, Reply) and event.sizes}
     if not (records := [record for record in turns(events) if record["event"] in own]):
         return heading("Cache") + quiet("No request yet.")
@@ -49,13 +53,14 @@ def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> Marku
 
 
 def described(record: Json) -> str:
-    """One request in words, for a tooltip or a screen reader."""
+    """Describe one request in words, for a tooltip or a screen reader."""
     kinds = [f"{record[k]:,} {k}" for k in ("read", "written", "uncached") if record[k] is not None]
     cost = "" if record["dollars"] is None else f"; {dollars(record['dollars'])}"
     return f"Request {record['request']}: {', '.join(kinds)}{cost}. {remarks(record)}".strip()
 
 
 def remarks(record: Json) -> str:
+    """Return what was unusual about a request: its purpose, a cache miss, or tokens freed."""
     purpose = (
         "" if record["purpose"] == "turn" else f"{record['purpose']} {record['agent']}".strip()
     )

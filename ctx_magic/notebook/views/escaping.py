@@ -1,4 +1,9 @@
-"""Text from the model, files or the web, made into markup in which it stays text."""
+"""Build HTML and Markdown in which text from the model, files or the web stays text.
+
+All HTML is MarkupSafe's `Markup`, which escapes any plain `str` that is combined with it. `tag` and
+`join` also hide dollar signs from MathJax. MathJax skips `pre` and `code`, so text inside those
+needs only `escape`.
+"""
 
 from __future__ import annotations
 
@@ -52,13 +57,13 @@ def tag(name: str, *children: str, **attributes: object) -> Markup:
 
 
 def unbroken(html: Markup) -> Markup:
-    """With no blank line. In a Markdown export, what followed one would be read as Markdown."""
+    """Encode blank lines, since a Markdown export would read what follows one as Markdown."""
     text = str(escape(html)).replace("\r", "&#13;")
     return Markup(re.sub(r"\n(?=[ \t]*\n)", "&#10;", text))
 
 
 def file_address(path: Path) -> str:
-    """For a link from the notebook, which may not be in the workspace."""
+    """Return a link to the file from the notebook's folder, which may be outside the workspace."""
     notebook = Path(os.environ.get("JPY_SESSION_NAME", ""))
     try:
         return "./" + quote(Path(os.path.relpath(path, notebook.parent)).as_posix())
@@ -67,18 +72,21 @@ def file_address(path: Path) -> str:
 
 
 def markdown_as_html(text: str) -> Markup:
-    """JupyterLab aligns a table's cells to the right, which suits numbers and not prose."""
+    """Render Markdown, with raw HTML escaped and images left out.
+
+    Table cells are aligned left, because JupyterLab's right alignment does not suit prose.
+    """
     html = str(_parser(html=False).render(text))
     return Markup(re.sub(r"<(t[dh])>", r'<\1 style="text-align:left">', html))
 
 
 def line_as_html(text: str) -> Markup:
-    """Markdown within a line: emphasis, code and links, and no blocks."""
+    """Render inline Markdown only: emphasis, code and links."""
     return Markup(_parser(html=False).renderInline(text))
 
 
 def as_markdown(text: str) -> str:
-    """The same Markdown, with amounts escaped, and with no raw HTML or image left alive."""
+    """Return the Markdown with dollar amounts escaped, and with raw HTML and images disabled."""
     tokens = [
         c for token in _parser(html=True).parse(text) for c in (token, *(token.children or ()))
     ]

@@ -28,6 +28,7 @@ MAX_ITEMS = 100
 
 
 def quiet(text: str) -> Markup:
+    """Return a line in smaller, fainter type."""
     return tag("div", text, style=QUIET)
 
 
@@ -41,12 +42,14 @@ def badge(text: str, is_warning: bool = False) -> Markup:
 
 
 def folded(title: str, body: str, is_open: bool = False) -> Markup:
+    """Return a title that unfolds to show the body."""
     summary = tag("summary", title, style="cursor:pointer")
     content = tag("div", body, style="margin:2px 0 6px 1em")
     return tag("details", summary, content, open="" if is_open else None)
 
 
 def verbatim(text: str, kind: str = "text") -> Markup:
+    """Show text exactly, in a box that scrolls. The kind "code" gets a bar at its side."""
     style = f"{PREFORMATTED};max-height:22em;overflow:auto"
     if kind == "code":
         style = f"border-left:3px solid rgba(128,128,128,0.5);{style}"
@@ -61,6 +64,7 @@ def card(*parts: str) -> Markup:
 
 
 def columns(*parts: str) -> Markup:
+    """Lay the parts out side by side, or one below the other in a narrow window."""
     cells = [tag("div", part, style="flex:1 1 280px;min-width:0") for part in parts if part]
     return tag("div", *cells, style="display:flex;flex-wrap:wrap;gap:8px 28px;margin-bottom:6px")
 
@@ -80,6 +84,7 @@ def plan(items: tuple[PlanItem, ...]) -> Markup:
 
 
 def footer(summed: Totals) -> str:
+    """Return one line with the cost, the turns, the cache share and the savings."""
     cost = "cost unknown" if summed.dollars is None else dollars(summed.dollars)
     parts = [cost]
     if summed.turns:
@@ -97,15 +102,20 @@ def dollars(amount: float) -> str:
 
 
 def thousands(tokens: float) -> str:
+    """Format a count briefly, such as "950" or "12.5k"."""
     return f"{tokens:.0f}" if tokens < 1000 else f"{tokens / 1000:.1f}".removesuffix(".0") + "k"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return the number with its noun, such as "1 step" or "2 steps"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def table(header: list[str], rows: list[list[str]], texts: int, above: Iterable[str] = ()) -> Json:
-    """A bundle. The last `texts` columns are aligned to the left, and the others to the right."""
+    """Return a table as HTML and plain text, below the lines in `above`.
+
+    The last `texts` columns are aligned to the left, and the others to the right.
+    """
     lines, first_text = list(above), len(header) - texts
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 

@@ -1,4 +1,4 @@
-"""What a cell shows with no widget, and what its notebook keeps: bundles that need no kernel."""
+"""The outputs that a notebook saves, which need neither a widget nor a kernel."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ from ctx_magic.notebook.views.steps import step_html
 from ctx_magic.workspace.text import some
 
 LIVE_STEPS = 6
-ROOM = 320_000  # bytes of JSON for the steps of a saved cell
-# Characters for Python and for other text, and the most steps; tried in turn until they fit.
-SHARES = [
+MAX_STEPS_BYTES = 320_000  # bytes of JSON for the steps of a saved cell
+# Limits on characters of Python, characters of other text, and steps. The first that fits is used.
+SIZE_LIMITS = [
     (20_000, 4000, 1000),
     (20_000, 1200, 1000),
     (20_000, 400, 1000),
@@ -42,35 +42,37 @@ SHARES = [
 ]
 
 
-def in_progress(record: CellState, status: str, below: Markup) -> Json:
-    """Of constant size, however long the run."""
-    steps = join(step_html(step, 1500, 1500, False) for step in record.steps[-LIVE_STEPS:])
-    line = f"{status} · {record.cost}"
-    html = card(markup.plan(record.plan) + steps + below + quiet(line))
+def in_progress(state: CellState, status: str, below: Markup) -> Json:
+    """Return the output of a running cell. Its size does not grow with the length of the run."""
+    steps = join(step_html(step, 1500, 1500, False) for step in state.steps[-LIVE_STEPS:])
+    line = f"{status} · {state.cost}"
+    html = card(markup.plan(state.plan) + steps + below + quiet(line))
     return {"text/html": unbroken(html), "text/plain": line}
 
 
-def work(record: CellState) -> Json:
-    title = _counts(record)
-    picture = chart(record.requests, record.totals) if record.requests else EMPTY
-    above = columns(markup.plan(record.plan), picture)
-    notices = [*record.verdict, *_refreshed(record), *list(record.notices)[-5:]]
-    html = label(record) + join(map(quiet, notices))
-    moved = record.refresh.moved if record.refresh else ()
+def work(state: CellState) -> Json:
+    """Return a finished cell's plan, chart and steps. With no plan, they fold into one line."""
+    title = _counts(state)
+    picture = chart(state.requests, state.totals) if state.requests else EMPTY
+    above = columns(markup.plan(state.plan), picture)
+    notices = [*state.verdict, *_refreshed(state), *list(state.notices)[-5:]]
+    html = label(state) + join(map(quiet, notices))
+    moved = state.refresh.moved if state.refresh else ()
     if moved:
         diffs = join(map(markup.diff, moved))
         html += folded(f"{counted(len(moved), 'result')} moved", diffs, is_open=True)
-    if record.plan:
-        html += card(above, folded(title or "Remarks", _steps(record)) if record.steps else EMPTY)
-    elif record.requests or record.steps:
+    if state.plan:
+        html += card(above, folded(title or "Remarks", _steps(state)) if state.steps else EMPTY)
+    elif state.requests or state.steps:
         contents = " · ".join(filter(None, [title, "cache chart" if picture else ""]))
-        html += folded(tag("span", contents, style=QUIET), card(above, _steps(record)))
-    bundle = _bundle(html, [record.label, *notices, checklist(record.plan), title])
+        html += folded(tag("span", contents, style=QUIET), card(above, _steps(state)))
+    bundle = _bundle(html, [state.label, *notices, checklist(state.plan), title])
     return bundle | {"text/plain": "\n".join([bundle["text/plain"], *moved])}
 
 
-def _refreshed(record: CellState) -> list[str]:
-    if not (refresh := record.refresh):
+def _refreshed(state: CellState) -> list[str]:
+    """Return sentences that say why the cell was refreshed and which files that wrote."""
+    if not (refresh := state.refresh):
         return []
     causes = some(cause.removesuffix(" has changed") for cause in refresh.causes)
     lines = [f"What had changed: {causes}."] if causes else []
@@ -83,6 +85,7 @@ def _refreshed(record: CellState) -> list[str]:
 
 
 def overview(conversation: Conversation) -> Json:
+    """Return the plan, chart and cost of the whole conversation."""
     events, items = conversation.branch(), conversation.view.plan
     summed = totals(events)
     html = columns(markup.plan(items), chart(events, summed, has_budget=False))
@@ -91,40 +94,41 @@ def overview(conversation: Conversation) -> Json:
 
 
 def _bundle(html: Markup, lines: list[str]) -> Json:
-    said = [line for line in lines if line]
+    filled = [line for line in lines if line]
     return {
         "text/html": unbroken(html),
-        "text/markdown": as_markdown("\n\n".join(said)),
-        "text/plain": "\n".join(said),
+        "text/markdown": as_markdown("\n\n".join(filled)),
+        "text/plain": "\n".join(filled),
     }
 
 
-def _steps(record: CellState) -> Markup:
-    for code_room, room, most in SHARES:
-        html = join(step_html(step, code_room, room, True) for step in record.steps[-most:])
-        if len(json.dumps(unbroken(html))) + 10 * html.count("\n") <= ROOM:
+def _steps(state: CellState) -> Markup:
+    """Render the steps, shortened as far as needed to keep the notebook small."""
+    for max_code, max_text, max_steps in SIZE_LIMITS:
+        html = join(step_html(step, max_code, max_text, True) for step in state.steps[-max_steps:])
+        if len(json.dumps(unbroken(html))) + 10 * html.count("\n") <= MAX_STEPS_BYTES:
             break
-    if (hidden := len(record.steps) - most) > 0:
+    if (hidden := len(state.steps) - max_steps) > 0:
         return quiet(f"{hidden:,} earlier steps are in the journal.") + html
     return html
 
 
-def label(record: CellState) -> Markup:
+def label(state: CellState) -> Markup:
     """Return the cell's label as a badge. A kept answer may be out of date, so its badge warns."""
-    if not record.label:
+    if not state.label:
         return EMPTY
-    is_kept = record.label.startswith("Kept")
-    return tag("div", badge(record.label, is_warning=is_kept), style="margin-bottom:4px")
+    is_kept = state.label.startswith("Kept")
+    return tag("div", badge(state.label, is_warning=is_kept), style="margin-bottom:4px")
 
 
-def _counts(record: CellState) -> str:
+def _counts(state: CellState) -> str:
     """Return a title such as "3 steps, 1 failed, 2 sub-agents"."""
-    results = [step.result for step in record.calls if step.result]
+    results = [step.result for step in state.calls if step.result]
     counts = []
-    if record.calls:
-        counts.append(counted(len(record.calls), "step"))
+    if state.calls:
+        counts.append(counted(len(state.calls), "step"))
     if failures := sum(result.failed and not result.declined for result in results):
         counts.append(f"{failures} failed")
-    if record.children:
-        counts.append(counted(record.children, "sub-agent"))
+    if state.children:
+        counts.append(counted(state.children, "sub-agent"))
     return ", ".join(counts)

@@ -27,22 +27,23 @@ MAX_CHILDREN = 12
 INSERT = Markup('<button class="ctx-insert" hidden>Insert as cell</button>')
 
 
-def step_html(step: StepState | Remark, code_room: int, room: int, is_over: bool) -> Markup:
+def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: bool) -> Markup:
+    """Render a step, with Python clipped to `max_code` characters and the rest to `max_text`."""
     if isinstance(step, Remark):
-        text = clip(step.text, room)
+        text = clip(step.text, max_text)
         html = join([tag("b", "You:"), " ", text]) if step.is_users else line_as_html(text)
         return tag("div", html, style="margin:2px 0")
     call, result = step.call, step.result
     if isinstance(code := call.input.get("code"), str) and call.name == "python_run":
-        body = verbatim(clip(code, code_room, GAP), "code")
-        if len(code) <= code_room:
+        body = verbatim(clip(code, max_code, GAP), "code")
+        if len(code) <= max_code:
             body += INSERT
     else:
-        body = verbatim(clip(_arguments(call), room, GAP), "code") if call.input else EMPTY
-    body += _children(step.children, room)
+        body = verbatim(clip(_arguments(call), max_text, GAP), "code") if call.input else EMPTY
+    body += _children(step.children, max_text)
     if result:
         facts = [f"{name}: {value}" for name, value in result.facts.items()]
-        body += verbatim(clip("\n".join([result.text, *facts]), room, GAP))
+        body += verbatim(clip("\n".join([result.text, *facts]), max_text, GAP))
     return folded(join([_title(call.name, gist(call)), " ", _state(step, is_over)]), body)
 
 
@@ -79,8 +80,9 @@ def _state(step: StepState, is_over: bool) -> Markup:
     return tag("i", " · ".join(words), style=QUIET) if words else EMPTY
 
 
-def _children(children: dict[str, SubagentState], room: int) -> Markup:
-    limit = min(MAX_CHILDREN, room // 150)
+def _children(children: dict[str, SubagentState], max_text: int) -> Markup:
+    """List a step's sub-agents, with running and failed ones first."""
+    limit = min(MAX_CHILDREN, max_text // 150)
     names = sorted(children, key=lambda name: children[name].status == "done")[:limit]
     parts = []
     for name in names:

@@ -23,7 +23,8 @@ from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.views.escaping import EMPTY, tag
 
-HANDLERS: dict[str, Callable[[Json], None]] = {}  # by comm id, of those heard while a cell runs
+# The widgets that receive messages while a cell runs, by comm id.
+HANDLERS: dict[str, Callable[[Json], None]] = {}
 _HERE = Path(__file__).parent
 
 
@@ -32,6 +33,8 @@ def _ignore(_: Json) -> None:
 
 
 class BaseWidget(AnyWidget):
+    """A widget that shows what `parts` returns, and passes each user action to `act`."""
+
     _esm = (_HERE / "widget.js").read_text("utf-8")
     _css = (_HERE / "widget.css").read_text("utf-8")
     role = Unicode().tag(sync=True)  # cell, panel, stars or pick
@@ -58,22 +61,26 @@ class BaseWidget(AnyWidget):
             self.on_msg(lambda _, action, __: self._hear(action))
 
     def show_in(self, slot: DisplaySlot, fallback: Json = NOTHING) -> None:
-        place = {"model_id": self.key, "version_major": 2, "version_minor": 0}
+        """Display the widget in the slot. Front ends without widgets show `fallback`."""
+        view = {"model_id": self.key, "version_major": 2, "version_minor": 0}
         with self._sending:
             if self.is_mounted:
                 self._on_mount()
             else:
-                slot.show(fallback | {"application/vnd.jupyter.widget-view+json": place})
+                slot.show(fallback | {"application/vnd.jupyter.widget-view+json": view})
             self._is_placed = True
 
     def hiding(self, html: Markup) -> Markup:
+        """Wrap HTML so that it is hidden for as long as this widget is live."""
         return tag("div", html, class_=f"ctx-behind-{self.key}")
 
     def mount(self, fallback: Markup = EMPTY, run: str = "") -> Markup:
+        """Return the element in which the script draws this widget, over `fallback`."""
         mount = tag("ctx-magic-mount", tag("div", fallback), data_key=self.key, data_run=run)
         return tag("div", mount)
 
     def push(self) -> None:
+        """Send the browser the parts that have changed since the last push."""
         with self._sending:
             if not self.is_heard or self.comm is None:
                 return

@@ -1,8 +1,9 @@
-"""Letting clicks through while a cell runs.
+"""Deliver clicks to our widgets while a cell runs.
 
 A kernel queues a widget's messages behind the running cell. ipykernel 7 reads them on a thread of
 their own first, so ours are taken there. That needs a private attribute: where it is missing, no
 widget is shown in a running cell, and `input()` and the kernel's interrupt do the job.
+Only `delivered` replaces the attribute, and pyproject.toml bounds ipykernel's version for its sake.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import Any
 
 
 def can_arrive(kernel: Any) -> bool:
+    """Whether this kernel has the thread and the private attribute that `delivered` needs."""
     stream = getattr(kernel, "shell_stream", None)
     has_thread = getattr(kernel, "shell_channel_thread", None) is not None
     return has_thread and callable(getattr(stream, "_recv_callback", None))
@@ -20,9 +22,10 @@ def can_arrive(kernel: Any) -> bool:
 
 @contextmanager
 def delivered(kernel: Any, handlers: Mapping[str, Callable[[Any], None]]) -> Iterator[None]:
-    """Each comm's handler gets the data of its messages on the reading thread, so must not wait.
+    """Pass each comm's messages to its handler at once. Handlers must not block.
 
-    The comm itself is passed by: it would fire `post_execute`, which flushes half-drawn figures.
+    They run on the kernel's reading thread. The comm object is bypassed, because it would fire
+    `post_execute`, which flushes half-drawn figures.
     """
     session, stream = kernel.session, kernel.shell_stream
     usual = stream._recv_callback

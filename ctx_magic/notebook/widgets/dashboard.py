@@ -20,10 +20,12 @@ from ctx_magic.settings import AgentSettings, listed
 from ctx_magic.workspace.text import clip
 
 SAMPLE = Observation(call="", tool="shell_run", text="344 penguins.csv", facts={"exit code": "0"})
-FORESEEN = 12  # results whose wrappers the preview names
+PREVIEWED_RESULTS = 12  # results whose wrappers the preview names
 
 
 class Dashboard:
+    """The shared parts of a widget, and which request the user is inspecting."""
+
     def __init__(self, conversation: Conversation, has_budget: bool) -> None:
         self.conversation, self._has_budget = conversation, has_budget
         self._inspector: Inspector | None = None
@@ -32,6 +34,7 @@ class Dashboard:
         self._drawn: tuple[object, Json] = (None, {})
 
     def hear(self, action: Json) -> None:
+        """Note a changed setting, or open the request or block that the user clicked."""
         if action["do"] in ("set", "family"):
             self._touched.add(action["name"] if action["do"] == "set" else "tools")
         elif action["do"] == "pick":
@@ -45,6 +48,7 @@ class Dashboard:
             }
 
     def cache(self, requests: list[Event], summed: Totals) -> Json:
+        """Return the chart and the inspector. They are redrawn only when they have changed."""
         inspector = self._inspector
         if (key := (len(requests), summed, inspector)) != self._drawn[0]:
             parts: Json = {"chart": chart(requests, summed, self._has_budget)}
@@ -56,7 +60,7 @@ class Dashboard:
         return self._drawn[1] | {"block": self._block}
 
     def steering(self, settings: AgentSettings, inbox: Inbox, when: str) -> Json:
-        """`when` says when a change takes effect, such as "on the next turn"."""
+        """Return the plan and the controls. `when` is a phrase such as "on the next turn"."""
         view = self.conversation.view
         chosen = listed(settings.templates) or tuple(noise.TEMPLATES)
         waiting = quiet(f"The agent learns of your edit {when}.") if inbox.edits else EMPTY
@@ -73,6 +77,7 @@ class Dashboard:
         }
 
     def _recited(self) -> Markup:
+        """Say when the plan was last repeated to the model, and in what words."""
         since = 0
         for event in reversed(self.conversation.branch()):
             since += isinstance(event, Reply) and event.purpose == "turn"
@@ -92,21 +97,28 @@ def _effect(view: View, settings: AgentSettings, touched: set[str], when: str) -
 
 
 def _preview(view: View, settings: AgentSettings) -> Markup:
-    """The latest result in each form, and the forms that the next results will take."""
-    latest = (seen for exchange in view.exchanges[:-4:-1] for seen in exchange.observations[::-1])
-    seen, chosen = next(latest, SAMPLE), listed(settings.templates)
+    """Show the latest result in each noise template, and how many coming results will vary."""
+    latest = (
+        observation
+        for exchange in view.exchanges[:-4:-1]
+        for observation in exchange.observations[::-1]
+    )
+    observation, chosen = next(latest, SAMPLE), listed(settings.templates)
 
     def wrapped(level: float, number: int, templates: tuple[str, ...]) -> tuple[str, str]:
         seed = f"{settings.seed}:{view.observed + number}"
-        return noise.wrapper(seen.tool, seen.facts, level, seed, templates)
+        return noise.wrapper(observation.tool, observation.facts, level, seed, templates)
 
     forms = {"plain": wrapped(0, 0, ())}
     forms |= {name: wrapped(1, 0, (name,)) for name in chosen or noise.TEMPLATES}
-    payload = clip(" ".join(seen.text[:200].split()), 48)
+    payload = clip(" ".join(observation.text[:200].split()), 48)
     cards = [_form(name, opening, payload, closing) for name, (opening, closing) in forms.items()]
-    varied = sum(wrapped(settings.noise, n, chosen) != forms["plain"] for n in range(FORESEEN))
+    varied = sum(
+        wrapped(settings.noise, n, chosen) != forms["plain"] for n in range(PREVIEWED_RESULTS)
+    )
     outlook = (
-        f"{varied} of the next {FORESEEN} results will vary, or more if the model repeats itself."
+        f"{varied} of the next {PREVIEWED_RESULTS} results will vary, "
+        "or more if the model repeats itself."
     )
     return tag("div", *cards, class_="ctx-forms") + quiet(outlook)
 

@@ -27,12 +27,16 @@ MAX_LINKS = 4
 
 @dataclass(frozen=True)
 class Block:
+    """One content block of a request."""
+
     label: str
     text: str
     is_breakpoint: bool = False
 
 
 class Inspector:
+    """The blocks of the request that the reply with the id `event` answered."""
+
     def __init__(self, conversation: Conversation, event: int) -> None:
         *before, reply = conversation.journal.branch(event)
         assert isinstance(reply, Reply)
@@ -54,7 +58,7 @@ class Inspector:
         return quiet(f"{described(record)} {aside} Sizes of blocks are estimates for their text.")
 
     def block(self, number: int) -> Markup:
-        """Sent when it is unfolded, so that it can be whole."""
+        """Return a block's full text. It is sent only when unfolded, so it need not be clipped."""
         return verbatim(self._blocks[number].text)
 
     def _row(self, number: int) -> Markup:

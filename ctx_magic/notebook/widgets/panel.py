@@ -22,7 +22,7 @@ from ctx_magic.settings import AgentSettings
 
 
 class Panel:
-    """One is open at a time. An older one is left as the picture that its notebook saves."""
+    """The open panel. Opening another turns this one into static HTML."""
 
     current: ClassVar[Panel | None] = None
 
@@ -33,37 +33,40 @@ class Panel:
             old.close()
         self.running: RunningCell | None = None
         self._agent, self._settings = agent, settings
-        self._board = Dashboard(agent().conversation, has_budget=False)
+        self._dashboard = Dashboard(agent().conversation, has_budget=False)
         self._slot = DisplaySlot(kernel)
-        self.surface = BaseWidget("panel", self._parts, self._hear, self._save)
-        self.surface.show_in(self._slot, static.overview(self._board.conversation))
+        self.widget = BaseWidget("panel", self._parts, self._hear, self._save)
+        self.widget.show_in(self._slot, static.overview(self._dashboard.conversation))
 
     def follow(self, running: RunningCell | None) -> None:
+        """Attach the controls to a running cell, or detach them when given None."""
         self.running = running
-        self.surface.push()
-        if running is None and self.surface.is_mounted:
+        self.widget.push()
+        if running is None and self.widget.is_mounted:
             self._save()
 
     def close(self) -> None:
-        self.surface.close()
-        self._slot.show(static.overview(self._board.conversation))
+        self.widget.close()
+        self._slot.show(static.overview(self._dashboard.conversation))
 
     def _save(self) -> None:
         bundle = static.overview(self._agent().conversation)
-        self._slot.show(bundle | {"text/html": self.surface.mount(bundle["text/html"])})
+        self._slot.show(bundle | {"text/html": self.widget.mount(bundle["text/html"])})
 
     def _parts(self) -> Json:
         conversation, running = self._agent().conversation, self.running
-        if conversation is not self._board.conversation:
-            self._board = Dashboard(conversation, has_budget=False)
+        if conversation is not self._dashboard.conversation:
+            self._dashboard = Dashboard(conversation, has_budget=False)
         events = conversation.branch()
         summed = totals(events)
         question = running.question if running else None
         settings = running.task.settings if running else self._settings
         end = None if running else conversation.view.end
         return {
-            **self._board.cache(events, summed),
-            **self._board.steering(settings, self.inbox, WHEN if running else "in the next cell"),
+            **self._dashboard.cache(events, summed),
+            **self._dashboard.steering(
+                settings, self.inbox, WHEN if running else "in the next cell"
+            ),
             "status": "A cell is running" if running else "Conversation",
             "running": running is not None,
             "summary": as_html(footer(summed)),
@@ -72,12 +75,12 @@ class Panel:
         }
 
     def _hear(self, action: Json) -> None:
-        """A setting changes for the running cell, and for those that follow."""
-        self._board.hear(action)
+        """Handle an action. A changed setting applies to the running cell and to later ones."""
+        self._dashboard.hear(action)
         adjust(self._settings, action)
         if running := self.running:
             running.steer(action)
-            running.surface.push()
+            running.widget.push()
         elif action["do"] == "rate":
             ratings.rate(self._agent().conversation, action["stars"])
             stars.refresh()

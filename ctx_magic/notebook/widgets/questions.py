@@ -26,13 +26,15 @@ CLASSES = {
     Token.Generic.Inserted: "added",
     Token.Generic.Deleted: "removed",
 }
-LINES_IN_SIGHT = 12
+VISIBLE_LINES = 12
 MAX_BOLD_TITLE = 100  # characters
 MAX_COLOURED = 20_000  # characters
 
 
 @dataclass
 class Question:
+    """A question shown in the widget. `answered` is set once `answer` holds the response."""
+
     kind: Literal["approve", "ask", "confirm", "choose"]
     title: str
     html: Markup = EMPTY
@@ -43,28 +45,30 @@ class Question:
 
     @classmethod
     def about(cls, action: Action) -> Question:
+        """Return the question that asks the user to approve an action."""
         detail = visible(redact(action.detail))
         lines = detail.count("\n") + 1
-        length = f" ({lines:,} lines)" if lines > LINES_IN_SIGHT else ""
+        length = f" ({lines:,} lines)" if lines > VISIBLE_LINES else ""
         language = "diff" if detail.startswith("--- ") else LANGUAGES.get(action.grant, "text")
         html = tag("pre", coloured(detail, language), tabindex=0) if detail else EMPTY
         return cls("approve", f"{action.title}{length}?", html)
 
     def part(self) -> Json:
+        """Return the question as the script draws it."""
         title = visible(redact(self.title))
         shown = {"title": title, "html": escape(self.html), "choices": self.choices}
         is_long = len(title) > MAX_BOLD_TITLE
         return {"id": self.id, "kind": self.kind, "is_long": is_long, **shown}
 
     def hear(self, action: Json) -> None:
-        """A second click, or one meant for an earlier question, answers nothing."""
+        """Take the first answer to this question. Ignore any other."""
         if action["do"] == "answer" and action["id"] == self.id and not self.answered.is_set():
             self.answer = action
             self.answered.set()
 
 
 def coloured(text: str, language: str) -> Markup:
-    """Every character of the text is in the result, in order."""
+    """Highlight the text's syntax, and keep every character in order."""
     name = language if len(text) <= MAX_COLOURED else "text"
     pieces = list(get_lexer_by_name(name, stripnl=False).get_tokens(text + "\n"))
     pieces[-1] = (pieces[-1][0], pieces[-1][1][:-1])  # lexers need the last line ended

@@ -25,12 +25,12 @@ from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.subagents.map_job import MapJob
 
 # Seconds to wait for the script's hello. A front end that sends cell ids is a browser.
-PATIENCE = {True: 6.0, False: 0.3}
+CONNECT_TIMEOUT = {True: 6.0, False: 0.3}
 WHEN = "on the next turn"
 
 
 class RunningCell:
-    """`work` gives the parts that tell of the run itself."""
+    """The widget of one run. `work` returns the parts that show its steps and status."""
 
     def __init__(
         self,
@@ -42,25 +42,25 @@ class RunningCell:
     ) -> None:
         self.task, self.inbox, self._work = task, inbox, work
         self.question: Question | None = None
-        self._board = Dashboard(conversation, has_budget=True)
+        self._dashboard = Dashboard(conversation, has_budget=True)
         self._can_stop, self._stopping = True, threading.Lock()
         self._slot = DisplaySlot(kernel)
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
-        self.surface = BaseWidget("cell", self._parts, self._hear, self._mount)
+        self.widget = BaseWidget("cell", self._parts, self._hear, self._mount)
         is_browser = "cellId" in kernel.get_parent().get("metadata", {})
-        self._deadline = time.monotonic() + PATIENCE[is_browser]
-        self.surface.show_in(self._slot)
+        self._deadline = time.monotonic() + CONNECT_TIMEOUT[is_browser]
+        self.widget.show_in(self._slot)
 
     def ask(self, question: Question, changed: Callable[[], None]) -> Json | None:
-        """Wait for the answer. None if no click can come."""
+        """Show the question and wait for the answer. Return None if no browser connects."""
         self.question = question
         changed()
         try:
             while not question.answered.wait(0.02):
                 if self.task.stop.is_set():
                     raise Cancelled
-                if not self.surface.is_heard and time.monotonic() > self._deadline:
+                if not self.widget.is_heard and time.monotonic() > self._deadline:
                     return None
         finally:
             self.question = None
@@ -68,6 +68,7 @@ class RunningCell:
         return question.answer
 
     def steer(self, action: Json) -> None:
+        """Apply an action from this widget or from the panel to the run."""
         self.inbox.hear(action)
         adjust(self.task.settings, action)
         if question := self.question:
@@ -76,33 +77,37 @@ class RunningCell:
             self._stop()
 
     def allow_stop(self, is_allowed: bool) -> None:
-        """Once a run has ended, the signal would hit the clean-up, or the next cell."""
+        """Turn Stop on or off. After a run, its signal would hit the clean-up or the next cell."""
         with self._stopping:
             self._can_stop = is_allowed
 
     def close(self) -> None:
         self._open.close()
-        self.surface.close()
+        self.widget.close()
         self._slot.show(NOTHING)
 
     def _mount(self) -> None:
-        self._slot.show({"text/html": self.surface.mount(), "text/plain": ""})
+        self._slot.show({"text/html": self.widget.mount(), "text/plain": ""})
 
     def _parts(self) -> Json:
         question = self.question
         return {
-            **self._work(self._board),
-            **self._board.steering(self.task.settings, self.inbox, WHEN),
+            **self._work(self._dashboard),
+            **self._dashboard.steering(self.task.settings, self.inbox, WHEN),
             "question": question.part() if question else None,
             "is_map": isinstance(self.task.work, MapJob),
         }
 
     def _hear(self, action: Json) -> None:
-        self._board.hear(action)
+        self._dashboard.hear(action)
         self.steer(action)
 
     def _stop(self) -> None:
-        """The signal ends a blocked read. The flag reaches threads, and code that catches it."""
+        """Stop the run with both a signal and a flag.
+
+        The signal ends a blocked read. The flag reaches other threads, and code that catches the
+        interrupt.
+        """
         with self._stopping:
             if not self._can_stop:
                 return

@@ -1,4 +1,4 @@
-"""The stars under each answer. One widget serves the kernel, so that each cell's can be closed."""
+"""The stars under each answer. One widget draws them all, so each cell's own widget can close."""
 
 from __future__ import annotations
 
@@ -15,23 +15,25 @@ _runs: dict[str, tuple[Conversation, int]] = {}
 
 
 def mount(conversation: Conversation, end: int) -> Markup:
+    """Return the HTML in which the stars appear for the run that ended with the event `end`."""
     _runs[run := f"{conversation.store.name}:{end}"] = (conversation, end)
     refresh()
-    return _surface().mount(run=run)
+    return _widget().mount(run=run)
 
 
 def refresh() -> None:
+    """Redraw the stars after a rating has changed."""
     if _runs:
-        _surface().push()
+        _widget().push()
 
 
 @cache
-def _surface() -> BaseWidget:
+def _widget() -> BaseWidget:
     return BaseWidget("stars", _parts, _hear)
 
 
 def _parts() -> Json:
-    return {"stars": {run: ratings.stars(*place) for run, place in _runs.items()}}
+    return {"stars": {run: ratings.stars(*ended) for run, ended in _runs.items()}}
 
 
 def _hear(action: Json) -> None:

@@ -16,7 +16,10 @@ Items = tuple[PlanItem, ...]
 
 @dataclass(frozen=True)
 class PlanEdit:
-    """Items are found by their words, since the agent may rewrite the plan before it is heard."""
+    """One edit to the plan.
+
+    It finds its item by text, since the agent may rewrite the plan before the edit is applied.
+    """
 
     old: str = ""  # empty for a new item
     place: int = 0  # tells apart items with the same words
@@ -60,11 +63,13 @@ class Inbox:
                 self.edits.append(PlanEdit(old, place, text, action.get("done")))
 
     def edited(self, items: Items) -> Items:
+        """Return the plan as it will be once the waiting edits are applied."""
         for edit in list(self.edits):
             items = edit.applied(items)
         return items
 
     def take(self, items: Items) -> list[Note | Plan]:
+        """Empty the inbox, and return the events that tell the agent of its notes and edits."""
         with self._lock:
             events: list[Note | Plan] = [Note(topic="user", text=text) for text in self.notes]
             if (edited := self.edited(items)) != items:
@@ -75,7 +80,7 @@ class Inbox:
 
 
 def families(settings: AgentSettings) -> dict[str, bool]:
-    """Each family of tools by its prefix, and whether any of it is open."""
+    """Return the prefix of each family of tools, and whether any of its tools is enabled."""
     prefixes, found = listed(settings.tools) or ("",), dict[str, bool]()
     for name in (name for name in TOOLS if name not in GATED):
         family = name.partition("_")[0] + "_"
@@ -84,6 +89,7 @@ def families(settings: AgentSettings) -> dict[str, bool]:
 
 
 def adjust(settings: AgentSettings, action: Json) -> None:
+    """Apply a change of tools or noise from the widget to the settings."""
     if action["do"] == "family":
         settings.tools = _switched(settings, action["name"], action["on"])
     elif action["do"] == "set" and action["name"] in ("noise", "seed", "templates"):
@@ -93,7 +99,10 @@ def adjust(settings: AgentSettings, action: Json) -> None:
 
 
 def _switched(settings: AgentSettings, family: str, is_on: bool) -> str:
-    """A narrower choice in another family, such as `file_read`, stays as narrow."""
+    """Return the `tools` setting with one family turned on or off.
+
+    A narrower choice in another family, such as `file_read`, is kept.
+    """
     everything = list(families(settings))
     chosen = [
         prefix
