@@ -30,6 +30,8 @@ NOT_SETTABLE = {
 
 @dataclass(frozen=True)
 class Arm:
+    """One model with one set of settings, on which every task is run."""
+
     variant: str
     settings: AgentSettings
 
@@ -41,7 +43,7 @@ class Arm:
 def arms(
     models: Sequence[str], ablate: Sequence[str], assignments: Sequence[str], budget: float
 ) -> list[Arm]:
-    """A model's baseline comes first, then its ablations."""
+    """Return the arms to compare: for each model its baseline, and then its ablations."""
     check(usual := AgentSettings().replace(budget=budget, **dict(map(_assigned, assignments))))
     techniques = listed(",".join(ablate))
     for name in techniques:
@@ -59,6 +61,7 @@ def arms(
 
 
 def _assigned(assignment: str) -> tuple[str, Any]:
+    """Parse the NAME=VALUE of a --set flag."""
     name, equals, text = assignment.partition("=")
     name = name.replace("-", "_")
     if not equals:

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from ctx_magic.agent.task import adapter, check
 from ctx_magic.errors import AgentError
-from ctx_magic.evaluation.checker import executed
+from ctx_magic.evaluation.checker import load_module
 from ctx_magic.settings import AgentSettings, suggest
 
 BUILT_IN = Path(__file__).with_name("tasks").resolve()
@@ -27,12 +27,14 @@ OWN_SETTINGS = ("context_limit", "max_turns", "timeout", "tools")  # all that a 
 
 @dataclass(frozen=True)
 class TaskFile:
+    """A loaded task: its prompts and settings, and the module that holds its check."""
+
     path: Path
     source: str
     module: ModuleType
     kind: str
-    prompts: list[str]  # said in turn, in one conversation
-    schema: Any  # of the last answer
+    prompts: list[str]  # They are sent one after another, in one conversation.
+    schema: Any  # The last answer must fit this.
     settings: dict[str, Any]
 
     @property
@@ -48,7 +50,7 @@ class TaskFile:
         return (self.module.__doc__ or self.prompts[-1]).strip().splitlines()[0]
 
     def set_up(self, folder: Path, seed: str) -> Any:
-        """Fill the folder. Returns what the check expects, as plain data."""
+        """Write the task's files in the folder, and return what the check expects, as JSON data."""
         if not hasattr(self.module, "setup"):
             return None
         expected = self.call("setup", folder, Random(f"{self.name}:{seed}"))
@@ -58,7 +60,10 @@ class TaskFile:
             raise AgentError(f"{self.path}: setup must return data that JSON can hold.") from None
 
     def call(self, function: str, folder: Path, *arguments: object) -> Any:
-        """The working folder belongs to the process, so only one thread may do this."""
+        """Call one of the task's functions, with `folder` as the working folder.
+
+        The working folder belongs to the whole process, so only one thread may do this.
+        """
         try:
             with chdir(folder):
                 return getattr(self.module, function)(*arguments)
@@ -69,7 +74,10 @@ class TaskFile:
 
 
 def select(wanted: Sequence[str]) -> list[TaskFile]:
-    """Each word is a built-in task, a kind of them, `all`, a task file or a folder of those."""
+    """Return the tasks that the words name.
+
+    A word is a built-in task, a kind of task, `all`, a task file or a folder of task files.
+    """
     built_in = sorted(map(load, _files_in(BUILT_IN)), key=lambda task: task.kind)
     chosen: dict[Path, TaskFile] = {}
     for word in wanted or ["all"]:
@@ -88,10 +96,11 @@ def select(wanted: Sequence[str]) -> list[TaskFile]:
 
 
 def load(path: Path) -> TaskFile:
+    """Load a task file, or raise an error that says what is wrong with it."""
     path = path.resolve()
     try:
         source = path.read_text("utf-8-sig")
-        module = executed(source if "PROMPT" in source else "", str(path))  # run no other script
+        module = load_module(source if "PROMPT" in source else "", str(path))  # run no other script
     except (Exception, SystemExit) as error:
         raise AgentError(f"{path} could not be loaded as a task: {error!r}") from None
     prompt, schema = getattr(module, "PROMPT", None), getattr(module, "SCHEMA", None)

@@ -8,18 +8,19 @@ from pathlib import Path
 from types import ModuleType
 
 
-def executed(source: str, path: str) -> ModuleType:
-    """A task file as a module. An import would leave its solutions behind in `__pycache__`."""
+def load_module(source: str, path: str) -> ModuleType:
+    """Run a task file as a module. An import would leave its solutions in `__pycache__`."""
     module = ModuleType(f"task {path}")
     module.__file__, sys.modules[module.__name__] = path, module
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 
 
-def _objection(order: Path) -> str | None:
-    source, path, given, expected = json.loads(order.read_bytes())
+def _failure_reason(job_file: Path) -> str | None:
+    """Run the check that the file describes. Return why it fails, or None if it passes."""
+    source, path, given, expected = json.loads(job_file.read_bytes())
     try:
-        task, answer = executed(source, path), given
+        task, answer = load_module(source, path), given
         if (schema := getattr(task, "SCHEMA", None)) is not None:
             from pydantic import TypeAdapter
 
@@ -33,4 +34,4 @@ def _objection(order: Path) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(_objection(Path(sys.argv[1])))
+    sys.exit(_failure_reason(Path(sys.argv[1])))

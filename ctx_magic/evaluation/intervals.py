@@ -16,18 +16,20 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(NamedTuple):
+    """A value with its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 def share(rates: Sequence[float]) -> Estimate:
-    """From each task's share of passes."""
+    """Estimate the success rate, given the share of each task's runs that passed."""
     return _adjusted(rates, [0, 0, 1, 1])
 
 
 def difference(changes: Sequence[float]) -> Estimate:
-    """From each task's share of passes in one arm, less its share in another."""
+    """Estimate the difference between two arms, given each task's difference in pass rate."""
     return _adjusted(changes, [-1, 1])
 
 

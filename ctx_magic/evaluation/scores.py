@@ -24,14 +24,17 @@ LEGEND = (
 
 @dataclass(frozen=True)
 class Score:
+    """The results of one arm."""
+
     arm: Arm
     trials: list[Trial]
     success: Estimate
     change: Estimate | None
 
     def cells(self) -> list[str]:
+        """Return the arm's row of the table, with one text for each column of `HEADER`."""
         trials, (value, low, high) = self.trials, self.success
-        troubled = [trial.passed for trial in trials if trial.errors]
+        passes_after_error = [trial.passed for trial in trials if trial.errors]
         costs = [trial.dollars for trial in trials if trial.dollars is not None]
         cached = [trial.cached_tokens for trial in trials if trial.cached_tokens is not None]
         sent = sum(trial.prompt_tokens for trial in trials if trial.cached_tokens is not None)
@@ -40,7 +43,9 @@ class Score:
             f"{value:.0%}",
             f"{low:.0%} to {high:.0%}",
             "{:+} ({:+} to {:+})".format(*points) if points else "",
-            f"{troubled.count(True)} of {len(troubled)}" if troubled else "no errors",
+            f"{passes_after_error.count(True)} of {len(passes_after_error)}"
+            if passes_after_error
+            else "no errors",
             f"{fmean(trial.turns for trial in trials):.1f}",
             dollars(fmean(costs)) if len(costs) == len(trials) else "unknown",
             f"{sum(cached) / sent:.0%}" if sent else "unknown",
@@ -48,13 +53,13 @@ class Score:
 
 
 def scores(study: Study) -> list[Score]:
-    """Only what every arm has run counts, so that an unfinished study still compares like work."""
+    """Score each arm on the attempts that all arms have run, so that like is compared with like."""
     scored = study.scored()
-    runs = Counter((slot.task.name, slot.repeat) for slot, _ in scored)
+    runs = Counter((attempt.task.name, attempt.repeat) for attempt, _ in scored)
     trials: dict[str, list[Trial]] = defaultdict(list)
-    for slot, trial in scored:
-        if runs[slot.task.name, slot.repeat] == len(study.arms):
-            trials[slot.arm.label].append(trial)
+    for attempt, trial in scored:
+        if runs[attempt.task.name, attempt.repeat] == len(study.arms):
+            trials[attempt.arm.label].append(trial)
     found = []
     first = baseline = study.arms[0]
     for arm in study.arms if trials else ():
@@ -67,6 +72,7 @@ def scores(study: Study) -> list[Score]:
 
 
 def extent(study: Study, found: list[Score]) -> str:
+    """Say how many tasks and runs were scored, what was spent, and what is left to run."""
     trials, left = found[0].trials, len(study.remaining())
     tasks = counted(len({trial.task for trial in trials}), "task")
     unfinished = f" Unfinished: {counted(left, 'run')} to go, and only what all arms ran is scored."
@@ -77,6 +83,7 @@ def extent(study: Study, found: list[Score]) -> str:
 
 
 def table(study: Study, found: list[Score]) -> str:
+    """Return the scores as a table for the terminal."""
     rows = [["Arm", *HEADER], *([score.arm.label, *score.cells()] for score in found)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]

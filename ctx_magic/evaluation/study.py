@@ -1,4 +1,4 @@
-"""Every task in every arm, under one cost ceiling, in a folder from which the work resumes."""
+"""Runs every task in every arm under one cost ceiling, and saves each run so as to resume."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.arms import Arm
 from ctx_magic.evaluation.catalog import TaskFile
 from ctx_magic.evaluation.task_folder import TaskFolder
-from ctx_magic.evaluation.trial import Trial, attempt, settings_for
+from ctx_magic.evaluation.trial import Trial, settings_for
+from ctx_magic.evaluation.trial import attempt as run_trial
 from ctx_magic.journal.events import Usage
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings
@@ -37,38 +38,42 @@ class Attempt:
 
     @cached_property
     def settings(self) -> AgentSettings:
-        """Each repeat has other data and other noise, which are the same in all arms."""
+        """The run's settings. The seed differs between repeats, and is the same in all arms."""
         settings = settings_for(self.arm.settings, self.task.settings)
         return settings.replace(seed=settings.seed + self.repeat)
 
     @cached_property
     def key(self) -> str:
+        """A hash of the task and the settings, by which a saved run is recognised."""
         shape = [self.task.name, self.task.source, self.settings.as_dict()]
         return digest(json.dumps(shape, sort_keys=True).encode())
 
 
-def most_dollars(slot: Attempt, model: Model) -> float | None:
-    """Nothing for a model on this machine, and None where no budget can be kept."""
+def max_dollars(attempt: Attempt, model: Model) -> float | None:
+    """Return the attempt's highest cost: 0 for a free model, and None if prices are unknown."""
     price = model.dollars(Usage(uncached=1000))
-    return price and slot.settings.budget
+    return price and attempt.settings.budget
 
 
 class Study:
+    """The attempts of one evaluation, and the folder that holds their results."""
+
     def __init__(
         self, folder: Path, tasks: Sequence[TaskFile], arms: Sequence[Arm], repeats: int
     ) -> None:
         self.folder, self.tasks, self.arms, self.repeats = folder.resolve(), tasks, arms, repeats
         # Arms take turns to go first, since the first pays for the cache that the others read.
-        self.slots = [
-            Attempt(task, arms[(repeat + place + step) % len(arms)], repeat)
+        self.attempts = [
+            Attempt(task, arms[(repeat + index + step) % len(arms)], repeat)
             for repeat in range(repeats)
-            for place, task in enumerate(tasks)
+            for index, task in enumerate(tasks)
             for step in range(len(arms))
         ]
-        self._trials: dict[str, Trial] = {}  # all that the folder holds, by their own folders
+        self._trials: dict[str, Trial] = {}  # All saved runs, by the name of their folder.
 
     @contextmanager
     def opened(self) -> Iterator[None]:
+        """Lock the folder, and load the runs that it already holds."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.folder / ".lock").acquire(timeout=0)
@@ -84,16 +89,17 @@ class Study:
 
     @property
     def spent(self) -> float:
-        """By all runs in the folder. One that has not ended counts for its whole budget."""
+        """The cost of all runs in the folder. An unfinished run counts for its whole budget."""
         return sum(trial.dollars or 0 for trial in self._trials.values())
 
     def scored(self) -> list[tuple[Attempt, Trial]]:
+        """Return the attempts that have a verdict, each with its saved run."""
         known = {trial.key: trial for trial in self._trials.values() if trial.passed is not None}
-        return [(slot, known[slot.key]) for slot in self.slots if slot.key in known]
+        return [(attempt, known[attempt.key]) for attempt in self.attempts if attempt.key in known]
 
     def remaining(self) -> list[Attempt]:
-        done = {slot.key for slot, _ in self.scored()}
-        return [slot for slot in self.slots if slot.key not in done]
+        done = {attempt.key for attempt, _ in self.scored()}
+        return [attempt for attempt in self.attempts if attempt.key not in done]
 
     def run(
         self,
@@ -101,9 +107,12 @@ class Study:
         ceiling: float,
         jobs: int,
         hidden: Sequence[Path] | None,
-        tell: Callable[[Trial], None],
+        on_result: Callable[[Trial], None],
     ) -> None:
-        """Raises at the ceiling or an outage. A run starts only if its whole budget fits."""
+        """Run the remaining attempts. Each starts only if its whole budget fits under the ceiling.
+
+        It raises `AgentError` at the ceiling, or when a run cannot be scored, as in an outage.
+        """
         running: dict[Future[Trial], TaskFolder] = {}
 
         def collect() -> None:
@@ -112,13 +121,13 @@ class Study:
                 del running[future]
                 if trial.passed is None:
                     raise AgentError(f"{trial.task} ({trial.arm}) is not scored: {trial.reason}")
-                tell(trial)
+                on_result(trial)
 
         with ThreadPoolExecutor(jobs) as pool:
             try:
-                for slot in self.remaining():
-                    model = models[slot.settings.model]
-                    room = ceiling - (most := most_dollars(slot, model) or 0) + ROUNDING
+                for attempt in self.remaining():
+                    model = models[attempt.settings.model]
+                    room = ceiling - (reserved := max_dollars(attempt, model) or 0) + ROUNDING
                     while len(running) == jobs or (running and self.spent > room):
                         collect()
                     if self.spent > room:
@@ -126,34 +135,36 @@ class Study:
                             f"Stopped with ${self.spent:.2f} spent: another run could pass the "
                             f"ceiling of ${ceiling:g}. Raise --ceiling, or lower --budget."
                         )
-                    begun, bench = self._begin(slot, most, hidden)
-                    running[pool.submit(attempt, begun, bench, slot.settings, model)] = bench
+                    begun, task_folder = self._begin(attempt, reserved, hidden)
+                    running[pool.submit(run_trial, begun, task_folder, attempt.settings, model)] = (
+                        task_folder
+                    )
                 while running:
                     collect()
             finally:
-                for bench in running.values():
-                    bench.stop.set()
+                for task_folder in running.values():
+                    task_folder.stop.set()
                 for future in running:
                     if future.exception() is None:
                         self._save(future.result())
 
     def _begin(
-        self, slot: Attempt, most: float, hidden: Sequence[Path] | None
+        self, attempt: Attempt, reserved: float, hidden: Sequence[Path] | None
     ) -> tuple[Trial, TaskFolder]:
         name = secrets.token_hex(5)  # the model sees this path, so it must not name the task
-        bench = TaskFolder(
-            slot.task, self.folder / "runs" / name / "work", f"{slot.settings.seed}", hidden
+        task_folder = TaskFolder(
+            attempt.task, self.folder / "runs" / name / "work", f"{attempt.settings.seed}", hidden
         )
         begun = Trial(
-            key=slot.key,
-            task=slot.task.name,
-            arm=slot.arm.label,
-            repeat=slot.repeat,
+            key=attempt.key,
+            task=attempt.task.name,
+            arm=attempt.arm.label,
+            repeat=attempt.repeat,
             folder=name,
-            settings=slot.settings.as_dict(),
-            dollars=most,
+            settings=attempt.settings.as_dict(),
+            dollars=reserved,
         )
-        return self._save(begun), bench
+        return self._save(begun), task_folder
 
     def _save(self, trial: Trial) -> Trial:
         path = self.folder / "runs" / trial.folder / "run.json"

@@ -1,4 +1,4 @@
-"""A fresh folder for one attempt at a task, the cage around it, and the check of what it holds."""
+"""A fresh, sandboxed folder for one attempt at a task, and the check of the result."""
 
 from __future__ import annotations
 
@@ -24,11 +24,14 @@ from ctx_magic.workspace.paths import STORE, Workspace
 from ctx_magic.workspace.secrets import redact
 
 CHECK_SECONDS = 120
-LONGEST_OBJECTION = 400
+MAX_OBJECTION_LENGTH = 400
 
 
 class TaskFolder:
-    """`hidden` are task files that model code must not see. With None, it is not confined."""
+    """The workspace of one attempt, filled by the task's setup.
+
+    `hidden` lists task files that the model's code must not see. With None, there is no sandbox.
+    """
 
     def __init__(
         self, task: TaskFile, folder: Path, seed: str, hidden: Sequence[Path] | None
@@ -47,33 +50,36 @@ class TaskFolder:
         self._expected = task.set_up(self.workspace.root, seed)
 
     def objection(self, answer: Any) -> str:
-        """Why the check fails, or "" if it passes. Call it once the model's code has ended."""
+        """Return why the check fails, or "" if it passes. Call it after the model's code ends."""
         if schema := adapter(self.task.schema):
             answer = schema.dump_python(answer, mode="json", by_alias=True)
         root, output = self.workspace.root, Output()
-        order = root / STORE / "check.json"
-        order.parent.mkdir(exist_ok=True)
-        order.write_text(
+        job_file = root / STORE / "check.json"
+        job_file.parent.mkdir(exist_ok=True)
+        job_file.write_text(
             json.dumps([self.task.source, str(self.task.path), answer, self._expected])
         )
-        words = [*self.cage, sys.executable, "-P", "-m", checker.__name__, str(order)]
+        command = [*self.cage, sys.executable, "-P", "-m", checker.__name__, str(job_file)]
         try:
-            code = run_process(words, root, CHECK_SECONDS, output, self.stop)
+            code = run_process(command, root, CHECK_SECONDS, output, self.stop)
         finally:
-            order.unlink(missing_ok=True)
+            job_file.unlink(missing_ok=True)
         if code is None:
             return f"the check did not end in {CHECK_SECONDS} s, or printed without end"
         last = output.text().strip().rpartition("\n")[2] or f"the check ended with status {code}"
-        return redact(last)[:LONGEST_OBJECTION] if code else ""
+        return redact(last)[:MAX_OBJECTION_LENGTH] if code else ""
 
 
 def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
-    """Raises unless `right` passes and `wrong` fails. False if the task lacks one of the two."""
+    """Test a task's check: raise unless its `right` solution passes and its `wrong` one fails.
+
+    Return whether the task has both solutions.
+    """
     solutions = [name for name in ("right", "wrong") if hasattr(task.module, name)]
     for solution in solutions:
         with tempfile.TemporaryDirectory() as folder:
-            bench = TaskFolder(task, Path(folder), seed, hidden)
-            answer = task.call(solution, bench.workspace.root)
+            task_folder = TaskFolder(task, Path(folder), seed, hidden)
+            answer = task.call(solution, task_folder.workspace.root)
             try:
                 schema = adapter(task.schema)
                 answer = schema.validate_python(answer) if schema else str(answer or "")
@@ -81,7 +87,7 @@ def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
                 raise AgentError(
                     f"{task.path}: what {solution} returns does not fit SCHEMA: {mistakes(error)}"
                 ) from None
-            objection = bench.objection(answer)
+            objection = task_folder.objection(answer)
         if solution == "right" and objection:
             raise AgentError(f"{task.path}: the right solution fails: {objection}")
         if solution == "wrong" and not objection:

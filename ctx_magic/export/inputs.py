@@ -1,4 +1,4 @@
-"""The files of an export, found by following its traces through a folder that starts empty."""
+"""Works out which files an export needs and makes, from the traces of its cells and steps."""
 
 from __future__ import annotations
 
@@ -24,33 +24,43 @@ from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import Workspace, is_secret
 
 WHOLE = float("inf")
-_OF_LIBRARIES = re.compile(r"CACHE|CONFIG|^(IPYTHON|JUPYTER).*DIR")  # environment variables
+_LIBRARY_FOLDER_VARIABLE = re.compile(
+    r"CACHE|CONFIG|^(IPYTHON|JUPYTER).*DIR"
+)  # environment variables
 _READING = r"""(?i)(?:(?:read|load|scan|open|connect|from)\w*[\s(]+|>>\s*|sed -i.*)['"]?[\w./-]*"""
 _WRITING = re.compile(r"""\.to_|save|dump|write|['"][wx]b?['"]""")
 
 
 def _reads(code: str, name: str) -> bool:
+    """Whether the code appears to read the named file."""
     return re.search(_READING + re.escape(os.path.basename(name)), code) is not None
 
 
 class Files:
+    """The input and output files of an export, followed cell by cell from an empty folder.
+
+    A file's state is its hash, or "size:time" if it was not hashed, or "" if it is absent.
+    """
+
     def __init__(self, workspace: Workspace, stores: list[Store]) -> None:
         self.workspace, self._root, self._stores = workspace, workspace.root, stores
         self.inputs: dict[str, str] = {}  # path -> its hash before the first cell
         self.made: dict[str, str] = {}  # path -> the state in which the cells so far leave it
         self.corpora: dict[str, str] = {}  # what a search covered -> one hash of it all
-        self._named: dict[str, bool] = {}  # inputs with no sign of a read -> whether the agent's
+        self._only_named: dict[str, bool] = {}  # input not seen read -> is it the agent's output
         self._outputs = outputs_of(self._root)
-        folders = (path for name, path in os.environ.items() if _OF_LIBRARIES.search(name))
+        folders = (
+            path for name, path in os.environ.items() if _LIBRARY_FOLDER_VARIABLE.search(name)
+        )
         self._caches = [p for p in map(Path, folders) if not self._root.is_relative_to(p)]
 
     def trace_of(
         self, cell: CellTrace, code: str, later: dict[str, FileChange]
     ) -> tuple[Trace, set[str]]:
-        """Return a cell of the user's as a step's trace, and the files that it surely read.
+        """Return a user's cell as a step's trace, and the files that it surely read.
 
-        A file that it names was written by it, if the file's time falls within the cell's. An
-        early cell has no known start, so its words must bear that out.
+        A file that the cell names counts as written by it if it was modified while the cell ran. If
+        the cell's start time is unknown, its code must also look as if it writes the file.
         """
         began = (cell.began or psutil.Process().create_time() * 1e9) - CLOCK_TICK / 4
         named, reads, after = dict(cell.named), dict(cell.read), dict(cell.written)
@@ -81,8 +91,8 @@ class Files:
         trace = Trace(reads={here(n): s for n, s in states.items()}, changes=tuple(changes))
         return trace, set(map(here, reads))
 
-    def misfits(self, trace: Trace) -> list[str]:
-        """Return the files that the step found otherwise than the cells before it leave them."""
+    def mismatches(self, trace: Trace) -> list[str]:
+        """Return the files that the step found in another state than earlier cells leave them."""
         return [
             name
             for name, found in self._needed(trace).items()
@@ -90,7 +100,7 @@ class Files:
             and self._differ(name, left, found)
         ]
 
-    def read(self, trace: Trace, code: str = "", sure: set[str] | None = None) -> None:
+    def read(self, trace: Trace, code: str = "", surely_read: set[str] | None = None) -> None:
         """Take what a step needs as inputs, unless an earlier cell has made it."""
         self.corpora |= trace.corpus
         for name, found in self._needed(trace).items():
@@ -99,22 +109,25 @@ class Files:
             is_new = name not in self.inputs
             self.inputs.setdefault(name, found := self._hashed(name, found))
             is_edit = any(c.path == name and c.how == "edit" for c in trace.changes)
-            if is_edit or name in (sure or ()) or _reads(code, name):
-                self._named.pop(name, None)
+            if is_edit or name in (surely_read or ()) or _reads(code, name):
+                self._only_named.pop(name, None)
             elif is_new:
-                self._named[name] = self._outputs.is_own(name, found)
+                self._only_named[name] = self._outputs.is_own(name, found)
 
     def write(self, trace: Trace, *, is_users: bool = False) -> None:
-        """An output of an earlier run that was only named, and is now made anew, was no input."""
+        """Record the files that a step wrote or deleted.
+
+        An old output that the code only named, and now writes again, stops being an input.
+        """
         for change in trace.changes:
-            if self._counts(name := change.path):
-                is_agents = self._named.pop(name, None)
+            if self._is_relevant(name := change.path):
+                is_agents = self._only_named.pop(name, None)
                 if change.after and (is_agents or (is_users and is_agents is not None)):
                     del self.inputs[name]
                 self.made[name] = self._hashed(name, change.after)
 
     def add_modules(self, first: dict[str, FileChange]) -> None:
-        """Python may load the user's own modules from its cache, and then no trace has them."""
+        """Add the user's own modules as inputs, since no trace has those loaded from a cache."""
         for path in filter(None, map(source_of, list(sys.modules.values()))):
             name = self.workspace.name(path)
             found = first[name].before if name in first else state(path, WHOLE)
@@ -123,9 +136,11 @@ class Files:
                 self.inputs.setdefault(name, found)
 
     def is_on_disk(self, name: str, found: str) -> bool:
+        """Whether the file is now in that state."""
         return bool(has_state(self._root / name, found))
 
     def is_private(self, name: str, found: str) -> bool:
+        """Whether that version of the file may hold secrets, and so must not be exported."""
         kept = [store for store in self._stores if store.has_version(found)]
         is_withheld = bool(kept) and not any(store.is_shareable(found) for store in kept)
         return is_withheld or is_secret(self.workspace.resolve(name))
@@ -138,12 +153,13 @@ class Files:
         return next((s.version(found) for s in self._stores if s.has_version(found)), None)
 
     def _needed(self, trace: Trace) -> dict[str, str]:
+        """Return the files that the step read, edited or deleted, with their earlier states."""
         edited = {c.path: c.before for c in trace.changes if c.how == "edit" or not c.after}
         needed = {name: found for name, found in edited.items() if found is not None} | trace.reads
-        return {name: found for name, found in needed.items() if self._counts(name)}
+        return {name: found for name, found in needed.items() if self._is_relevant(name)}
 
-    def _counts(self, name: str) -> bool:
-        """Notebooks save themselves, and libraries keep their own caches and settings."""
+    def _is_relevant(self, name: str) -> bool:
+        """Whether an export tracks this file. Notebooks and libraries' own files are left out."""
         path = Path(os.path.normpath(self._root / name))
         is_hidden = not self.workspace.holds(path) and "/." in name.replace("../", "/")
         is_cache = any(map(path.is_relative_to, self._caches))
@@ -153,11 +169,12 @@ class Files:
         return self._hashed(name, found) == self.made.get(name, self.inputs.get(name))
 
     def _hashed(self, name: str, found: str) -> str:
+        """Turn a size and time into a hash, if the file on disk still matches them."""
         is_stamp = ":" in found and self.is_on_disk(name, found)
         return state(self._root / name, WHOLE) if is_stamp else found
 
     def _differ(self, name: str, old: str, new: str) -> bool:
-        """A size with a time cannot be compared with a hash."""
+        """Whether two states surely differ. A size and time cannot be compared with a hash."""
         if old == (new := self._hashed(name, new)) or not (old and new):
             return old != new
         if (":" in old) != (":" in new):

@@ -25,14 +25,17 @@ IMPORTS = {  # by the name that the code uses
 
 
 def code_for(asked: AnswerInHistory, users_code: str) -> str:
-    """The bulky parts of a result go in only if the user's code names them."""
+    """Return code that assigns the recorded result to the variable that `--to` named.
+
+    The bulky parts of the result go in only if the user's code names them.
+    """
     result, batch = asked.answer.result, asked.answer.batch
     schema = f"TypeAdapter({asked.schema})" if asked.schema else "None"
     wanted = set(re.findall(r"\.(turns|events|cost)\b", users_code))
     fields = _fields(result, schema, wanted)
     if batch:
         kinds = ("child", "reply") if wanted else ("child",)
-        fields["events"] = _events([_bare(e) for e in result.events if e.kind in kinds])
+        fields["events"] = _events([_without_steps(e) for e in result.events if e.kind in kinds])
     code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
     if batch:
         code = f"Results({code}, {_labels(batch.labels)}, {schema})"
@@ -55,7 +58,7 @@ def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
     return fields | ({"events": _events(result.events)} if "events" in wanted else {})
 
 
-def _bare(event: Event) -> Event:
+def _without_steps(event: Event) -> Event:
     bare = {"steps": (), "trace": Trace()}
     return event.model_copy(update=bare) if isinstance(event, Child) else event
 
@@ -66,7 +69,7 @@ def _events(events: list[Event]) -> str:
 
 
 def _labels(labels: Any) -> str:
-    """A table's index comes back as an index, with its name."""
+    """Return code for a map's labels. A table's named index is rebuilt as an index."""
     plain, name = _literal(list(labels)), getattr(labels, "name", None)
     return plain if name is None else f"Index({plain}, name={str(name)!r})"
 

@@ -42,7 +42,7 @@ from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
-SHOWN = 1000  # characters of arguments, and of a result that the input files hold anyway
+MAX_SHOWN = 1000  # characters of arguments, and of a result that the input files hold anyway
 MAX_OUTPUT = 1_000_000
 MAX_WRITTEN = 20_000_000  # bytes in a file that goes in as recorded data
 UNPICKLING = "import base64, pickle\n\n# This is how a step that is not run left the variable."
@@ -52,7 +52,7 @@ def _write(path, data):
 
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(data.encode() if isinstance(data, str) else data)"""
-_OURS = re.compile(  # lines that an export has no use for
+_AGENT_LINES = re.compile(  # lines that an export has no use for
     r"(?m)^([ \t]*)(?:%(?:agent|(?:re)?load_ext +ctx_magic|config +AgentSettings"
     r"|env +ANTHROPIC_\w+)\b.*"
     r"""|.*environ\[['"]ANTHROPIC_\w+['"]\] *=.*[^(\n])$\n?"""
@@ -76,7 +76,7 @@ def fenced(text: str) -> str:
 
 
 class Transcript:
-    """`as_markdown` makes a model's text safe to show."""
+    """Builds the cells of an export. `as_markdown` makes a model's text safe to show."""
 
     def __init__(
         self, workspace: Workspace, as_markdown: Callable[[str], str], asked: list[AnswerInHistory]
@@ -90,48 +90,53 @@ class Transcript:
         changes = changes_in(event for one in asked for event in one.answer.executed)
         self._first = {change.path: change for change in reversed(list(changes))}
         self._bound: set[str] = set()  # the variables that the cells so far make
-        self._recorded: dict[str, str] = {}  # those of steps that are not run -> a stored version
+        self._recorded: dict[str, str] = {}  # variable of a step not run -> its stored version
 
     def add_all(self, cells: list[Executed]) -> None:
+        """Add the cells that the kernel ran, with each agent cell replaced by its steps."""
         for cell in cells:
             asked = [one for one in self.asked if one.count == cell.count]
             if asked and re.search(r"run_(cell|line)_magic", cell.source):
-                self._remark(f"A cell that called the agent:\n\n{fenced(cell.source)}")
+                self._add_markdown(f"A cell that called the agent:\n\n{fenced(cell.source)}")
             elif any(output.get("ename") == "KeyboardInterrupt" for output in cell.outputs):
-                self._remark(
+                self._add_markdown(
                     f"A cell that was interrupted, and is not run:\n\n{fenced(cell.source)}"
                 )
             elif not cell.source.lstrip().startswith("%%agent"):
-                self._users(cell)
+                self._add_user_cell(cell)
             for one in asked:
-                self._answer(one)
+                self._add_answer(one)
                 if one.target:
-                    self._code(result_code.code_for(one, "\n".join(c.source for c in cells)))
+                    self._add_code(result_code.code_for(one, "\n".join(c.source for c in cells)))
                     self._bound.add(one.target)
         self.files.add_modules(self._first)
 
-    def _users(self, cell: Executed) -> None:
+    def _add_user_cell(self, cell: Executed) -> None:
         self._bound |= cell.trace.variables
-        source = _OURS.sub(lambda line: f"{line[1]}pass\n" if line[1] else "", cell.source).strip()
+        source = _AGENT_LINES.sub(
+            lambda line: f"{line[1]}pass\n" if line[1] else "", cell.source
+        ).strip()
         if not source:
             return
         self.counts["your cells"] += 1
         title = f"your cell {cell.count}"
         if re.search(r"\bAgent\(", source):
             self.problems.append(f"{title} uses Agent, which needs a model")
-        trace, sure = self.files.trace_of(cell.trace, source, self._first)
+        trace, surely_read = self.files.trace_of(cell.trace, source, self._first)
         has_moved = cell.trace.folder != self.workspace.root and (trace.reads or trace.changes)
         if has_moved or re.search(r"(?m)^\s*%cd\b|\bchdir\(", source):
             self.warnings.append(
                 "A cell of yours changes folder, and the export starts in the workspace."
             )
-        self._prepare(title, source, trace, sure)
+        self._prepare(title, source, trace, surely_read)
         self.files.write(trace, is_users=True)
         is_compared = not re.search(r"(?m)^\s*(%agent\b|!|%pip|%conda|%%)", cell.source)
         failed = any(output.output_type == "error" for output in cell.outputs)
-        self._code(source, cell.outputs, {"compared": "cell"} if is_compared else {}, failed=failed)
+        self._add_code(
+            source, cell.outputs, {"compared": "cell"} if is_compared else {}, failed=failed
+        )
 
-    def _answer(self, asked: AnswerInHistory) -> None:
+    def _add_answer(self, asked: AnswerInHistory) -> None:
         events, journal = asked.answer.executed, asked.answer.conversation.journal
         stale = [change for change in asked.answer.result.stale if change != OTHER_HISTORY]
         if events and stale:
@@ -146,43 +151,49 @@ class Transcript:
             for step in steps.get(event.id, ()):
                 if event.id in journal.foreign:  # a pickle from elsewhere could run any code
                     step = step.model_copy(update={"trace": step.trace.replace(saved={})})
-                self._step(step, event, has_run=event.id > killed)
-            self._words(event)
+                self._add_step(step, event, has_run=event.id > killed)
+            self._add_prose(event)
 
-    def _words(self, event: Event) -> None:
+    def _add_prose(self, event: Event) -> None:
+        """Add a prompt, reply or answer as Markdown, and note the files that it cites."""
         if isinstance(event, Prompt) and not event.continues:
             self.counts["prompts"] += 1
-            self._remark(f"## Prompt\n\n{self._as_markdown(event.text)}")
+            self._add_markdown(f"## Prompt\n\n{self._as_markdown(event.text)}")
         elif isinstance(event, Reply) and event.purpose == "turn" and event.calls and event.text:
-            self._remark(self._as_markdown(event.text))
+            self._add_markdown(self._as_markdown(event.text))
         elif isinstance(event, Child) and event.position is None:
             value = (
                 event.text if event.value is None else json.dumps(event.value, ensure_ascii=False)
             )
-            self._remark(f"A sub-agent's value, as recorded:\n\n{fenced(value or event.message)}")
+            self._add_markdown(
+                f"A sub-agent's value, as recorded:\n\n{fenced(value or event.message)}"
+            )
         elif isinstance(event, End):
             title = "Answer" if event.status == "done" else f"Stopped: {event.status}"
-            self._remark(f"### {title}\n\n{self._as_markdown(event.text or event.message)}")
+            self._add_markdown(f"### {title}\n\n{self._as_markdown(event.text or event.message)}")
         if isinstance(event, Child | End):
             cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
-            self._saw(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
+            self._note_reads(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
 
-    def _step(self, step: StepRecord, event: Event, *, has_run: bool) -> None:
-        """An action that a replay only showed is not run if the files are past that point."""
+    def _add_step(self, step: StepRecord, event: Event, *, has_run: bool) -> None:
+        """Add a step as a code cell if it can run again, and otherwise as a record.
+
+        An action that a replay only showed is not run if the files have since moved on.
+        """
         trace, code, is_own = step.trace, step.argument, event.kind == "observation"
         if is_own:
             self.counts["steps"] += 1
         is_online = step.tool == "shell_run" and not trace.repeatable and uses_network(code)
         has_run = has_run and bool(trace.repeatable or trace.action) and not step.process
-        is_past = bool(trace.action) and bool(self.files.misfits(trace))
+        is_past = bool(trace.action) and bool(self.files.mismatches(trace))
         if step.tool not in CODE or not has_run or trace.once or is_online or is_past:
             if (
                 is_own
                 and step.tool != "plan_update"
                 and not (step.tool.startswith("file_") and trace.changes)
             ):
-                self._as_recorded(step)
-            self._saw(trace)
+                self._show_recorded(step)
+            self._note_reads(trace)
             for change in trace.changes:
                 self._write(change)
             if not step.process:
@@ -214,22 +225,22 @@ class Transcript:
             step.digest or (is_shell and reports_on_machine(code))
         ):
             facts["compared"] = "step"
-        self._code(
+        self._add_code(
             BASH.format(code) if is_shell else code,
             outputs,
             facts,
             failed=step.failed and not is_shell,
         )
 
-    def _prepare(self, title: str, code: str, trace: Trace, sure: set[str]) -> None:
+    def _prepare(self, title: str, code: str, trace: Trace, surely_read: set[str]) -> None:
         """Give code that will be run its recorded data, and note what it would still lack."""
-        if names := self.files.misfits(trace):
+        if names := self.files.mismatches(trace):
             self.problems.append(
                 f"{title} found {some(names)} otherwise than the cells above leave it"
             )
         if f"{self.workspace.root}{os.sep}" in code:
             self.warnings.append(f"An absolute path in {title} leads verify back to this folder.")
-        self.files.read(trace, code, sure)
+        self.files.read(trace, code, surely_read)
         for name, found in trace.reads.items():  # such as a fetched page
             if found and self.workspace.in_store(self.workspace.root / name):
                 self._write(FileChange(path=name, before="", after=found))
@@ -237,7 +248,7 @@ class Transcript:
         for name in sorted((needed | trace.variables.keys()) & self._recorded.keys()):
             key = self._recorded.pop(name)
             if (data := self._shareable("", key)) is not None:
-                self._code(f"{UNPICKLING}\n{name} = pickle.loads({_packed(data)})")
+                self._add_code(f"{UNPICKLING}\n{name} = pickle.loads({_base64_code(data)})")
                 self._bound.add(name)
             else:
                 self.problems.append(
@@ -251,25 +262,28 @@ class Transcript:
         for name in bound | trace.assigned.keys():
             self._recorded.pop(name, None)
 
-    def _saw(self, trace: Trace) -> None:
-        """What a step that is not run has read is an input too, unless it is an earlier output."""
+    def _note_reads(self, trace: Trace) -> None:
+        """Count the files read by a step that is not run as inputs, unless they are old outputs."""
         outputs, changed = outputs_of(self.workspace.root), {c.path for c in trace.changes}
         reads = {
             n: s for n, s in trace.reads.items() if n not in changed and not outputs.is_own(n, s)
         }
         self.files.read(Trace(reads=reads, corpus=trace.corpus))
 
-    def _as_recorded(self, step: StepRecord) -> None:
+    def _show_recorded(self, step: StepRecord) -> None:
         day = time.strftime("%Y-%m-%d", time.gmtime(step.time))
-        arguments = clip(json.dumps(step.input, ensure_ascii=False), SHOWN)
-        result = clip(step.result, SHOWN if step.tool.startswith("file_") else MAX_OUTPUT)
+        arguments = clip(json.dumps(step.input, ensure_ascii=False), MAX_SHOWN)
+        result = clip(step.result, MAX_SHOWN if step.tool.startswith("file_") else MAX_OUTPUT)
         title = "A step that failed" if step.failed else f"A step as recorded on {day}"
-        self._remark(
+        self._add_markdown(
             f"{title}, not run again:\n\n" + fenced(f"{step.tool} {arguments}\n\n{result}")
         )
 
     def _write(self, change: FileChange) -> None:
-        """Write the file as recorded data. If that cannot be, a later read makes it an input."""
+        """Add a cell that writes the file's recorded content.
+
+        If the content is private, lost or too large, a later read makes the file an input.
+        """
         path, files = change.path, self.files
         is_there = files.made.get(path, files.inputs.get(path, "")) == change.after
         if (is_there and path not in files.inputs) or not self.workspace.holds(
@@ -277,30 +291,31 @@ class Transcript:
         ):
             return
         if not change.after:
-            self._code(f"__import__('pathlib').Path({path!r}).unlink(missing_ok=True)")
+            self._add_code(f"__import__('pathlib').Path({path!r}).unlink(missing_ok=True)")
         elif (data := self._shareable(path, change.after)) is None:
             files.made.pop(path, None)
             return
         else:
             if not any(cell.source == WRITER for cell in self.cells):
-                self._code(WRITER)
+                self._add_code(WRITER)
             try:
                 lines = [repr(line) for line in data.decode().splitlines(keepends=True)] or ["''"]
-                self._code("\n    ".join([f"_write(\n    {path!r},", *lines]) + ",\n)")
+                self._add_code("\n    ".join([f"_write(\n    {path!r},", *lines]) + ",\n)")
             except UnicodeDecodeError:
-                self._code(f"import base64\n\n_write({path!r}, {_packed(data)})")
+                self._add_code(f"import base64\n\n_write({path!r}, {_base64_code(data)})")
         files.write(Trace(changes=(change,)))
 
     def _shareable(self, name: str, key: str) -> bytes | None:
+        """Return a stored version's bytes, or None if it is private, lost or too large."""
         data = (
             None if not key or self.files.is_private(name, key) else self.files.content(name, key)
         )
         return data if data is not None and len(data) <= MAX_WRITTEN else None
 
-    def _remark(self, markdown: str) -> None:
+    def _add_markdown(self, markdown: str) -> None:
         self.cells.append(v4.new_markdown_cell(redact(markdown)))
 
-    def _code(
+    def _add_code(
         self,
         source: str,
         outputs: list[Any] | None = None,
@@ -308,12 +323,12 @@ class Transcript:
         *,
         failed: bool = False,
     ) -> None:
-        """`facts` tell `verify` what to compare."""
+        """Add a code cell. `facts` go in its metadata, and tell `verify` what to compare."""
         metadata: Json = {NAME: facts} if facts else {}
         if failed:
             metadata["tags"] = ["raises-exception"]
         self.cells.append(v4.new_code_cell(source, outputs=outputs or [], metadata=metadata))
 
 
-def _packed(data: bytes) -> str:
+def _base64_code(data: bytes) -> str:
     return f"base64.b64decode({base64.b64encode(data).decode()!r})"

@@ -34,11 +34,11 @@ from ctx_magic.workspace.secrets import shell_environment
 from ctx_magic.workspace.text import some
 
 FORMAT = 1
-NAME = "ctx_magic"  # of our metadata
+NAME = "ctx_magic"  # This is the key of our metadata in a notebook.
 RECORDED = "ctx_magic_recorded/"  # the folder of a bundle that holds copies of the files made
 BASH = "%%bash --no-raise-error\n{{\n{}\n}} </dev/null 2>&1"
 MAX_UNPACKED = 4_000_000_000  # bytes
-MAX_LEVELS = 10  # above the notebook, at which an input may lie
+MAX_LEVELS = 10  # An input may lie this many folders above the notebook.
 FIGURES = ("image/", "application/vnd.plotly", "application/vnd.vega")
 # The same code and libraries make these alike. Other binary formats may hold dates or addresses.
 RENDERED = (
@@ -59,7 +59,7 @@ class Differs(AgentError):
 
 
 def read_export(path: Path) -> Any:
-    """The notebook, from an .ipynb or from a bundle."""
+    """Return the notebook of an export, which is an .ipynb file or a .zip bundle."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -98,7 +98,7 @@ def verify(path: Path, seconds: int) -> str:
         levels = max((Path(read).parts.count("..") for read in facts["inputs"]), default=0)
         folder = Path(top, *["inside"] * min(levels, MAX_LEVELS)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        _bring_inputs(path, facts["inputs"], folder, Path(top))
+        _copy_inputs(path, facts["inputs"], folder, Path(top))
         try:
             counts = _run(book, folder, seconds, is_same_setup=not changes)
             made = {n: _check_file(path, facts, folder, n, not changes) for n in facts["outputs"]}
@@ -164,8 +164,8 @@ def _recorded_copy(path: Path, name: str, recorded: str) -> bytes | None:
     return next((file.read_bytes() for file in beside if state(file, WHOLE) == recorded), None)
 
 
-def _bring_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) -> None:
-    """Nothing is written outside `top`."""
+def _copy_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) -> None:
+    """Copy the input files into `folder`, and check their hashes. Nothing goes outside `top`."""
     is_bundle = zipfile.is_zipfile(path)
     if is_bundle:
         with zipfile.ZipFile(path) as archive:
@@ -237,8 +237,10 @@ def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Count
     return counts
 
 
-def _check_text(title: str, recorded: list[Any], cell: Any, folder: Path, aside: set[str]) -> None:
-    """`aside` are the names that a listing of a folder may have or lack."""
+def _check_text(
+    title: str, recorded: list[Any], cell: Any, folder: Path, ignored_names: set[str]
+) -> None:
+    """Raise if the cell's text differs. A folder listing may have or lack `ignored_names`."""
     is_step, code = cell.metadata[NAME]["compared"] == "step", cell.source
     old, new = _text(recorded, is_step), _text(cell.outputs, is_step)
     if "raises-exception" in cell.metadata.get("tags", ()):
@@ -248,13 +250,19 @@ def _check_text(title: str, recorded: list[Any], cell: Any, folder: Path, aside:
         text_output.essence(new, code)
     ):
         return  # a notebook keeps no order between standard output and standard error
-    how: dict[str, Any] = {"root": str(folder), "ignored": lambda name: Path(name).name in aside}
+    how: dict[str, Any] = {
+        "root": str(folder),
+        "ignored": lambda name: Path(name).name in ignored_names,
+    }
     if what := text_output.first_difference(old, new, code, **how):
         raise Differs(f"{title} gives {what}.\n{text_output.diff(old, new, code, **how)}")
 
 
 def _check_plots(title: str, recorded: list[Any], cell: Any, is_same_setup: bool) -> Counter[str]:
-    """An export that has no digests of its plots can only be compared by their pixels."""
+    """Raise if the cell's plots differ, and otherwise count them by how they were compared.
+
+    An export that has no digests of its plots can only be compared by their pixels.
+    """
     old, new = _plots(recorded), _plots(cell.outputs)
     if digests := set(cell.metadata.get(NAME, {}).get("plots", ())):
         drawn = {output.get("data", {}).get(PLOT_DIGEST) for output in cell.outputs}
@@ -273,16 +281,20 @@ def _title(index: int, cell: Any) -> str:
     return f"Cell {index + 1}, which begins “{opening[:60]}”,"
 
 
-def _plots(shown: list[Any]) -> list[bytes]:
-    bundles = (output.get("data", {}) for output in shown)
+def _plots(outputs: list[Any]) -> list[bytes]:
+    bundles = (output.get("data", {}) for output in outputs)
     pictures = (bundle.get("image/png") or bundle.get("image/jpeg") for bundle in bundles)
     return [base64.b64decode(picture) for picture in pictures if picture]
 
 
-def _text(shown: list[Any], is_step: bool) -> str:
-    """Of a step, all that the model was told. Of a user's cell, what IPython's history keeps."""
+def _text(outputs: list[Any], is_step: bool) -> str:
+    """Return the text to compare.
+
+    For a step, that is all that the model was told. For a user's cell, it is what IPython's history
+    keeps.
+    """
     text = ""
-    for output in shown:
+    for output in outputs:
         data = output.get("data", {})
         if output.output_type == "stream":
             text += output.text if is_step or output.name == "stdout" else ""
@@ -307,7 +319,7 @@ def _error_type(traceback: re.Match[str]) -> str:
 
 
 def _changed_setup(facts: Any) -> list[str]:
-    """How this machine differs from the recorded one, in what may change a result."""
+    """List how the platform and packages differ from the recorded ones."""
     changes = []
     if (here := sysconfig.get_platform()) != (recorded := facts.get("platform", here)):
         changes.append(f"The platform is {here} here, and was {recorded}.")

@@ -31,7 +31,7 @@ from ctx_magic.workspace.text import SAMPLE, some, strings
 MAX_BUNDLE = 1_000_000_000  # bytes of inputs
 MAX_RECORDED = 5_000_000  # bytes in an output that a bundle holds, so that verify can show a diff
 # Libraries that shape results and files, though no cell may import them.
-UNDERNEATH = {"numpy", "pandas", "scipy", "matplotlib", "PIL", "pyarrow", "ipykernel"}
+INDIRECT_LIBRARIES = {"numpy", "pandas", "scipy", "matplotlib", "PIL", "pyarrow", "ipykernel"}
 
 
 def export(
@@ -114,12 +114,14 @@ def _inputs(transcript: Transcript, is_bundle: bool) -> dict[str, bytes]:
 
 
 def _outputs(files: Files) -> dict[str, str]:
+    """Return the state of each file that the cells make in the workspace, outside the store."""
     paths = {name: files.workspace.resolve(name) for name, made in files.made.items() if made}
     inside = (name for name, path in paths.items() if files.workspace.holds(path))
     return {n: files.made[n] for n in inside if not files.workspace.in_store(paths[n])}
 
 
 def _recorded(files: Files) -> dict[str, bytes]:
+    """Return the copies of output files that a bundle holds, by their names in the archive."""
     shareable = ((n, made) for n, made in _outputs(files).items() if not files.is_private(n, made))
     return {
         RECORDED + name: data
@@ -172,9 +174,10 @@ def _is_export(path: Path) -> bool:
 
 
 def _facts(transcript: Transcript) -> Json:
+    """Return the metadata that `verify` reads: versions, and the hashes of inputs and outputs."""
     code = "\n".join(cell.source for cell in transcript.cells if cell.cell_type == "code")
     modules = set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", code))
-    modules |= UNDERNEATH & sys.modules.keys()
+    modules |= INDIRECT_LIBRARIES & sys.modules.keys()
     files, outputs = transcript.files, _outputs(transcript.files)
     owners = metadata.packages_distributions()
     packages = {
@@ -217,6 +220,7 @@ def _preface(facts: Json) -> str:
 
 
 def _texts(book: Any, files: dict[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Yield a description and the text of each cell and file, for the check for secrets."""
     for cell in book.cells:
         opening = re.split(r"[=:'\"\n]", cell.source)[0][:20].strip()
         yield f"the cell that begins “{opening}”", "\n".join(strings(cell))

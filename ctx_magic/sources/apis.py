@@ -20,10 +20,10 @@ from ctx_magic.workspace.text import clip
 
 T = TypeVar("T")
 
-MAX_NAMED = 30  # in the briefing
+MAX_NAMED = 30  # The model is told this many names at most.
 MAX_FOUND = 25
 FULL_DOCS = 3  # with this many matches or fewer, their whole docs are given
-APART = (
+SUBAGENT_NOTICE = (
     "This is a sub-agent's own process, which the user's registered APIs do not reach. Say so in "
     "your answer. The main agent or a lone delegate can call them, and put the results in the "
     "items or the task."
@@ -46,7 +46,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._entries: dict[str, Any] = {}
-        self._limit = ""  # why an API may be absent
+        self._absence_reason = ""  # why an API may be absent
 
     def register(self, api: T, name: str = "", *, secrets: Iterable[str] = ()) -> T:
         """Offer a function, a client or a module to the model, and return it.
@@ -77,7 +77,7 @@ class Registry:
         del self._entries[name]
 
     def find(self, words: str = "") -> Listing:
-        """The signatures and docs of the calls whose names or docs hold the most of these words.
+        """Return the signatures and docs of the calls that best match these words.
 
         A path such as `client.part` gives the calls that are under it.
         """
@@ -98,7 +98,10 @@ class Registry:
         return Listing(redact("\n".join(lines) or f"No match. {self!r}"))
 
     def notes(self) -> list[str]:
-        """For the briefing. Credentials are looked for again, since a client may have logged in."""
+        """Return the lines that tell the model of the APIs.
+
+        Credentials are looked for again, since a client may have logged in by now.
+        """
         for name in self._entries:
             self._guard(name)
         how = (
@@ -109,7 +112,7 @@ class Registry:
 
     def __repr__(self) -> str:
         names = [*self._entries][:MAX_NAMED] + ["…"] * (len(self._entries) > MAX_NAMED)
-        return f"Registered APIs: {', '.join(names) or 'none'}. {self._limit}".rstrip()
+        return f"Registered APIs: {', '.join(names) or 'none'}. {self._absence_reason}".rstrip()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -124,8 +127,8 @@ class Registry:
     def _entry(self, name: str, error: type[Exception]) -> Any:
         if name not in self._entries:
             hint = suggest(name, list(self._entries)) if self._entries else ""
-            if self._limit:
-                raise error(f"{name!r} is not here.{hint} {self._limit}")
+            if self._absence_reason:
+                raise error(f"{name!r} is not here.{hint} {self._absence_reason}")
             raise error(f"No API is registered as {name!r}.{hint}")
         return self._entries[name]
 
@@ -134,7 +137,7 @@ class Registry:
 
 
 def _calls(name: str, api: Any, depth: int = 2) -> Iterator[tuple[str, Any]]:
-    """A function, or a client's public methods and those of its parts. No property is run."""
+    """Yield a function, or the public methods of a client and its parts. No property is run."""
     if callable(api):
         yield name, api
     if inspect.isroutine(api) or inspect.isclass(api) or isinstance(api, partial):
@@ -179,5 +182,5 @@ apis = Registry()
 
 
 def set_apart() -> None:
-    """For a sub-agent's process, which gets no APIs, since their credentials would come too."""
-    apis._limit = APART
+    """Mark this as a sub-agent's process, which gets no APIs since they hold credentials."""
+    apis._absence_reason = SUBAGENT_NOTICE

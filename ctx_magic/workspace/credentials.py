@@ -22,16 +22,17 @@ _WRAPPERS = (partial, partialmethod, MethodType, staticmethod, classmethod, cach
 _DESCRIPTIONS = ("__annotations__", "__doc__", "__builtins__")
 _VARIABLE = re.compile(r"[A-Z]+(_[A-Z]+)+")  # as in ENV_API_KEY = "SERVICE_API_KEY"
 
-Holdings = Iterator[tuple[Any, Any]]
+Members = Iterator[tuple[Any, Any]]
 
 
 def credentials_of(api: object) -> Iterator[str]:
+    """Yield the credentials in the object and in what it refers to, nearest first."""
     waiting, seen = deque([(api, DEPTH)]), {id(api): api}
     while waiting:
         holder, depth = waiting.popleft()
         with suppress(Exception):  # a proxy may raise anything when it is looked at
-            depth -= _is_foreign(holder)
-            for key, value in _holdings(holder):
+            depth -= _is_from_library(holder)
+            for key, value in _members(holder):
                 if isinstance(key, str) and key in _DESCRIPTIONS:
                     continue
                 yield from _secrets(str(key), value)
@@ -42,7 +43,11 @@ def credentials_of(api: object) -> Iterator[str]:
 
 
 def _secrets(name: str, value: object) -> Iterator[str]:
-    """Only these mappings are opened at any depth, since another may load what it holds."""
+    """Yield the credentials in one named value.
+
+    Only headers, parameters and lists of keys are opened, since reading another mapping may make it
+    load data.
+    """
     pairs: list[tuple[object, object]] = [(name, value)]
     if name.lower().endswith(("headers", "params")) and isinstance(value, Mapping):
         pairs = list(islice(value.items(), MAX_ENTRIES))
@@ -53,7 +58,7 @@ def _secrets(name: str, value: object) -> Iterator[str]:
             yield from (s for s in secrets_under(str(key), inner) if not _VARIABLE.fullmatch(s))
 
 
-def _is_foreign(holder: Any) -> bool:
+def _is_from_library(holder: Any) -> bool:
     if isinstance(holder, (*_WRAPPERS, property)) or "__wrapped__" in _attributes(holder):
         return False
     owner = holder if isinstance(holder, type | FunctionType) else type(holder)
@@ -62,14 +67,14 @@ def _is_foreign(holder: Any) -> bool:
     return module.partition(".")[0] in sys.stdlib_module_names or "-packages" in str(file)
 
 
-def _holdings(holder: Any) -> Holdings:
-    """What it holds or can reach, by name. An object has no name for its class."""
+def _members(holder: Any) -> Members:
+    """Yield the name and value of all that the object refers to. Its class has the name ""."""
     if isinstance(holder, type):
         yield from (pair for base in holder.__mro__[:-1] for pair in list(vars(base).items()))
         return
     yield from list(_attributes(holder).items())
     if isinstance(holder, FunctionType):
-        yield from _reach(holder)
+        yield from _reachable_from(holder)
     elif isinstance(holder, dict):
         yield from list(islice(dict.items(holder), MAX_ENTRIES))
     elif isinstance(holder, tuple):
@@ -91,8 +96,8 @@ def _attributes(holder: object) -> Mapping[str, Any]:
         return {}
 
 
-def _slots(holder: object) -> Holdings:
-    """These are also where a method, a property or a partial keeps its function."""
+def _slots(holder: object) -> Members:
+    """Yield the object's slots, which is where a method, property or partial keeps its function."""
     for base in type(holder).__mro__:
         for name, slot in vars(base).items():
             if type(slot) is MemberDescriptorType and name != "__dict__":
@@ -100,7 +105,8 @@ def _slots(holder: object) -> Holdings:
                     yield name, slot.__get__(holder)
 
 
-def _reach(function: FunctionType) -> Holdings:
+def _reachable_from(function: FunctionType) -> Members:
+    """Yield the globals, closure variables and defaults that a function uses, with their names."""
     code, space = function.__code__, function.__globals__
     names = _names(code)
     held = [(name, space[name]) for name in names if name in space]
@@ -117,6 +123,6 @@ def _reach(function: FunctionType) -> Holdings:
 
 @lru_cache(maxsize=4 * MAX_HOLDERS)
 def _names(code: CodeType) -> tuple[str, ...]:
-    """The globals and attributes that it names, in its comprehensions and inner functions too."""
+    """Return the globals and attributes that the code names, in inner functions too."""
     inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
     return tuple(dict.fromkeys((*code.co_names, *inner)))

@@ -28,7 +28,7 @@ def digest(data: bytes) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Readers find the old content or the new, whenever this process is killed."""
+    """Write a file so that readers find the old content or the new, even after a kill."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
@@ -41,7 +41,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def is_data(path: str) -> bool:
-    """Not a notebook, which saves itself, nor a shared conversation or an export."""
+    """Whether this is a data file, and not a notebook, a shared conversation or an export."""
     if path.endswith(".zip") and os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             file.seek(-len(BUNDLE), os.SEEK_END)
@@ -59,7 +59,7 @@ def listing(root: Path) -> Listing:
 
 
 def _scan(root: Path) -> Iterator[tuple[str, Signature]]:
-    """It runs around steps, so it makes no `Path` objects."""
+    """Yield each data file's name and signature. It runs often, so it makes no `Path` objects."""
     folders = deque([(str(root), "")])
     while folders:
         folder, prefix = folders.popleft()

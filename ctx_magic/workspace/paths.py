@@ -1,4 +1,4 @@
-"""Where a path really leads, and how much care it needs."""
+"""Resolves paths in the workspace, and says which reads and writes need approval."""
 
 from __future__ import annotations
 
@@ -38,19 +38,21 @@ NOT_WALKED = {STORE, "__pycache__", "node_modules", "site-packages"}
 
 
 class Workspace:
+    """The folder in which the agent works."""
+
     def __init__(self, root: str | Path = "") -> None:
         self.root = Path(root).expanduser().resolve()
-        self.cage: list[str] | None = None  # if set, the words before all that runs model code
+        self.cage: list[str] | None = None  # If set, this sandbox command wraps all model code.
         if not self.root.is_dir():
             raise AgentError(f"The workspace {self.root} is not a folder. Create it first.")
 
     @property
     def is_broad(self) -> bool:
-        """The home folder and those above it hold too much to be trusted as a workspace."""
+        """Whether this is the home folder or one above it, which holds too much to be trusted."""
         return Path.home().resolve().is_relative_to(self.root) or self.root == self.root.parent
 
     def resolve(self, path: str) -> Path:
-        """The real place, with links followed. Either kind of slash separates."""
+        """Return the absolute path, with links followed. Both kinds of slash are separators."""
         if os.name != "nt" and PureWindowsPath(path).drive:
             raise AgentError(f"{path} is a Windows path. Give one relative to the workspace.")
         return Path(os.path.realpath(self.root / os.path.expanduser(path.replace("\\", "/"))))
@@ -59,21 +61,22 @@ class Workspace:
         return path.is_relative_to(self.root)
 
     def name(self, path: Path) -> str:
+        """Return the path relative to the workspace if it is inside, and otherwise in full."""
         return (path.relative_to(self.root) if self.holds(path) else path).as_posix()
 
     def in_store(self, path: Path) -> bool:
         return self.name(path).lower().split("/")[0] == STORE
 
     def read_risk(self, path: Path) -> str | None:
-        """Why reading here needs approval, if it does."""
+        """Return why reading this path needs approval, or None if it does not."""
         if self.in_store(path):
             return None
         if is_secret(path):
             return "it may hold secrets"
-        return self._place_risk(path)
+        return self._location_risk(path)
 
     def write_risk(self, path: Path) -> str | None:
-        """Why writing here needs approval, if it does. Raises where it is never allowed."""
+        """Return why writing this path needs approval, or None. Raise if it is never allowed."""
         if not self.holds(path):
             raise AgentError(f"{path} is outside the workspace. Nothing was written.")
         if self.in_store(path):
@@ -85,7 +88,7 @@ class Workspace:
             return "it may get run"
         return self.read_risk(path)
 
-    def _place_risk(self, path: Path) -> str | None:
+    def _location_risk(self, path: Path) -> str | None:
         if not self.holds(path):
             return "it is outside the workspace"
         return "the workspace is your home folder or above" if self.is_broad else None
@@ -97,7 +100,7 @@ def is_secret(path: Path) -> bool:
 
 
 def holds_private_key(path: str | Path) -> bool:
-    """Redaction is not enough for such a file, since a key's middle lines have no telling form."""
+    """Whether the file holds a private key, whose middle lines redaction cannot recognise."""
     try:
         if not os.path.isfile(path) or not os.path.getsize(path):
             return False
@@ -118,7 +121,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The user's files under a folder, in order, less hidden ones, caches and the store."""
+    """Yield the files under a folder in order, without hidden ones, caches and the store."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in NOT_WALKED)
         yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")

@@ -12,7 +12,7 @@ from ctx_magic.workspace.secrets import known_secrets
 ALLOW = "--allow-secrets"
 _NAMED = r"(?i:\b[\w-]{0,40}(?:password|passwd|secret|api[_-]?key|access[_-]?key|token))"
 # These guesses add to the sure forms. They are too loose to redact by, but worth stopping for.
-LOOKS = {
+LOOKALIKES = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY-----",
     "an API key": r"\bsk-[\w-]{0,60}\d[\w-]{16,}",
     "a password in an address": r"://[^/\s:@{]{1,100}:[^/\s@{$]{4,200}@",
@@ -22,7 +22,7 @@ LOOKS = {
 
 
 def arguments_of(line: str) -> tuple[str, bool]:
-    """A command's path, which may hold spaces, and whether secrets are allowed."""
+    """Return a command's path, which may hold spaces, and whether --allow-secrets was given."""
     path = line.replace(ALLOW, "").strip()
     if path.startswith("--"):
         raise AgentError(f"There is no flag {path.split()[0]}. The only one is {ALLOW}.")
@@ -31,7 +31,10 @@ def arguments_of(line: str) -> tuple[str, bool]:
 
 
 def refuse(parts: Iterable[tuple[str, str]], *, allows_lookalikes: bool) -> None:
-    """Each part is its description and its text. A key from the environment is never allowed."""
+    """Raise if a part holds a secret. Each part is a pair of a description and a text.
+
+    `allows_lookalikes` lets through what only looks like a secret, but never a known one.
+    """
     for where, text in parts:
         for secret, name in known_secrets():
             if secret in text:
@@ -49,7 +52,7 @@ def _lookalike(text: str) -> str | None:
     """Describe the first thing in the text that looks like a secret, to end a sentence."""
     if kind := recognise(text):
         return f"someone's {kind}."
-    for what, pattern in LOOKS.items():
+    for what, pattern in LOOKALIKES.items():
         if found := re.search(pattern, text, re.MULTILINE):
             return f"{what}, {found[0][:6]}…"
     return None

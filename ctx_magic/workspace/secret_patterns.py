@@ -1,7 +1,7 @@
 """Recognising a secret by its form, wherever it is kept.
 
 Only forms that are almost never anything else belong here, since a match is hidden from the model.
-The looser guesses that stop a share are in `replay.secrets`.
+The looser guesses that stop a share are in `secret_check`.
 """
 
 from __future__ import annotations
@@ -27,11 +27,14 @@ _SAMPLE = re.compile(r"example|x{8}|your[_-]|(?:my|the)?(?:password|postgres|cha
 
 @dataclass(frozen=True)
 class SecretPattern:
+    """One form that a secret can have."""
+
     name: str
     hints: tuple[str, ...]  # The pattern is tried only on text that has one of these, in any case.
     pattern: re.Pattern[str]  # Its one group is the secret.
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Yield the span of each secret of this form, other than obvious sample values."""
         for found in self.pattern.finditer(text):
             if self is PRIVATE_KEY or not _SAMPLE.search(found[1]):
                 yield found.span(1)

@@ -21,12 +21,17 @@ _SECRET_NAME = re.compile(
     r"(?:^|_)(?:\w*KEYS?|\w*TOKEN|\w*SECRET|\w*PASSWORD|PASS|PASSWD|PAT|CREDENTIALS?)(?:_|\d*$)",
     re.IGNORECASE,
 )
-_OF_A_TABLE = re.compile(r"(.*_)?(SORT|PRIMARY|FOREIGN|PARTITION|GROUP|JOIN|INDEX|CACHE)_KEYS?")
-_STOCK = ("postgres", "password", "changeme", "minioadmin")  # in every manual, and in ordinary text
+_TABLE_KEY_NAME = re.compile(r"(.*_)?(SORT|PRIMARY|FOREIGN|PARTITION|GROUP|JOIN|INDEX|CACHE)_KEYS?")
+_SAMPLE_PASSWORDS = (
+    "postgres",
+    "password",
+    "changeme",
+    "minioadmin",
+)  # in every manual, and in ordinary text
 _PROVIDERS = ("ANTHROPIC_", "CTX_MAGIC_KEY_", "AWS_BEARER_TOKEN_BEDROCK")
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_STAND_IN = re.compile(r"\[redacted ([^\[\]\n]+)\]")
+_PLACEHOLDER = re.compile(r"\[redacted ([^\[\]\n]+)\]")
 # The model was shown no recognised secret, so what looks like one in these blocks is its own
 # invention. Changing it would break a thinking block's signature, or the call that it wrote.
 _MODELS_BLOCKS = ("thinking", "redacted_thinking", "tool_use")
@@ -34,19 +39,19 @@ _guarded: dict[str, str] = {}
 
 
 def known_secrets() -> Pairs:
-    """Each secret that is guarded or now in the environment, with its name, longest first."""
+    """Return each guarded secret and each one in the environment, with its name, longest first."""
     return _find(tuple(os.environ.items()), tuple(_guarded.items()))
 
 
 def guard(values: Iterable[str], name: str) -> None:
-    """Redact these too, for the rest of this process's life."""
+    """Redact these values too, for as long as this process runs."""
     _guarded.update(dict.fromkeys(values, name))
 
 
 def secrets_under(name: str, value: object) -> list[str]:
-    """The credentials in the value of an attribute, an argument or a header of this name.
+    """Return the credentials in the value of an attribute, argument or header of this name.
 
-    Such names are looser than the environment's (`sort_key`), so the value must look the part.
+    A name such as `sort_key` proves little, so unless the name is sure the value must look random.
     """
     if isinstance(value, tuple) and name.lower().endswith("auth"):
         name, value = "password", value[-1] if value else None
@@ -70,13 +75,17 @@ def _find(environment: Pairs, guarded: Pairs) -> Pairs:
         if name == "ANTHROPIC_CUSTOM_HEADERS":
             found |= {line.partition(":")[2].strip(): name for line in value.splitlines()}
         found |= dict.fromkeys(_PASSWORD_IN_URL.findall(value), name)
-    sought = [pair for pair in found.items() if len(pair[0]) >= SHORTEST and pair[0] not in _STOCK]
+    sought = [
+        pair
+        for pair in found.items()
+        if len(pair[0]) >= SHORTEST and pair[0] not in _SAMPLE_PASSWORDS
+    ]
     return tuple(sorted(sought, key=lambda pair: -len(pair[0])))
 
 
 def _is_harmless(name: str, value: str) -> bool:
-    """The path of a key, or a column's name in the likes of SORT_KEY."""
-    is_word = _OF_A_TABLE.fullmatch(name) and re.fullmatch(r"\w{1,23}", value)
+    """Whether the value is only the path of a key file, or a column's name as in SORT_KEY."""
+    is_word = _TABLE_KEY_NAME.fullmatch(name) and re.fullmatch(r"\w{1,23}", value)
     return bool(is_word) or (os.path.isabs(value) and os.path.exists(value))
 
 
@@ -87,8 +96,8 @@ def holds_secret(data: bytes) -> bool:
 
 
 def placeholder_in(text: str) -> str | None:
-    """The name of a secret whose stand-in the text holds."""
-    if not (found := _STAND_IN.findall(text)):
+    """Return the name of a secret whose "[redacted NAME]" placeholder is in the text, if any."""
+    if not (found := _PLACEHOLDER.findall(text)):
         return None
     names = {name for _, name in known_secrets()} | {form.name for form in FORMS}
     # A history can outlive the variable that it redacted, so a name of that kind counts too.
@@ -96,7 +105,7 @@ def placeholder_in(text: str) -> str | None:
 
 
 def redact(value: T) -> T:
-    """A copy of text, data or an event with secrets redacted, and nothing that JSON refuses.
+    """Return a copy of text, data or an event without secrets, or anything that JSON refuses.
 
     Secrets are found by value and by form. An event's `data` is base64, in which no form occurs.
     """
@@ -131,7 +140,7 @@ def redact_bytes(data: bytes) -> bytes:
 
 
 def shell_environment() -> dict[str, str]:
-    """The environment for commands, less the provider's credentials."""
+    """Return the environment for commands, without the model provider's credentials."""
     ours = {
         value
         for value, name in known_secrets()

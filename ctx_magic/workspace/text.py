@@ -33,12 +33,15 @@ def without_colours(data: bytes) -> bytes:
 
 
 def encoding_of(data: bytes) -> str | None:
-    """The encoding of the data, or None if it is binary."""
+    """Return the encoding of the data, or None if it is binary."""
     return encoding_in(io.BytesIO(data))
 
 
 def encoding_in(file: BinaryIO) -> str | None:
-    """The same for a file. A long start in ASCII says nothing, so the sample is taken after it."""
+    """Return the encoding of a file, or None if it is binary.
+
+    A long start in ASCII says nothing about the encoding, so the sample is taken after it.
+    """
     name = _detect(sample := file.read(SAMPLE))
     if name != "ascii":
         return name
@@ -49,12 +52,12 @@ def encoding_in(file: BinaryIO) -> str | None:
 
 
 def is_unicode(encoding: str) -> bool:
-    """Unlike a legacy encoding, it is known from the bytes and not guessed."""
+    """Whether this is ASCII or a UTF encoding, which is known from the bytes and not guessed."""
     return encoding.lower().startswith(("utf", "ascii"))
 
 
 def _past_ascii(sample: bytes) -> bytes:
-    """With a little before it, which keeps the first word whole."""
+    """Drop the sample's ASCII start, but for a little that keeps the first word whole."""
     return sample[max(0, len(sample) - len(sample.lstrip(_ASCII)) - 100) :]
 
 
@@ -71,8 +74,11 @@ def _detect(sample: bytes) -> str | None:
 
 
 def _legacy(sample: bytes) -> str:
-    """Only lines that are not ASCII are evidence. Where they say little, the commonest encoding
-    wins: Windows-1252. chardet knows words and not signs, so it takes `20 °C` for Chinese."""
+    """Guess a legacy encoding from the lines that are not ASCII.
+
+    With little evidence the commonest one wins, which is Windows-1252. chardet knows words and not
+    signs, so it would take `20 °C` for Chinese.
+    """
     lines = b"\n".join(dict.fromkeys(line for line in sample.splitlines() if not line.isascii()))
     guesses, western = _guesses(lines), lines.decode("cp1252", "replace")
     own = next((g["confidence"] for g in guesses if g["encoding"] == WESTERN), 0)
@@ -87,7 +93,7 @@ def _guesses(sample: bytes) -> list[chardet.DetectionDict]:
 
 
 def clip(text: str, most: int, mark: str = "…") -> str:
-    """The start and the end, with a mark in place of the middle."""
+    """Keep `most` characters from the start and end of the text, with a mark for the middle."""
     if len(text) <= most:
         return text
     return f"{text[: most - most // 2]}{mark}{text[len(text) - most // 2 :]}"
@@ -101,7 +107,7 @@ def some(names: Iterable[str], most: int = 5) -> str:
 
 
 def strings(value: object) -> Iterator[str]:
-    """All the text in some JSON."""
+    """Yield every string value in JSON data."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
@@ -111,13 +117,15 @@ def strings(value: object) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Page:
+    """A piece of a text file, and where the next piece starts."""
+
     text: str
     last: int  # the number of its last line
     following: tuple[int, int] | None  # the line and column at which the next page starts
 
 
 def read_page(file: TextIO, line: int, column: int, most_lines: int | None, size: int) -> Page:
-    """Up to `size` characters from a position, in constant memory. Both count from 1.
+    """Read up to `size` characters in constant memory. `line` and `column` count from 1.
 
     A page ends at the end of a line, unless one line fills it.
     """

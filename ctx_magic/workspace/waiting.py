@@ -15,7 +15,10 @@ POLL = 0.05
 
 
 def wait_for(work: Callable[[], T], seconds: float, stop: threading.Event) -> T:
-    """The work's result, or `TimeoutError`. The caller must then close what the work blocks on."""
+    """Run `work` in a thread and return its result, or raise `TimeoutError` or `Cancelled`.
+
+    The thread is not stopped, so after an error the caller must close what the work blocks on.
+    """
     future: Future[T] = Future()
 
     def run() -> None:

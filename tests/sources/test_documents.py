@@ -63,7 +63,7 @@ def test_a_repeat_parses_nothing_and_a_change_is_seen(use, folder, monkeypatch):
     (folder / "locked.pdf").write_bytes(samples.pdf("x", locked=True))
     before = use("file_search", pattern="first")
     with monkeypatch.context() as patch:
-        patch.delattr(converter.Converter, "_ask")
+        patch.delattr(converter.Converter, "_run_job")
         assert use("file_search", pattern="first").endswith(before.split("\n", 1)[1])
         (folder / "a.pdf").rename(folder / "b.pdf")
         assert "first" in use("file_read", path="b.pdf")

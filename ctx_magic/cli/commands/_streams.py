@@ -14,7 +14,7 @@ from ctx_magic.errors import AgentError
 
 @contextmanager
 def destination(output: Path | None, source: Path | None = None) -> Iterator[TextIO]:
-    """The file, or else standard output. Either takes UTF-8, whatever the locale is."""
+    """Open the output file, or else standard output, as UTF-8 whatever the locale is."""
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")

@@ -42,7 +42,7 @@ def command(folder: Path = Path("ctx-magic-demo"), *, lab_option: tuple[str, ...
 
 
 def copy_to(folder: Path) -> list[Path]:
-    """Returns the notebooks."""
+    """Copy the demo files that the folder lacks, and return the paths of the notebooks."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path in demos.folder().glob("[0-9]*"):

@@ -37,13 +37,13 @@ def command(
     failures = _report(check_install(AgentSettings().replace(**route)))
     if live:
         with tempfile.TemporaryDirectory() as folder:
-            trial = LiveCheck(Path(folder), **route)
-            print(f"\n{trial.cost()}", flush=True)
-            if not yes and has_user() and not trial.user.confirm("Go on?"):
+            live_check = LiveCheck(Path(folder), **route)
+            print(f"\n{live_check.cost()}", flush=True)
+            if not yes and has_user() and not live_check.user.confirm("Go on?"):
                 return 1
-            failures += _report(trial.findings())
-            if trial.spent:
-                print(f"They cost ${trial.spent:.2f}.")
+            failures += _report(live_check.findings())
+            if live_check.spent:
+                print(f"They cost ${live_check.spent:.2f}.")
     return int(failures > 0)
 
 

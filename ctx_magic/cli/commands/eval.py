@@ -16,7 +16,7 @@ from ctx_magic.evaluation.arms import arms
 from ctx_magic.evaluation.catalog import select
 from ctx_magic.evaluation.page import page
 from ctx_magic.evaluation.scores import scores, table
-from ctx_magic.evaluation.study import Study, most_dollars
+from ctx_magic.evaluation.study import Study, max_dollars
 from ctx_magic.evaluation.task_folder import prove
 from ctx_magic.evaluation.trial import Trial
 from ctx_magic.execution.python import python_for
@@ -34,6 +34,8 @@ Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class EvalOptions:
+    """The flags of `ctx-magic eval`."""
+
     model: Words = ()
     """A model to judge. Repeat the flag to compare several."""
     ablate: Words = ()
@@ -60,10 +62,10 @@ class EvalOptions:
     """Only prove each check, on the task's right and wrong solutions. No model is asked."""
 
 
-USUAL = EvalOptions()
+DEFAULTS = EvalOptions()
 
 
-def command(*tasks: str, options: EvalOptions = USUAL) -> None:
+def command(*tasks: str, options: EvalOptions = DEFAULTS) -> None:
     """Judge models, and each technique, on tasks whose results are checked by a program.
 
     It states the most that it can cost, and asks before it spends anything.
@@ -103,7 +105,7 @@ def command(*tasks: str, options: EvalOptions = USUAL) -> None:
 
 def _run(study: Study, options: EvalOptions) -> None:
 
-    user, slots = Console(python_for({}), study.folder), study.remaining()
+    user, attempts = Console(python_for({}), study.folder), study.remaining()
     hidden = None if options.unconfined else [task.path for task in study.tasks]
     if hidden and (reason := probe()):
         risk = f"The model's code cannot be confined ({reason}), so it would run with your rights."
@@ -113,40 +115,40 @@ def _run(study: Study, options: EvalOptions) -> None:
     for task in study.tasks:
         if not task.is_built_in:
             prove(task, "0", hidden)
-    routes = {slot.settings.model: slot.settings for slot in slots}
+    routes = {attempt.settings.model: attempt.settings for attempt in attempts}
     approve = "auto" if options.yes else "ask"  # for the download of a local model
     models = {name: Connection().to(s.replace(approve=approve), user) for name, s in routes.items()}
     ceiling = _agreed_ceiling(study, options, models, user)
-    numbers = count(len(study.slots) - len(slots) + 1)
+    numbers = count(len(study.attempts) - len(attempts) + 1)
 
-    def tell(trial: Trial) -> None:
+    def print_result(trial: Trial) -> None:
         cost = "" if trial.dollars is None else f", {dollars(trial.dollars)}"
         verdict = "passed" if trial.passed else f"failed: {trial.reason:.100}"
-        _say(
-            visible(
-                f"[{next(numbers)}/{len(study.slots)}] {trial.task} ({trial.arm}{cost}) {verdict}"
-            )
-        )
+        progress = f"[{next(numbers)}/{len(study.attempts)}]"
+        _say(visible(f"{progress} {trial.task} ({trial.arm}{cost}) {verdict}"))
 
-    study.run(models, ceiling, options.jobs, hidden, tell)
+    study.run(models, ceiling, options.jobs, hidden, print_result)
 
 
 def _agreed_ceiling(
     study: Study, options: EvalOptions, models: dict[str, Model], user: Console
 ) -> float:
-    slots = study.remaining()
-    bounds = [(s.settings.model, most_dollars(s, models[s.settings.model])) for s in slots]
+    """State the highest possible cost, get the user's consent, and return the ceiling."""
+    attempts = study.remaining()
+    bounds = [(s.settings.model, max_dollars(s, models[s.settings.model])) for s in attempts]
     unpriced = ", ".join(sorted({name for name, bound in bounds if bound is None}))
     if unpriced and options.ceiling:
         raise AgentError(f"--ceiling cannot hold, since the prices of {unpriced} are unknown.")
-    most = sum(bound or 0 for _, bound in bounds)
+    total = sum(bound or 0 for _, bound in bounds)
     if options.ceiling:
-        most = min(most, max(0, options.ceiling - study.spent))
-    _say(f"{counted(len(slots), 'run')} to do, of {len(study.slots)}, in {study.folder}.")
-    _say(f"Cost ceiling: ${most:.2f}" + f", and ${options.budget:g} for one run" * bool(most) + ".")
+        total = min(total, max(0, options.ceiling - study.spent))
+    _say(f"{counted(len(attempts), 'run')} to do, of {len(study.attempts)}, in {study.folder}.")
+    _say(
+        f"Cost ceiling: ${total:.2f}" + f", and ${options.budget:g} for one run" * bool(total) + "."
+    )
     if unpriced:
         _say(f"That leaves out {unpriced}, whose prices are unknown: only max_turns limits it.")
-    if (most or unpriced) and not (options.yes or user.confirm("Start?")):
+    if (total or unpriced) and not (options.yes or user.confirm("Start?")):
         raise AgentError("Nothing was spent. To accept that cost unasked, use --yes.")
     return options.ceiling or math.inf
 

@@ -17,7 +17,7 @@ from cyclopts import App, Parameter
 from ctx_magic.cli.commands._streams import destination
 from ctx_magic.errors import AgentError
 from ctx_magic.settings import suggest
-from ctx_magic.sources.mcp.config import configured, ready
+from ctx_magic.sources.mcp.config import configured, load_server
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secrets import redact, redact_bytes
 
@@ -49,41 +49,45 @@ class McpOptions:
     """The most seconds for connecting and for the answer."""
 
     def perform(self, server: str, work: Callable[[Client], Awaitable[T]]) -> T:
-        entry = ready(server, self.config)
+        """Connect to the named server, and return the result of `work`."""
+        entry = load_server(server, self.config)
         from ctx_magic.sources.mcp.connection import perform
 
         return perform(server, entry, self.timeout, work)
 
     def listed(self, server: str, what: str) -> Any:
-        async def listing(client: Client) -> Any:
-            from ctx_magic.sources.mcp.connection import every
+        """Return all that the server lists of one kind, such as "tools"."""
 
-            return await every(getattr(client, f"list_{what}"), what)
+        async def listing(client: Client) -> Any:
+            from ctx_magic.sources.mcp.connection import all_pages
+
+            return await all_pages(getattr(client, f"list_{what}"), what)
 
         return self.perform(server, listing)
 
     def write(self, *lines: str) -> None:
+        """Write the lines to the output, with secrets redacted."""
         with destination(self.output) as out:
             out.writelines(redact(line).removesuffix("\n") + "\n" for line in lines)
 
 
-USUAL = McpOptions()
+DEFAULTS = McpOptions()
 
 
 @command.command
-def servers(*, options: McpOptions = USUAL) -> None:
+def servers(*, options: McpOptions = DEFAULTS) -> None:
     """List the servers that are set up."""
     options.write(*(f"{n}\t{s.transport}" for n, s in configured(options.config).items()))
 
 
 @command.command
-def tools(server: str, /, *, options: McpOptions = USUAL) -> None:
+def tools(server: str, /, *, options: McpOptions = DEFAULTS) -> None:
     """List a server's tools, one a line. A ? marks an optional argument."""
     options.write(*map(_summary, options.listed(server, "tools")))
 
 
 @command.command
-def schema(server: str, tool: str, /, *, options: McpOptions = USUAL) -> None:
+def schema(server: str, tool: str, /, *, options: McpOptions = DEFAULTS) -> None:
     """Show a tool's whole description, and the JSON schema of its arguments."""
     known = {entry.name: entry for entry in options.listed(server, "tools")}
     if tool not in known:
@@ -98,7 +102,7 @@ def call(
     arguments: Annotated[str, Parameter(allow_leading_hyphen=True)] = "{}",
     /,
     *,
-    options: McpOptions = USUAL,
+    options: McpOptions = DEFAULTS,
 ) -> None:
     """Call a tool. Images and other binary parts of its result are saved as files.
 
@@ -121,29 +125,29 @@ def call(
 
 
 @command.command
-def resources(server: str, /, *, options: McpOptions = USUAL) -> None:
+def resources(server: str, /, *, options: McpOptions = DEFAULTS) -> None:
     """List a server's resources, and its templates for more."""
 
     async def both(client: Client) -> list[Any]:
         from mcp import MCPError
 
-        from ctx_magic.sources.mcp.connection import every
+        from ctx_magic.sources.mcp.connection import all_pages
 
-        found = await every(client.list_resources, "resources")
+        found = await all_pages(client.list_resources, "resources")
         with suppress(MCPError):  # many servers have resources, and no method for templates
-            found += await every(client.list_resource_templates, "resource_templates")
+            found += await all_pages(client.list_resource_templates, "resource_templates")
         return found
 
     options.write(
         *(
-            f"{getattr(item, 'uri', None) or item.uri_template}\t{_gist(item) or item.name}"
+            f"{getattr(item, 'uri', None) or item.uri_template}\t{_blurb(item) or item.name}"
             for item in options.perform(server, both)
         )
     )
 
 
 @command.command
-def read(server: str, uri: str, /, *, options: McpOptions = USUAL) -> None:
+def read(server: str, uri: str, /, *, options: McpOptions = DEFAULTS) -> None:
     """Read a resource. A binary one is saved as a file."""
     contents = options.perform(server, lambda client: client.read_resource(uri)).contents
     if options.output and len(contents) == 1 and (data := _binary(contents[0])):
@@ -157,10 +161,10 @@ def _summary(tool: Any) -> str:
     names = (
         name + "?" * (name not in required) for name in tool.input_schema.get("properties", ())
     )
-    return f"{tool.name}({', '.join(names)})\t{_gist(tool)}"
+    return f"{tool.name}({', '.join(names)})\t{_blurb(tool)}"
 
 
-def _gist(item: Any) -> str:
+def _blurb(item: Any) -> str:
     return " ".join((item.description or "").split())[:200]
 
 
@@ -169,6 +173,7 @@ def _binary(part: Any) -> bytes:
 
 
 def _text(part: Any) -> str:
+    """Return a part of a result as text. A binary part is saved, and the text names its file."""
     if data := _binary(part):
         suffix = mimetypes.guess_extension(part.mime_type or "") or ".bin"
         (path := Path(f"mcp-{digest(data)[:10]}{suffix}")).write_bytes(data)

@@ -13,7 +13,7 @@ from ctx_magic.history import pruning
 from ctx_magic.history.inventory import StoredConversation, private_versions, take_inventory
 from ctx_magic.workspace.paths import STORE, Workspace
 
-MAX_PROMPTS = 3  # that are shown for a conversation
+MAX_PROMPTS = 3  # This many prompts are shown for each conversation.
 OTHERS = {
     "maps": "the finished items of maps",
     "knowledge": "what agents were told to remember",
@@ -133,7 +133,10 @@ def prune(
 
 
 def _delete(conversations: list[StoredConversation], *, only_versions: bool) -> bool:
-    """Returns whether all were pruned. One may have begun to run since it was listed."""
+    """Prune the conversations, and return whether all of them were pruned.
+
+    One that has begun to run since it was listed is left alone.
+    """
     pruned = 0
     for found in conversations:
         with pruning.held(found) as is_idle:
@@ -169,7 +172,7 @@ def _describe(found: StoredConversation, root: Path) -> str:
 
 
 def _printable(text: str) -> str:
-    """A store may come from elsewhere, so its text must not steer the terminal."""
+    """Replace control characters, so that a store from elsewhere cannot steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
+    """The outcome of one check."""
+
     check: str
-    verdict: Literal["ok", "note", "failed"]  # with a note it works, but less well
+    verdict: Literal["ok", "note", "failed"]  # "note" means that it works, but less well.
     detail: str

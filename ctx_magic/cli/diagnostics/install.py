@@ -1,4 +1,4 @@
-"""What can be checked on this machine. Nothing is sent to a model."""
+"""The checks of `ctx-magic doctor` that run on this machine and send nothing to a model."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _packages() -> Finding:
 
 
 def _kernel() -> Finding:
-    """The kernel that a new notebook gets may belong to another Python than this command."""
+    """Check the default kernel, which may belong to another Python than this command does."""
     mend = f"Register this Python's with: {sys.executable} -m ipykernel install --user"
     try:
         manager, client = start_new_kernel(kernel_name=KERNEL, stderr=subprocess.DEVNULL)

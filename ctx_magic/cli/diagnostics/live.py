@@ -25,12 +25,15 @@ CHECKS = ("streaming", "tools", "cache", "masks", "image", "compaction")
 CEILING = 1.0  # dollars
 MAX_TURNS = 3  # for each of the four prompts
 USUAL_REQUESTS, USUAL_PROMPT, USUAL_REPLY = 6, 4_000, 200
-REUSED = 0.9  # of the previous request; some servers cache in whole blocks
+MIN_CACHED_SHARE = 0.9  # of the previous request; some servers cache in whole blocks
 FILLER = "This line only takes up room.\n"  # of about 8 tokens
 
 
 class LiveCheck(Console):
-    """The conversation, and its own host: it keeps the events and notices, and allows nothing."""
+    """Runs the checks of `doctor --live`.
+
+    It is also the agent's host: it collects the events and notices, and approves nothing.
+    """
 
     def __init__(self, folder: Path, **route: str) -> None:
         self.agent = Agent(namespace={}, workspace=folder, noise=0, max_turns=MAX_TURNS, **route)
@@ -43,7 +46,7 @@ class LiveCheck(Console):
         self._notices: list[str] = []
 
     def cost(self) -> str:
-        """What `findings` will send and spend, to be told first."""
+        """Describe what `findings` will send and spend, so that the user can be told first."""
         size = max(USUAL_PROMPT, self.model.profile.shortest_cached)
         read, output = (USUAL_REQUESTS - 2) * size, USUAL_REQUESTS * USUAL_REPLY
         dollars = self.model.dollars(Usage(written=2 * size, read=read, output=output))
@@ -54,7 +57,7 @@ class LiveCheck(Console):
         return f"The live checks send {sending} to {self.model.endpoint}. {price}."
 
     def findings(self) -> Iterator[Finding]:
-        """One for each of `CHECKS`, in order."""
+        """Run the checks, and yield one finding for each name in `CHECKS`, in order."""
         left = list(CHECKS)
         try:
             for finding in self._checks():
@@ -99,7 +102,10 @@ class LiveCheck(Console):
         yield self._check_compaction()
 
     def _check_mask(self, before: list[Reply]) -> Iterator[Finding]:
-        """This also gives the cache's check a second request, should the first prompt lack one."""
+        """Check the cache, and then that a hidden tool is not called.
+
+        The cache check needs two requests. This prompt adds one, in case the first took only one.
+        """
         try:
             _, replies = self._ask("Try to read closed.txt with file_read.", tools="plan_")
         except AgentError:
@@ -112,7 +118,7 @@ class LiveCheck(Console):
             yield Finding("masks", "note", detail)
         elif tried:
             yield Finding("masks", "failed", "The model called a tool that was hidden from it.")
-        elif _lost(before[-1], replies[0]):
+        elif _lost_cache(before[-1], replies[0]):
             yield Finding("masks", "failed", "Hiding a tool lost the cache.")
         else:
             yield Finding("masks", "ok", "A hidden tool was not called.")
@@ -123,11 +129,11 @@ class LiveCheck(Console):
         text, replies = self._ask("Read square.png with file_read, and name its colour.")
         if any("refused images" in notice for notice in self._notices):
             return Finding("image", "note", "The endpoint refuses images, so they are left out.")
-        if not any(seen.images for seen in self._results()):
+        if not any(observation.images for observation in self._results()):
             return Finding("image", "failed", "The model did not read the image.")
         if "blue" not in text.lower():
             return Finding("image", "failed", "The model did not name the image's colour.")
-        if any(map(_lost, replies, replies[1:])):
+        if any(map(_lost_cache, replies, replies[1:])):
             return Finding("image", "note", "The model saw it, but a first image loses the cache.")
         return Finding("image", "ok", "The model saw it.")
 
@@ -162,10 +168,14 @@ def _cache(replies: list[Reply]) -> Finding:
     if read is None:
         return Finding("cache", "note", "The endpoint does not report cached tokens.")
     detail = f"The second request read {read:,} cached tokens; the first had {sent:,}."
-    return Finding("cache", "failed" if _lost(*replies[:2]) else "ok", detail)
+    return Finding("cache", "failed" if _lost_cache(*replies[:2]) else "ok", detail)
 
 
-def _lost(earlier: Reply, later: Reply) -> bool:
-    """A server that reports writes does not cache what follows the last marker."""
+def _lost_cache(earlier: Reply, later: Reply) -> bool:
+    """Whether the later request read too little of what the earlier one left in the cache.
+
+    A server that reports cache writes does not cache what follows the last marker, so that part is
+    not expected.
+    """
     held = earlier.usage.held
-    return later.usage.read is not None and later.usage.read < REUSED * held
+    return later.usage.read is not None and later.usage.read < MIN_CACHED_SHARE * held

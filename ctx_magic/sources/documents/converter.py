@@ -1,4 +1,4 @@
-"""The one way from a file or a download to its text. Results are kept by content hash."""
+"""Converts a file or a download to text, and caches the result by the hash of the content."""
 
 from __future__ import annotations
 
@@ -42,21 +42,23 @@ TEXT, REASON = ".txt", ".unreadable"
 
 
 class Overdue(Unreadable):
-    """Unlike other reasons, this one may pass, so it is not kept."""
+    """The parser timed out or crashed. That may not happen again, so it is not cached."""
 
 
 def identity_of(path: Path) -> Identity:
-    return _look(path)[0]
+    return _inspect(path)[0]
 
 
-def _look(path: Path) -> tuple[Identity, str]:
-    """What a file is and, for a document, its hash. An unchanged file is not read again."""
+def _inspect(path: Path) -> tuple[Identity, str]:
+    """Return a file's type and, for a document, its hash. An unchanged file is not read again."""
     status = path.stat()
-    return _looked(path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return _inspect_cached(
+        path, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    )
 
 
 @lru_cache(maxsize=50_000)
-def _looked(path: Path, size: int, *_: int) -> tuple[Identity, str]:
+def _inspect_cached(path: Path, size: int, *_: int) -> tuple[Identity, str]:
     with path.open("rb") as file:
         identity = identify(file, path.suffix)
         if not identity.is_document or size > LARGEST:
@@ -66,9 +68,9 @@ def _looked(path: Path, size: int, *_: int) -> tuple[Identity, str]:
 
 
 class Converter:
-    """Use it in a `with` block, at whose end its worker process stops.
+    """Converts documents in a worker process, which stops at the end of the `with` block.
 
-    Results go to the workspace's store, if there is one that can be written.
+    Results are cached in the workspace's store, if there is one that can be written.
     """
 
     def __init__(self, root: Path, stop: threading.Event | None = None) -> None:
@@ -82,43 +84,43 @@ class Converter:
         self._end_worker()
 
     def open(self, path: Path, raw: bool = False) -> TextIO:
-        """The text of a file. `raw` gives the source of an HTML page or a notebook."""
-        identity, key = _look(path)
+        """Open the text of a file. `raw` gives the source of an HTML page or a notebook."""
+        identity, key = _inspect(path)
         if identity.encoding and (raw or not identity.is_document):
             return path.open(encoding=identity.encoding, errors="replace")
         if identity.kind in NO_PARSER:
             raise Unreadable(NO_PARSER[identity.kind])
-        kept = self._kept(f"{key}-{identity.kind}")
+        kept = self._read_cache(f"{key}-{identity.kind}")
         return io.StringIO(self.text(_load(path), identity)) if kept is None else kept
 
     def text(self, data: bytes, identity: Identity, url: str = "") -> str:
-        """Given the address that it came from, HTML is cut to its main text."""
+        """Return the text of a document. Given its `url`, an HTML page is cut to its main text."""
         if identity.kind in NO_PARSER:
             raise Unreadable(NO_PARSER[identity.kind])
         content = data.decode(identity.encoding, "replace") if identity.encoding else data
         if identity.kind == "text":
-            return _tidy(str(content))
+            return _normalised(str(content))
         key, job = f"{digest(data)}-{identity.kind}", [PARSERS[identity.kind], content]
         if url and identity.kind == "html":
             key += f"-{digest(f'{url} {identity.encoding}'.encode())[:16]}"
             job = ["markup.main_text", content, url]
-        if kept := self._kept(key):
+        if kept := self._read_cache(key):
             with kept:
                 return kept.read()
         try:
-            text = _tidy(self._ask(*job))
+            text = _normalised(self._run_job(*job))
         except Unreadable as reason:
             if not isinstance(reason, Overdue):
-                self._keep(key + REASON, redact(str(reason)))
+                self._write_cache(key + REASON, redact(str(reason)))
             raise
-        self._keep(key + TEXT, text)
+        self._write_cache(key + TEXT, text)
         return text
 
     def picture(self, path: Path, page: int) -> bytes:
-        """One page of a PDF, as a PNG."""
-        return bytes(self._ask("pdf.picture", _load(path), page))
+        """Return one page of a PDF as a PNG image."""
+        return bytes(self._run_job("pdf.picture", _load(path), page))
 
-    def _kept(self, key: str) -> TextIO | None:
+    def _read_cache(self, key: str) -> TextIO | None:
         base = os.path.join(self._root, CACHE, key)
         with suppress(OSError):
             return open(base + TEXT, encoding="utf-8")
@@ -126,12 +128,12 @@ class Converter:
             raise Unreadable(file.read())
         return None
 
-    def _keep(self, name: str, text: str) -> None:
+    def _write_cache(self, name: str, text: str) -> None:
         with suppress(OSError):
             if (self._root / STORE).is_dir():
                 write_atomically(self._root / CACHE / name, text.encode())
 
-    def _ask(self, *job: object) -> Any:
+    def _run_job(self, *job: object) -> Any:
         worker = self._worker = self._worker or subprocess.Popen(
             [
                 sys.executable,
@@ -176,5 +178,5 @@ def _load(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _tidy(text: str) -> str:
+def _normalised(text: str) -> str:
     return redact(re.sub("\r\n?", "\n", text))

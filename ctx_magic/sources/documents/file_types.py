@@ -1,4 +1,4 @@
-"""What a file is. Its bytes decide; its name counts only where they leave it open."""
+"""Finds a file's type from its bytes. Its name counts only where the bytes do not settle it."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ class Unreadable(AgentError):
 
 @dataclass(frozen=True)
 class Identity:
+    """A file's type and encoding."""
+
     kind: Kind
     encoding: str | None = None  # if the bytes are themselves text
 

@@ -1,4 +1,4 @@
-"""MathML as TeX, since its bare text runs together: a half would read 12."""
+"""Converts MathML to TeX. Its bare text would run together, so that one half would read "12"."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _BETWEEN = {"mtr": " & ", "mtable": r" \\ "}
 
 
 def as_tex(page: str) -> str:
-    """The HTML, with each formula as `$TeX$`."""
+    """Return the HTML with each formula replaced by `$TeX$`."""
     return _MATH.sub(_formula, page)
 
 

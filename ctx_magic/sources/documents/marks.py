@@ -31,17 +31,17 @@ def page_mark(number: int) -> str:
 
 
 def cited(text: str) -> list[tuple[str, str]]:
-    """Each different source and quotation, in order. A malformed one is all source."""
+    """Return each distinct source and quotation in order. A malformed citation is all source."""
     return list(dict.fromkeys(map(_parts, _CITATION.finditer(text))))
 
 
 def without_citations(text: str) -> str:
-    """Line numbers stay as they were."""
+    """Remove the citations, and keep their line breaks so that line numbers do not change."""
     return _CITATION.sub(lambda found: "\n" * found[0].count("\n"), text)
 
 
 def numbered(text: str, citations: Sequence[Citation]) -> str:
-    """The answer with [1], [2] and so on for its citations, by their places in `citations`."""
+    """Replace each citation with [1], [2] and so on, by its position in `citations`."""
     numbers = {(c.source, c.quote): f"[{n}]" for n, c in enumerate(citations, 1) if not c.report}
     return _CITATION.sub(lambda found: numbers.get(_parts(found), found[0]), text)
 

@@ -15,18 +15,19 @@ from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.formulas import as_tex
 from ctx_magic.workspace.text import without_colours
 
-UNSEEN = ("script", "style", "noscript", "template", "head", "title")
-SHORTEST_MAIN = 250  # characters: less than this is no article
+INVISIBLE_TAGS = ("script", "style", "noscript", "template", "head", "title")
+MIN_MAIN_LENGTH = 250  # characters: less than this is no article
 ONLY_SCRIPT = "is empty: it has no text unless its scripts run, and they are not run."
-WIDEST = 1000  # columns that one cell can span
+MAX_COLSPAN = 1000  # columns that one cell can span
 _BAR = re.compile(r"(?<!\\)\|")  # in a cell, it would begin another
 _OPAQUE = re.compile(r"(<[^\n]*>)?\s*")  # the plain text of an object that has none
 
 
 def whole_page(html: str) -> str:
+    """Return all the visible text of an HTML page as Markdown."""
     soup = BeautifulSoup(as_tex(html), "lxml")
     title, has_script = soup.title.get_text().strip() if soup.title else "", soup.script is not None
-    for tag in soup.find_all(UNSEEN):
+    for tag in soup.find_all(INVISIBLE_TAGS):
         tag.extract()
     for image in soup.find_all("img"):
         image.replace_with(f"[image: {image['alt']}]" if image.get("alt") else "[image]")
@@ -47,7 +48,7 @@ def whole_page(html: str) -> str:
 
 
 def _keep_columns(soup: Any, rows: list[Any]) -> None:
-    """Markdown has no tall cells, so each row that one reaches into gets an empty cell."""
+    """Add an empty cell to each row that a rowspan reaches, since Markdown has no rowspans."""
     ends: dict[int, int] = {}  # for each column, the first row that no cell from above covers
     for number, row in enumerate(rows):
         column = 0
@@ -55,7 +56,7 @@ def _keep_columns(soup: Any, rows: list[Any]) -> None:
             while ends.get(column, 0) > number:
                 cell.insert_before(soup.new_tag(cell.name))
                 column += 1
-            width, height = min(_span(cell, "colspan") or 1, WIDEST), _span(cell, "rowspan")
+            width, height = min(_span(cell, "colspan") or 1, MAX_COLSPAN), _span(cell, "rowspan")
             ends |= dict.fromkeys(range(column, column + width), number + (height or len(rows)))
             column += width
             for text in cell.find_all(string=_BAR):
@@ -68,7 +69,7 @@ def _span(cell: Any, name: str) -> int:
 
 
 def main_text(html: str, url: str) -> str:
-    """The page less its menus and footers, or all of it where no main part stands out."""
+    """Return the page without menus and footers, or all of it if no main part stands out."""
     import trafilatura
 
     tree = trafilatura.load_html(as_tex(html))
@@ -80,7 +81,7 @@ def main_text(html: str, url: str) -> str:
     body = trafilatura.extract(
         tree, url=url, output_format="markdown", include_links=True, favor_recall=True
     )
-    return _titled(title, body) if body and len(body) >= SHORTEST_MAIN else whole_page(html)
+    return _titled(title, body) if body and len(body) >= MIN_MAIN_LENGTH else whole_page(html)
 
 
 def _titled(title: str, body: str) -> str:
@@ -88,6 +89,7 @@ def _titled(title: str, body: str) -> str:
 
 
 def notebook(text: str) -> str:
+    """Return a notebook's cells and outputs as text."""
     cells = []
     for number, cell in enumerate(json.loads(text)["cells"], 1):
         shown = [part.rstrip() for part in _outputs(cell.get("outputs", ()))]

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from ctx_magic.sources.documents.ooxml import mended
+from ctx_magic.sources.documents.ooxml import make_explicit
 
 
 def word(data: bytes) -> str:
@@ -19,13 +19,15 @@ def word(data: bytes) -> str:
     from ctx_magic.sources.documents.markup import whole_page
 
     without_pixels = mammoth.images.img_element(lambda image: {})
-    return whole_page(mammoth.convert_to_html(mended(data), convert_image=without_pixels).value)
+    return whole_page(
+        mammoth.convert_to_html(make_explicit(data), convert_image=without_pixels).value
+    )
 
 
 def excel(data: bytes) -> str:
     import openpyxl
 
-    archive = mended(data)
+    archive = make_explicit(data)
 
     @cache
     def book(values: bool) -> Any:
@@ -52,6 +54,7 @@ def excel(data: bytes) -> str:
 
 
 def _result(cell: Any, formula: str) -> str:
+    """Return a formula's saved result, or the formula itself if none was saved."""
     return _cell(cell.value) or ("" if cell.data_type == "str" else formula)  # "str": empty text
 
 
@@ -73,7 +76,7 @@ def powerpoint(data: bytes) -> str:
     import pptx
 
     slides = []
-    for number, slide in enumerate(pptx.Presentation(mended(data)).slides, 1):
+    for number, slide in enumerate(pptx.Presentation(make_explicit(data)).slides, 1):
         lines = [f"[slide {number}]", *_shapes(slide.shapes)]
         notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
         if notes is not None and notes.text.strip():

@@ -23,31 +23,36 @@ _TEXT_PARTS = re.compile(
     r"(word/(document|footnotes|endnotes)|xl/(sharedStrings|worksheets/)|ppt/(slides|notesSlides)/)"
     r"[^/]*\.xml"
 )
-_SIGNS = re.compile(rb'="Symbol"|<vertAlign|baseline="-?[1-9]|fldSimple|gridBefore|oMath|:Choice')
+_NEEDS_REWRITE = re.compile(
+    rb'="Symbol"|<vertAlign|baseline="-?[1-9]|fldSimple|gridBefore|oMath|:Choice'
+)
 # Some programs call a formula's result text without having worked it out.
 _NO_RESULT = re.compile(rb' t="str"(?=[^<]*<f\b[^<]*(?:</f>)?</c>)')
 
 
-def mended(data: bytes) -> io.BytesIO:
+def make_explicit(data: bytes) -> io.BytesIO:
+    """Return the Office file with meaningful formatting written out as text, and media emptied."""
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := io.BytesIO(), "w") as new:
         # `zipfile` never gives more of a member than its header declares.
         if sum(member.file_size for member in old.infolist()) > MAX_UNPACKED:
             raise Unreadable(f"would unpack to over {MAX_UNPACKED // 10**6} MB, the limit.")
         for name in dict.fromkeys(old.namelist()):
             part = b"" if "/media/" in name else old.read(name)
-            if _TEXT_PARTS.fullmatch(name) and _SIGNS.search(part := _NO_RESULT.sub(b"", part)):
-                _mend(root := fromstring(part))
+            if _TEXT_PARTS.fullmatch(name) and _NEEDS_REWRITE.search(
+                part := _NO_RESULT.sub(b"", part)
+            ):
+                _rewrite(root := fromstring(part))
                 part = tostring(root, "utf-8")
             new.writestr(name, part)
     return out
 
 
-def _mend(parent: Element) -> None:
-    parent[:] = [new for child in parent for new in _in_place_of(child, parent)]
+def _rewrite(parent: Element) -> None:
+    parent[:] = [new for child in parent for new in _replacements(child, parent)]
     last: Element | None = None  # the text of the run before, if it ends in a mark
     for child in parent:
         if _name(child) != "r" or (text := child.find("{*}t")) is None:
-            _mend(child)
+            _rewrite(child)
             last = None
             continue
         for piece in child.findall("{*}t"):
@@ -62,14 +67,15 @@ def _mend(parent: Element) -> None:
             last = None
 
 
-def _in_place_of(element: Element, parent: Element) -> list[Element]:
+def _replacements(element: Element, parent: Element) -> list[Element]:
+    """Return the elements that replace one which the libraries would drop or misread."""
     space = parent.tag[: parent.tag.find("}") + 1]
     match _name(element):
         case "oMath" | "oMathPara" | "m" if "wordprocessingml" in space or _name(parent) == "p":
             SubElement(run := Element(f"{space}r"), f"{space}t").text = EQUATION
             return [run]
         case "fldSimple":  # such as the number of a table
-            return [new for child in element for new in _in_place_of(child, parent)]
+            return [new for child in element for new in _replacements(child, parent)]
         case "AlternateContent" if "presentationml" in space:
             # The fallback of a shape that holds an equation is only a picture of it.
             has_text = element.find("{*}Choice//{*}t") is not None
@@ -97,7 +103,7 @@ def _symbols(start: int) -> dict[int, int]:
 
 
 def _script(run: Element) -> str:
-    """The mark of a raised or lowered run. Word's reader sets its own."""
+    """Return the mark for raised or lowered text. The library for Word adds its own marks."""
     if "wordprocessingml" in run.tag:
         return ""
     if shift := float(_format(run, "rPr", "baseline").rstrip("%") or 0):

@@ -13,18 +13,19 @@ from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, page_mark
 
 PICTURE_SIDE = 1500  # pixels
-FEW = 100  # characters: a scan may still bear a stamp or a page number
+MAX_SCAN_TEXT = 100  # characters: a scan may still bear a stamp or a page number
 _BREAK_HYPHEN = "[\x02\ufffe]"  # how PDFium gives a hyphen that ended a line
 _AFTER_DIGIT = re.compile(r"(?<=\d)(?=(?:\r\n)?([-−–+]?\d+))")
 
 
 def text(data: bytes) -> str:
+    """Return the text of a PDF, with a mark before each page."""
     pages = []
     for number, page in enumerate(_open(data), 1):
         words = _with_powers(page.get_textpage())
         words = re.sub(rf"(?<=[a-z]){_BREAK_HYPHEN}(?=[a-z])", "", words)
         words = re.sub(_BREAK_HYPHEN, "-", words).strip()
-        if len(words) < FEW and any(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])):
+        if len(words) < MAX_SCAN_TEXT and any(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])):
             words = f"{words}\n{ONLY_IMAGE}".lstrip()
         pages.append(f"{page_mark(number)}\n{words or NO_TEXT}\n")
         page.close()
@@ -32,7 +33,10 @@ def text(data: bytes) -> str:
 
 
 def _with_powers(page: pypdfium2.PdfTextPage) -> str:
-    """10⁵ comes as 105, or on two lines. Only the place and size of the 5 show what it is."""
+    """Return the page's text with exponents marked, as in 10^5^.
+
+    PDFium gives 10⁵ as 105, or on two lines. Only the position and size of the 5 show what it is.
+    """
 
     @cache
     def box(position: int) -> tuple[float, ...]:
@@ -54,6 +58,7 @@ def _with_powers(page: pypdfium2.PdfTextPage) -> str:
 
 
 def picture(data: bytes, number: int) -> bytes:
+    """Return one page as a PNG image. Pages count from 1."""
     document = _open(data)
     if number > len(document):
         raise Unreadable(f"ends at page {len(document)}.")

@@ -48,12 +48,14 @@ _NUMBER = re.compile(rf"{_VALUE}(?:(?:{_GAP}[-‐‑‒–−×x]{_GAP}|[-–]\n
 
 @dataclass(frozen=True)
 class Passage:
+    """The text around a quotation, and the page or line where it was found."""
+
     text: str
     place: str
 
 
 class Haystack:
-    """A source, folded once for all its quotations."""
+    """A source in which quotations are looked for. It is folded only once for all of them."""
 
     def __init__(self, text: str) -> None:
         # Neither a report's own citations nor the converter's remarks are the source's words.
@@ -62,6 +64,7 @@ class Haystack:
         self._folded = cache(partial(_Folded, self._text))
 
     def find(self, quote: str) -> Passage | None:
+        """Return the first passage that holds the quotation without cutting a word or number."""
         # Spaces alone come first: the other rules look at neighbours, which a quotation lacks.
         for rules in (_SPACES, _MARKS + _SPACES):
             words = _Folded(unicodedata.normalize("NFC", quote), rules).text
@@ -72,7 +75,10 @@ class Haystack:
         return None
 
     def _cuts_number(self, position: int) -> bool:
-        """Judged before the folding, after which a line break would pass for a space."""
+        """Whether the position is inside a number.
+
+        The original text is used, since in folded text a line break would pass for a space.
+        """
         numbers = _NUMBER.finditer(self._text, max(0, position - AROUND), position + AROUND)
         return any(number.start() < position < number.end() for number in numbers)
 
@@ -84,6 +90,8 @@ class Haystack:
 
 
 class _Folded:
+    """A text with the folding rules applied, which can map positions back to the original."""
+
     def __init__(self, text: str, rules: tuple[_Rule, ...]) -> None:
         text = re.sub(f"[{''.join(_SAME)}]", lambda found: _SAME[found[0]], text)
         self._shifts = []  # for each rule, pairs of the same position after it and before it
@@ -99,7 +107,7 @@ class _Folded:
         self.text = re.sub(r"[^\S ]", " ", text)
 
     def spans(self, words: str) -> Iterator[tuple[int, int]]:
-        """Where whole words stood before the folding."""
+        """Yield each span of the original text at which `words` occur as whole words."""
         # A quotation may begin a sentence, or begin inside one, where the source does not.
         first = words[0].swapcase() if re.match(rf"{_LETTER}[^\W\dA-Z]* ", words) else words[0]
         for needle in dict.fromkeys([words, first + words[1:]]):

@@ -21,6 +21,7 @@ MAX_CHARACTERS = 50_000_000
 
 
 def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
+    """Run the parser named "module.function", and return its result or the reason it failed."""
     module, _, function = parser.partition(".")
     parse = getattr(import_module(f"ctx_magic.sources.documents.{module}"), function)
     try:
@@ -39,6 +40,7 @@ def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
 
 
 def _end_with(parent: int) -> None:
+    """End this process once its parent has gone."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

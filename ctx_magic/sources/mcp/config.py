@@ -1,4 +1,4 @@
-"""The usual `mcpServers` file."""
+"""Reads the `mcpServers` file, in the format that other MCP clients use too."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 class ServerConfig(BaseModel, coerce_numbers_to_str=True):
+    """One server's entry: the command that starts it, or its URL."""
+
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
     command: str = ""
     args: list[str] = []
@@ -28,7 +30,7 @@ class ServerConfig(BaseModel, coerce_numbers_to_str=True):
     disabled: bool = False
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> ServerConfig:
+    def _has_command_or_url(self) -> ServerConfig:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
         return self
@@ -43,6 +45,7 @@ class _File(BaseModel):
 
 
 def configured(config: Path | None) -> dict[str, ServerConfig]:
+    """Return the enabled servers by name, from `config` or else from the usual files."""
     paths = [config] if config else [p for name in FILES if (p := Path(name).expanduser()).exists()]
     found: dict[str, ServerConfig] = {}
     for path in paths:
@@ -62,8 +65,8 @@ def configured(config: Path | None) -> dict[str, ServerConfig]:
     return found
 
 
-def ready(name: str, config: Path | None) -> ServerConfig:
-    """One server, with its `${VARIABLES}` filled in, and its credentials guarded from output."""
+def load_server(name: str, config: Path | None) -> ServerConfig:
+    """Return a server's entry with `${VARIABLES}` filled in. Its credentials become redacted."""
     known = configured(config)
     if name not in known:
         raise AgentError(f"There is no MCP server {name!r}.{suggest(name, list(known))}")

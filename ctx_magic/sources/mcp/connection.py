@@ -1,4 +1,4 @@
-"""One piece of work with one server, through the official client."""
+"""Connects to an MCP server for one piece of work, through the official client."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from ctx_magic.workspace.secrets import redact, redact_bytes
 
 T = TypeVar("T")
 
-LONGEST_LOG = 10_000_000  # bytes, from its end
-LAST_WORDS = 400  # characters of the log in an error
+MAX_LOG_BYTES = 10_000_000  # bytes, from its end
+LOG_TAIL = 400  # characters of the log in an error
 
 
 def perform(
@@ -76,18 +76,18 @@ async def _transport(
 
 @contextmanager
 def _log(name: str) -> Iterator[tuple[IO[Any], list[str]]]:
-    """A file for the server's standard error, and afterwards what an error should say of it.
+    """Yield a file for the server's standard error, and a list of notes for an error message.
 
-    The file has no name until its secrets have been redacted.
+    The notes are added on exit. The log is saved under a name only after it has been redacted.
     """
     notes: list[str] = []
     with tempfile.TemporaryFile() as log:
         try:
             yield log, notes
         finally:
-            log.seek(max(0, log.seek(0, 2) - LONGEST_LOG))
+            log.seek(max(0, log.seek(0, 2) - MAX_LOG_BYTES))
             if data := redact_bytes(log.read()):
-                notes.append(f"Its log ends: {data[-LAST_WORDS:].decode(errors='replace').strip()}")
+                notes.append(f"Its log ends: {data[-LOG_TAIL:].decode(errors='replace').strip()}")
                 folder = (
                     Path(STORE, ".mcp")
                     if Path(STORE).is_dir()
@@ -100,8 +100,8 @@ def _log(name: str) -> Iterator[tuple[IO[Any], list[str]]]:
                     notes.append(f"(all of it is in {path})")
 
 
-async def every(lister: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
-    """The items on all the pages of a listing."""
+async def all_pages(lister: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    """Return the items from all the pages of a listing."""
     page = await lister()
     items = list(getattr(page, field))
     while page.next_cursor:

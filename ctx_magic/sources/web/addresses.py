@@ -15,6 +15,8 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 @dataclass(frozen=True)
 class Site:
+    """The host and port of a web address."""
+
     host: str
     port: int
 
@@ -27,24 +29,24 @@ class Site:
             raise AgentError("An address with a user name or password in it is not fetched.")
         return cls(parts.hostname.rstrip("."), parts.port or PORTS[parts.scheme])
 
-    def grant(self, numbers: Iterable[str] = ()) -> str:
-        """What must be approved, given the IP addresses that the host's name stands for.
+    def grant(self, ips: Iterable[str] = ()) -> str:
+        """Return the name of the approval that is needed, given the host's IP addresses.
 
-        A private one is approved port by port, since each port there is another service.
+        A private host is approved port by port, since each port there is another service.
         """
-        if self.is_private(numbers):
+        if self.is_private(ips):
             return f"private {self.host} port {self.port}"
         return f"host {self.host}"
 
-    def is_private(self, numbers: Iterable[str] = ()) -> bool:
+    def is_private(self, ips: Iterable[str] = ()) -> bool:
         is_local = f".{self.host}".endswith(".localhost")
-        return is_local or any(map(is_private, [self.host, *numbers]))
+        return is_local or any(map(is_private, [self.host, *ips]))
 
 
-def is_private(number: str) -> bool:
+def is_private(ip: str) -> bool:
     """Whether this is an IP address that is not on the public internet. A name is not one."""
     try:
-        address = ipaddress.ip_address(number)
+        address = ipaddress.ip_address(ip)
     except ValueError:
         return False
     if isinstance(address, ipaddress.IPv6Address):
@@ -62,6 +64,6 @@ def is_address(source: str) -> bool:
 
 
 def page_key(url: str) -> str:
-    """The same for two ways of writing one page's address."""
+    """Return a key that is the same for different spellings of one page's address."""
     site, _, rest = url.partition("#")[0].partition("://")[2].partition("/")
     return f"{site.lower()}/{unquote(rest)}".rstrip("/")

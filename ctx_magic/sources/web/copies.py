@@ -19,7 +19,10 @@ RECORD = ".source.json"
 def keep(
     store: Store, url: str, final_url: str, data: bytes, suffix: str, text: str
 ) -> dict[str, str]:
-    """The hash is of the bytes as they came. The copy differs only if they held a secret."""
+    """Store a fetched page, and return the record of it.
+
+    The hash is of the bytes as they came. The copy differs from them only if they held a secret.
+    """
     record = redact(
         {
             "url": url,
@@ -34,9 +37,9 @@ def keep(
 
 
 def of(url: str, events: Iterable[Event], store: Store) -> list[dict[str, str]]:
-    """The copies of a page that this conversation or its sub-agents made, newest first."""
-    seen = (event.details for event in events if isinstance(event, Observation))
-    records = [details["page"] for details in seen if "page" in details]
+    """Return the records of a page that this conversation or its sub-agents kept, newest first."""
+    all_details = (event.details for event in events if isinstance(event, Observation))
+    records = [details["page"] for details in all_details if "page" in details]
     top = store.root / store.address("").partition("/agents/")[0]
     for path in top.rglob(f"*{RECORD}"):
         with suppress(OSError, ValueError):

@@ -32,6 +32,8 @@ Approve = Callable[[str, Site, bool, str], None]
 
 @dataclass(frozen=True)
 class Download:
+    """The response to a request, after all redirects."""
+
     url: str  # after redirects
     data: bytes
     media_type: str
@@ -42,7 +44,7 @@ class Download:
 def download(url: str, approve: Approve, stop: threading.Event) -> Download:
     try:
         with httpx2.Client(headers=HEADERS, timeout=SILENCE) as client:
-            return _Trip(client, approve, stop).follow(url)
+            return _Fetcher(client, approve, stop).follow(url)
     except TimeoutError:
         raise AgentError(f"{url} took over {SECONDS} s, the limit.") from None
     except httpx2.TimeoutException:
@@ -51,7 +53,9 @@ def download(url: str, approve: Approve, stop: threading.Event) -> Download:
         raise AgentError(f"{url} could not be fetched: {error}") from None
 
 
-class _Trip:
+class _Fetcher:
+    """Follows one address through its redirects, and tracks the approvals and the time left."""
+
     def __init__(self, client: httpx2.Client, approve: Approve, stop: threading.Event) -> None:
         self._client, self._approve, self._stop = client, approve, stop
         self._granted: set[str] = set()
@@ -69,11 +73,13 @@ class _Trip:
         raise AgentError(f"{url} redirects over {REDIRECTS} times, the limit.")
 
     def _admit(self, url: httpx2.URL) -> Callable[[str, dict[str, Any]], None]:
-        """Get the approvals, and return a watch that holds the connection to them."""
+        """Get the approvals, and return a hook that refuses a private address that was not
+        approved.
+        """
         site = Site.of(str(url))
         self._require(site, [], url)  # first, since even looking a name up tells others of it
-        numbers = self._timed(partial(resolve, site))
-        self._require(site, numbers, url)
+        ips = self._timed(partial(resolve, site))
+        self._require(site, ips, url)
         is_direct = False
 
         def watch(event: str, info: dict[str, Any]) -> None:
@@ -82,7 +88,7 @@ class _Trip:
                 is_direct = info["host"].rstrip(".") == site.host  # else it is the user's proxy
             elif event.endswith("connect_tcp.complete") and is_direct:
                 peer = info["return_value"].get_extra_info("server_addr")[0]
-                if is_private(peer) and not site.is_private(numbers):
+                if is_private(peer) and not site.is_private(ips):
                     info["return_value"].close()
                     raise AgentError(
                         f"{site.host} now leads to a private address. Nothing was sent."
@@ -90,9 +96,9 @@ class _Trip:
 
         return watch
 
-    def _require(self, site: Site, numbers: list[str], url: httpx2.URL) -> None:
-        if (grant := site.grant(numbers)) not in self._granted:
-            self._approve(grant, site, site.is_private(numbers), str(url))
+    def _require(self, site: Site, ips: list[str], url: httpx2.URL) -> None:
+        if (grant := site.grant(ips)) not in self._granted:
+            self._approve(grant, site, site.is_private(ips), str(url))
             self._granted.add(grant)
 
     def _timed(self, work: Callable[[], T]) -> T:
@@ -107,7 +113,7 @@ class _Trip:
             if response.next_request:
                 return response.next_request
             error = "" if response.is_success else _status(response)
-            data = _start(response) if error else _body(response)
+            data = _error_body(response) if error else _body(response)
             media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
             return Download(str(request.url), data, media_type, response.charset_encoding, error)
         finally:
@@ -120,7 +126,7 @@ def _status(response: httpx2.Response) -> str:
     return f"{said} Retry after: {wait}" if wait else said
 
 
-def _start(response: httpx2.Response) -> bytes:
+def _error_body(response: httpx2.Response) -> bytes:
     data = b""
     with suppress(httpx2.HTTPError):  # a broken body must not hide the status
         for piece in response.iter_bytes():
@@ -142,7 +148,7 @@ def _body(response: httpx2.Response) -> bytes:
 
 
 def resolve(site: Site) -> list[str]:
-    """The host's IP addresses. With none, a proxy may still know it."""
+    """Return the host's IP addresses. An unknown host gives none, since a proxy may know it."""
     try:
         return [str(found[4][0]) for found in socket.getaddrinfo(site.host, site.port)]
     except OSError:
