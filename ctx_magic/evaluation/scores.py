@@ -63,7 +63,10 @@ def scores(study: Study) -> list[Score]:
     found = []
     first = baseline = study.arms[0]
     for arm in study.arms if trials else ():
-        reference, baseline = (first, arm) if arm.variant == BASELINE else (baseline, baseline)
+        if arm.variant == BASELINE:
+            reference, baseline = first, arm
+        else:
+            reference = baseline
         own, other = _rates(trials[arm.label]), _rates(trials[reference.label])
         change = intervals.difference([own[task] - other[task] for task in own])
         success = intervals.share(list(own.values()))
@@ -78,7 +81,7 @@ def extent(study: Study, found: list[Score]) -> str:
     unfinished = f" Unfinished: {counted(left, 'run')} to go, and only what all arms ran is scored."
     return (
         f"{tasks}, {counted(len(trials), 'run')} in each arm. "
-        f"{dollars(study.spent)} is spent in all.{unfinished * bool(left)}"
+        f"{dollars(study.spent)} is spent in all.{unfinished if left else ''}"
     )
 
 

@@ -127,7 +127,8 @@ class Study:
             try:
                 for attempt in self.remaining():
                     model = models[attempt.settings.model]
-                    room = ceiling - (reserved := max_dollars(attempt, model) or 0) + ROUNDING
+                    reserved = max_dollars(attempt, model) or 0
+                    room = ceiling - reserved + ROUNDING
                     while len(running) == jobs or (running and self.spent > room):
                         collect()
                     if self.spent > room:

@@ -187,11 +187,8 @@ class Transcript:
         has_run = has_run and bool(trace.repeatable or trace.action) and not step.process
         is_past = bool(trace.action) and bool(self.files.mismatches(trace))
         if step.tool not in CODE or not has_run or trace.once or is_online or is_past:
-            if (
-                is_own
-                and step.tool != "plan_update"
-                and not (step.tool.startswith("file_") and trace.changes)
-            ):
+            is_file_write = step.tool.startswith("file_") and trace.changes
+            if is_own and step.tool != "plan_update" and not is_file_write:
                 self._show_recorded(step)
             self._note_reads(trace)
             for change in trace.changes:
@@ -199,16 +196,9 @@ class Transcript:
             if not step.process:
                 self._recorded |= {name: trace.saved.get(name, "") for name in trace.assigned}
             return
-        self._prepare(
-            describe(step),
-            code,
-            trace,
-            {
-                n
-                for n in trace.reads
-                if os.path.basename(n) in step.result and all(c.path != n for c in trace.changes)
-            },
-        )
+        changed = {change.path for change in trace.changes}
+        mentioned = {name for name in trace.reads if os.path.basename(name) in step.result}
+        self._prepare(describe(step), code, trace, mentioned - changed)
         self.files.write(trace)
         outputs = (
             [v4.new_output("stream", text=clip(step.result, MAX_OUTPUT))] if step.result else []
@@ -221,9 +211,8 @@ class Transcript:
             )
         facts: Json = {"plots": list(trace.plots)} if trace.plots else {}
         is_shell = step.tool == "shell_run"
-        if len(step.result) <= MAX_OUTPUT and not (
-            step.digest or (is_shell and reports_on_machine(code))
-        ):
+        may_vary = is_shell and reports_on_machine(code)
+        if len(step.result) <= MAX_OUTPUT and not step.digest and not may_vary:
             facts["compared"] = "step"
         self._add_code(
             BASH.format(code) if is_shell else code,
@@ -286,9 +275,8 @@ class Transcript:
         """
         path, files = change.path, self.files
         is_there = files.made.get(path, files.inputs.get(path, "")) == change.after
-        if (is_there and path not in files.inputs) or not self.workspace.holds(
-            self.workspace.resolve(path)
-        ):
+        is_inside = self.workspace.holds(self.workspace.resolve(path))
+        if (is_there and path not in files.inputs) or not is_inside:
             return
         if not change.after:
             self._add_code(f"__import__('pathlib').Path({path!r}).unlink(missing_ok=True)")
@@ -307,9 +295,9 @@ class Transcript:
 
     def _shareable(self, name: str, key: str) -> bytes | None:
         """Return a stored version's bytes, or None if it is private, lost or too large."""
-        data = (
-            None if not key or self.files.is_private(name, key) else self.files.content(name, key)
-        )
+        if not key or self.files.is_private(name, key):
+            return None
+        data = self.files.content(name, key)
         return data if data is not None and len(data) <= MAX_WRITTEN else None
 
     def _add_markdown(self, markdown: str) -> None:

@@ -147,7 +147,8 @@ def _check_file(path: Path, facts: Any, folder: Path, name: str, is_same_setup: 
     ):
         return "the same but for dates and ids"
     is_binary = b"\0" in new[:8000]
-    if not is_same_setup if name.lower().endswith(RENDERED) else is_binary:
+    may_vary = not is_same_setup if name.lower().endswith(RENDERED) else is_binary
+    if may_vary:
         return "only present"
     if old is None:
         lines = f"To see a diff, put the recorded file beside {path.name}."

@@ -111,7 +111,9 @@ class Registry:
         return [f"{self!r} {how}"] if self._entries else []
 
     def __repr__(self) -> str:
-        names = [*self._entries][:MAX_NAMED] + ["…"] * (len(self._entries) > MAX_NAMED)
+        names = [*self._entries][:MAX_NAMED]
+        if len(self._entries) > MAX_NAMED:
+            names.append("…")
         return f"Registered APIs: {', '.join(names) or 'none'}. {self._absence_reason}".rstrip()
 
     def __getattr__(self, name: str) -> Any:
@@ -174,7 +176,7 @@ def _described(name: str, call: Any, in_full: bool) -> str:
     with suppress(TypeError, ValueError):
         signature = clip(redact(str(inspect.signature(call))), 3000 if in_full else 200)
     docs = _docs(call)[:3000] if in_full else _docs(call).partition("\n")[0]
-    start = "await " * inspect.iscoroutinefunction(call)
+    start = "await " if inspect.iscoroutinefunction(call) else ""
     return f"{start}apis.{name}{signature}" + f"\n{docs}".replace("\n", "\n    ").rstrip()
 
 

@@ -83,7 +83,7 @@ def _members(holder: Any) -> Members:
         yield from _slots(holder)
     if isinstance(holder, partial | partialmethod):
         yield from holder.keywords.items()
-        own = [None] * isinstance(holder, partialmethod)
+        own = [None] if isinstance(holder, partialmethod) else []  # None stands for `self`.
         yield from inspect.signature(holder.func).bind_partial(*own, *holder.args).arguments.items()
     elif type(holder).__module__ != "builtins":
         yield "", type(holder)

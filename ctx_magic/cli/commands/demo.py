@@ -32,9 +32,8 @@ def command(folder: Path = Path("ctx-magic-demo"), *, lab_option: tuple[str, ...
     )
     # A container often has no user but root. The server still needs its token, on localhost.
     lab = [sys.executable, "-m", "jupyterlab", first.name, "--allow-root", *lab_option]
-    path = os.pathsep.join(
-        [str(Path(sys.executable).parent), *os.get_exec_path()]
-    )  # for !ctx-magic
+    # Cells such as `!ctx-magic verify` must find the command that is beside this Python.
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     with subprocess.Popen(lab, cwd=folder, env=os.environ | {"PATH": path}) as server:
         while True:
             with suppress(KeyboardInterrupt):  # JupyterLab gets it too, and asks whether to stop

@@ -104,7 +104,6 @@ def command(*tasks: str, options: EvalOptions = DEFAULTS) -> None:
 
 
 def _run(study: Study, options: EvalOptions) -> None:
-
     user, attempts = Console(python_for({}), study.folder), study.remaining()
     hidden = None if options.unconfined else [task.path for task in study.tasks]
     if hidden and (reason := probe()):
@@ -143,9 +142,8 @@ def _agreed_ceiling(
     if options.ceiling:
         total = min(total, max(0, options.ceiling - study.spent))
     _say(f"{counted(len(attempts), 'run')} to do, of {len(study.attempts)}, in {study.folder}.")
-    _say(
-        f"Cost ceiling: ${total:.2f}" + f", and ${options.budget:g} for one run" * bool(total) + "."
-    )
+    per_run = f", and ${options.budget:g} for one run" if total else ""
+    _say(f"Cost ceiling: ${total:.2f}{per_run}.")
     if unpriced:
         _say(f"That leaves out {unpriced}, whose prices are unknown: only max_turns limits it.")
     if (total or unpriced) and not (options.yes or user.confirm("Start?")):

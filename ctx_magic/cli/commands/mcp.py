@@ -159,7 +159,7 @@ def read(server: str, uri: str, /, *, options: McpOptions = DEFAULTS) -> None:
 def _summary(tool: Any) -> str:
     required = tool.input_schema.get("required", ())
     names = (
-        name + "?" * (name not in required) for name in tool.input_schema.get("properties", ())
+        name if name in required else f"{name}?" for name in tool.input_schema.get("properties", ())
     )
     return f"{tool.name}({', '.join(names)})\t{_blurb(tool)}"
 

@@ -134,13 +134,9 @@ class Converter:
                 write_atomically(self._root / CACHE / name, text.encode())
 
     def _run_job(self, *job: object) -> Any:
+        # -P keeps the user's own modules off the worker's import path.
         worker = self._worker = self._worker or subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "ctx_magic.sources.documents.worker",
-            ],  # -P: no user's modules
+            [sys.executable, "-P", "-m", "ctx_magic.sources.documents.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -94,7 +94,9 @@ def notebook(text: str) -> str:
     for number, cell in enumerate(json.loads(text)["cells"], 1):
         shown = [part.rstrip() for part in _outputs(cell.get("outputs", ()))]
         lines = [f"[cell {number}, {cell['cell_type']}]", "".join(cell["source"])]
-        cells.append("\n".join([*lines, *["[output]"] * bool(shown), *shown]) + "\n")
+        if shown:
+            lines += ["[output]", *shown]
+        cells.append("\n".join(lines) + "\n")
     return without_colours("\n".join(cells).encode(errors="replace")).decode()
 
 

@@ -84,7 +84,11 @@ class Haystack:
 
     def _passage(self, start: int, end: int) -> Passage:
         text, low, high = self._text, max(0, start - AROUND), end + AROUND
-        shown = "…" * (low > 0) + " ".join(text[low:high].split()) + "…" * (high < len(text))
+        shown = " ".join(text[low:high].split())
+        if low > 0:
+            shown = f"…{shown}"
+        if high < len(text):
+            shown = f"{shown}…"
         places = PLACE.findall(text, 0, start)
         return Passage(shown, places[-1] if places else f"line {text.count(chr(10), 0, start) + 1}")
 
