@@ -118,7 +118,7 @@ class Transcript:
         ).strip()
         if not source:
             return
-        self.counts["your cells"] += 1
+        self.counts["user cell"] += 1
         title = f"your cell {cell.count}"
         if re.search(r"\bAgent\(", source):
             self.problems.append(f"{title} uses Agent, which needs a model")
@@ -157,7 +157,7 @@ class Transcript:
     def _add_prose(self, event: Event) -> None:
         """Add a prompt, reply or answer as Markdown, and note the files that it cites."""
         if isinstance(event, Prompt) and not event.continues:
-            self.counts["prompts"] += 1
+            self.counts["prompt"] += 1
             self._add_markdown(f"## Prompt\n\n{self._as_markdown(event.text)}")
         elif isinstance(event, Reply) and event.purpose == "turn" and event.calls and event.text:
             self._add_markdown(self._as_markdown(event.text))
@@ -182,7 +182,7 @@ class Transcript:
         """
         trace, code, is_own = step.trace, step.argument, event.kind == "observation"
         if is_own:
-            self.counts["steps"] += 1
+            self.counts["step"] += 1
         is_online = step.tool == "shell_run" and not trace.repeatable and uses_network(code)
         has_run = has_run and bool(trace.repeatable or trace.action) and not step.process
         is_past = bool(trace.action) and bool(self.files.mismatches(trace))

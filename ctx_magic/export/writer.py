@@ -72,20 +72,32 @@ def export(
     if is_bundle:
         data = _zipped({f"{path.stem}.ipynb": data} | bundled | recorded)
     write_atomically(path, data)
-    counts = ", ".join(f"{kind}: {number}" for kind, number in transcript.counts.items())
-    lines = [f"Wrote {workspace.name(path)}: {counts}."]
+    lines = [f"Wrote {workspace.name(path)}, with {_summary(transcript)}."]
     if names := list(bundled if is_bundle else files.inputs):
         where = "bundled" if is_bundle else "which must go beside it"
         lines.append(f"Input files, {where}: {some(names, 30)}")
     if files.corpora:
         lines.append(f"Searched as a whole, and not needed to run it: {some(list(files.corpora))}")
     if recorded:
-        lines.append(f"Copies of {len(recorded)} of the files made are in its folder {RECORDED}")
+        copies = [name.removeprefix(RECORDED) for name in recorded]
+        lines.append(f"Output files, copied to its folder {RECORDED}: {some(copies, 30)}")
     lines += dict.fromkeys(transcript.warnings)
     if transcript.problems:
         reasons = (f"- {problem}" for problem in dict.fromkeys(transcript.problems))
         return "\n".join([*lines, "It will not verify, because:", *reasons])
     return "\n".join([*lines, f'Check it with: ctx-magic verify "{workspace.name(path)}"'])
+
+
+def _summary(transcript: Transcript) -> str:
+    """Return what the export holds, as in "1 prompt, 7 steps and 2 of your cells"."""
+    counts = transcript.counts
+    parts = [
+        f"1 {noun}" if counts[noun] == 1 else f"{counts[noun]} {noun}s"
+        for noun in ("prompt", "step")
+    ]
+    if counts["user cell"]:
+        parts.append(f"{counts['user cell']} of your cells")
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def _inputs(transcript: Transcript, is_bundle: bool) -> dict[str, bytes]:
