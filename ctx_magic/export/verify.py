@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import base64
-import gzip
-import io
 import os
 import re
 import shutil
@@ -13,7 +11,6 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
-import zlib
 from collections import Counter
 from contextlib import suppress
 from importlib import metadata
@@ -27,9 +24,8 @@ from ctx_magic.execution.python.kernel import FIGURE, PLOT_DIGEST
 from ctx_magic.execution.tracing.plots import image_digest
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.replay.comparison import text_output
-from ctx_magic.replay.comparison.files import _without_stamps
+from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.tools.images import fitted
-from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secrets import shell_environment
 from ctx_magic.workspace.text import some
 
@@ -115,19 +111,6 @@ def verify(path: Path, seconds: int) -> str:
     if corpora := list(facts.get("corpora", ())):
         lines.append(f"Not checked: the files that were searched in vain, in {some(corpora)}.")
     return "\n".join([*lines, *changes])
-
-
-def content_digest(data: bytes, name: str) -> str:
-    """Return a hash that dates and random ids do not change, for want of a copy of the file."""
-    with suppress(zipfile.BadZipFile, OSError, EOFError, RuntimeError, zlib.error):
-        if data.startswith(b"PK\x03\x04"):
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            parts = [(n, content_digest(archive.read(n), n)) for n in sorted(archive.namelist())]
-            return digest(repr(parts).encode())
-        if data.startswith(b"\x1f\x8b"):
-            return digest(gzip.decompress(data))
-    is_png = data.startswith(b"\x89PNG")
-    return image_digest(data) if is_png else digest(_without_stamps(data, name).encode())
 
 
 def _tally(counts: dict[str, int]) -> str:

@@ -19,8 +19,9 @@ from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.states import signature
 from ctx_magic.export.inputs import Files
 from ctx_magic.export.transcript import Executed, Transcript, fenced
-from ctx_magic.export.verify import FORMAT, NAME, RECORDED, content_digest, read_export
+from ctx_magic.export.verify import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.journal.events import Json
+from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.replay.comparison.listings import lists_folder
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import BUNDLE, listing, write_atomically

@@ -5,14 +5,17 @@ from __future__ import annotations
 import gzip
 import re
 import zlib
+from hashlib import file_digest
 from io import BytesIO
 from pathlib import PurePath
 from zipfile import BadZipFile, ZipFile
 
 from ctx_magic.execution.tracing.plots import image_digest
 from ctx_magic.replay.comparison.timings import without_table_dates
+from ctx_magic.workspace.files import digest
 
-MAX_UNPACKED = 1 << 26  # A larger member of an archive must be equal byte for byte.
+MAX_UNPACKED = 1 << 26  # A larger member of an archive is compared by its size and CRC.
+MAX_NESTING = 2  # A workbook inside a zip file is opened, but no archive inside that.
 
 _PDF_STAMPS = (
     r"/(?:CreationDate|ModDate) ?\([^()]{0,40}\)|/ID ?\[[^\]]{0,200}\]|uuid:[-0-9a-f]{36}"
@@ -24,41 +27,38 @@ _RANDOM = re.compile(r"[0-9a-f]{10}|^T_[0-9a-f]{5}")  # The second is pandas' St
 
 
 def same_content(old: bytes, new: bytes, name: str) -> bool:
-    """Return whether the files hold the same. A damaged file equals only its exact copy."""
+    """Return whether the files hold the same. A damaged archive equals only its exact copy."""
+    return old == new or content_digest(old, name) == content_digest(new, name)
+
+
+def content_digest(data: bytes, name: str) -> str:
+    """Return a hash of a file that the dates and random ids of its format do not change."""
+    return _digest(data, name, MAX_NESTING)
+
+
+def _digest(data: bytes, name: str, levels: int) -> str:
     try:
-        if old != new and old[:4] == new[:4] == b"PK\x03\x04":
-            return _same_archive(ZipFile(BytesIO(old)), ZipFile(BytesIO(new)))
-        if old != new and old[:2] == new[:2] == b"\x1f\x8b":
-            return _same_gzip(old, new)
+        if data.startswith(b"PK\x03\x04"):
+            return _archive_digest(ZipFile(BytesIO(data)), levels - 1) if levels else digest(data)
+        if data.startswith(b"\x1f\x8b"):
+            with gzip.open(BytesIO(data)) as unpacked:
+                return "gzip:" + file_digest(unpacked, "sha256").hexdigest()
     except (BadZipFile, OSError, EOFError, RuntimeError, ValueError, zlib.error):
-        return False
-    return _same_file(old, new, name)
+        return digest(data)
+    if data.startswith(b"\x89PNG"):
+        return image_digest(data)
+    return digest(_without_stamps(data, name).encode())
 
 
-def _same_archive(old: ZipFile, new: ZipFile) -> bool:
-    if sorted(old.namelist()) != sorted(new.namelist()):
-        return False
-    for name in old.namelist():
-        was, now = old.getinfo(name), new.getinfo(name)
-        if (was.CRC, was.file_size) != (now.CRC, now.file_size):
-            is_small = max(was.file_size, now.file_size) <= MAX_UNPACKED
-            if not (is_small and _same_file(old.read(name), new.read(name), name)):
-                return False
-    return True
-
-
-def _same_gzip(old: bytes, new: bytes) -> bool:
-    with gzip.open(BytesIO(old)) as was, gzip.open(BytesIO(new)) as now:
-        while (block := was.read(1 << 20)) == now.read(1 << 20):
-            if not block:
-                return True
-    return False
-
-
-def _same_file(old: bytes, new: bytes, name: str) -> bool:
-    if old[:4] == new[:4] == b"\x89PNG":
-        return old == new or image_digest(old) == image_digest(new)
-    return old == new or _without_stamps(old, name) == _without_stamps(new, name)
+def _archive_digest(archive: ZipFile, levels: int) -> str:
+    members = []
+    for name in sorted(archive.namelist()):
+        entry = archive.getinfo(name)
+        if entry.file_size <= MAX_UNPACKED:
+            members.append((name, _digest(archive.read(name), name, levels)))
+        else:
+            members.append((name, f"{entry.file_size} bytes, CRC {entry.CRC}"))
+    return "zip:" + digest(repr(members).encode())
 
 
 def _without_stamps(data: bytes, name: str) -> str:
