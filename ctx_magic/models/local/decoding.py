@@ -64,7 +64,8 @@ class Decoding:
         return ending == "word"
 
     def _call(self, request: Request) -> Json:
-        opening = [*turn(self.content), *["\n"] * bool(self.content), CALL, "\n"]
+        separator = ["\n"] if self.content else []
+        opening = [*turn(self.content), *separator, CALL, "\n"]
         text, _ = self._stage(opening, {"json_schema": grammar.call_schema(request)})
         if (call := parse_call(text, request.mask.allowed)) is None:
             raise _Stopped("a call that broke its grammar")

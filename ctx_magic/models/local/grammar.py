@@ -26,7 +26,7 @@ def prose_only() -> str:
     """A grammar for any text that does not hold `CALL`. Rule `n` has matched n characters of it."""
     rules = ["root ::= n0", 'n0 ::= ([^<] n0 | "<" n1)?']
     for n, letter in enumerate(CALL[1:], 1):
-        onward = f' | "{letter}" n{n + 1}' * (n + 1 < len(CALL))
+        onward = f' | "{letter}" n{n + 1}' if n + 1 < len(CALL) else ""
         rules.append(f'n{n} ::= ([^<{letter}] n0 | "<" n1{onward})?')
     return "\n".join(rules)
 

@@ -93,7 +93,7 @@ def _block(block: Json) -> list[str]:
             parts = block["content"]
             if not isinstance(parts, str):
                 parts = "\n".join(part.get("text", UNSEEN_IMAGE) for part in parts)
-            failed = "The call failed.\n" * block.get("is_error", False)
+            failed = "The call failed.\n" if block.get("is_error") else ""
             return [RESULT, f"\n{failed}{parts}\n", RESULT_END]
         case "image":
             return [UNSEEN_IMAGE]

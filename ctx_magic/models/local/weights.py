@@ -55,7 +55,8 @@ def choose(names: Iterable[str], tag: str | None) -> list[str]:
         if name.lower().endswith(".gguf") and "mmproj" not in name.lower():
             models.setdefault(PART.sub(".gguf", name), []).append(name)
     for wanted in [tag] if tag else PREFERRED:
-        word = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9])" * bool(wanted), re.I)
+        pattern = rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9])" if wanted else ""
+        word = re.compile(pattern, re.I)
         for model in sorted(filter(word.search, models), key=len):
             split = PART.search(models[model][0])
             if len(models[model]) == (int(split[2]) if split else 1):
