@@ -20,5 +20,5 @@ def is_local(model: str) -> bool:
 
 
 def runtime() -> str | None:
-    """The path of llama-server, or else `BINDING`, or None if neither is installed."""
+    """Return the path of llama-server, or else `BINDING`, or None if neither is installed."""
     return shutil.which("llama-server") or (BINDING if find_spec(BINDING) else None)

@@ -30,6 +30,8 @@ class _Stopped(Exception):
 
 
 class Decoding:
+    """Generates one reply, and collects its content and token counts."""
+
     def __init__(self, complete: Complete, max_tokens: int, listener: Listener) -> None:
         self._complete, self._max_tokens, self._listener = complete, max_tokens, listener
         self.content: list[Json] = []
@@ -76,7 +78,7 @@ class Decoding:
         return bool(text)
 
     def _stage(self, so_far: list[str], options: Json, is_prose: bool = False) -> tuple[str, str]:
-        """The text, and whether `eos` or a stop `word` ended it."""
+        """Generate one stage. Return its text, and whether `eos` or a stop `word` ended it."""
         if (room := self._max_tokens - self.usage.output) <= 0:
             raise _Stopped("max_tokens")
         options = options | {"n_predict": room, "return_progress": True, "preserved_tokens": [CALL]}
@@ -102,7 +104,7 @@ class Decoding:
 
 
 def parse_call(text: str, allowed: tuple[str, ...]) -> Json | None:
-    """A `tool_use` block, or None unless `text` is exactly one whole call to an open tool."""
+    """Return a `tool_use` block, or None unless `text` is one whole call to an allowed tool."""
     try:
         call = json.loads(text)
     except (ValueError, RecursionError):

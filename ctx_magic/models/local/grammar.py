@@ -1,4 +1,4 @@
-"""A mask as constraints on decoding. The prompt, with its whole tool list, is not touched."""
+"""Turn a tool mask into constraints on decoding, so that the prompt need not change."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator"
 
 
 def prose_only() -> str:
-    """A grammar for any text that does not hold `CALL`. Rule `n` has matched n characters of it."""
+    """Return a grammar for any text without `CALL`. Rule `n` has matched n characters of it."""
     rules = ["root ::= n0", 'n0 ::= ([^<] n0 | "<" n1)?']
     for n, letter in enumerate(CALL[1:], 1):
         onward = f' | "{letter}" n{n + 1}' if n + 1 < len(CALL) else ""
@@ -32,7 +32,7 @@ def prose_only() -> str:
 
 
 def call_schema(request: Request) -> Json:
-    """The JSON schema of one call to any tool that is open."""
+    """Return the JSON schema of one call to any allowed tool."""
     answer = request.answer_schema or {}
     calls = []
     for tool in request.tools:
@@ -48,7 +48,7 @@ def call_schema(request: Request) -> Json:
 
 
 def convertible(schema: Json | bool) -> Json:
-    """A schema that means the same to every build of llama.cpp, and allows what `schema` does.
+    """Return a schema that allows what `schema` does, in every build of llama.cpp.
 
     Builds differ on whether `{}` is any value or any object, and on unlisted properties.
     """

@@ -54,6 +54,7 @@ _lock = threading.Lock()
 
 
 def server_for(launch: Launch, user: User) -> LocalServer:
+    """Return the shared server for these launch options, starting it if necessary."""
     key = (os.getpid(), launch)  # a fork starts its own
     with _lock:
         if (server := _servers.get(key)) is None:
@@ -65,6 +66,8 @@ def server_for(launch: Launch, user: User) -> LocalServer:
 
 
 class LocalModel:
+    """A model that llama.cpp runs on this machine."""
+
     endpoint = LOCAL
 
     def __init__(self, settings: AgentSettings, user: User) -> None:
@@ -76,7 +79,7 @@ class LocalModel:
         self.profile = Profile(self.server.window, max_output=self.server.window // 4)
 
     def prices(self, prompt: int) -> Prices:
-        """In time, as multiples of the prefill of a prompt's first token.
+        """Return prices in time, as multiples of the prefill of a prompt's first token.
 
         A cached token is not free: it slows every later token down.
         """

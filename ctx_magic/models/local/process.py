@@ -1,4 +1,4 @@
-"""One life of llama.cpp's server: starting it, calling it, and saying why it ended."""
+"""Start a llama.cpp server, call it, and explain why it ended."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ USE_LESS = "Close other programs, lower --local-window or --local-slots, or choo
 
 @dataclass(frozen=True)
 class Launch:
+    """The options with which a server is started."""
+
     runtime: str
     model: Path
     window: int
@@ -48,7 +50,7 @@ class Died(Transient):
 
 
 class Process:
-    """It ends when this object is dropped, and when the process that made it ends."""
+    """A running server. It ends when this object is dropped, or when its parent process ends."""
 
     def __init__(self, launch: Launch, waiting: Callable[[], None]) -> None:
         self.launch, self._owner = launch, os.getpid()
@@ -102,7 +104,7 @@ class Process:
             return answer
 
     def tokens(self, pieces: list[str]) -> list[int]:
-        """Each piece is tokenized alone, so that what follows cannot change it."""
+        """Return the tokens. Each piece is tokenized alone, so later ones cannot alter it."""
         if len(self._known) > MAX_KNOWN:
             self._known = {}
         known, tokens = self._known, []
@@ -115,7 +117,7 @@ class Process:
         return tokens
 
     def stream(self, path: str, body: Json) -> Generator[Json]:
-        """The events of a completion, to its last. Closing the iterator stops the server's work."""
+        """Yield the events of a completion. Closing the iterator stops the server's work."""
         with self._response(path, body | {"stream": True}) as response:
             for message in httpx2.EventSource(response, None):  # the last echoes the prompt
                 event = json.loads(message.data)

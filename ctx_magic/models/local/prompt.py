@@ -20,7 +20,7 @@ from ctx_magic.models.base import UNSEEN_IMAGE
 
 
 class Markup(str):
-    """Our own delimiters. Only here can the text of a control token become that token."""
+    """A delimiter of ours. Control tokens are recognized only in text of this type."""
 
 
 CALL, CALL_END = Markup("<tool_call>"), Markup("</tool_call>")
@@ -42,7 +42,7 @@ To call one, write its name and arguments as JSON between tags:
 
 @dataclass(frozen=True)
 class Template:
-    """What comes before the text of each turn."""
+    """The delimiters that come before each role's message."""
 
     system: Markup
     first_user: Markup
@@ -64,7 +64,7 @@ class Template:
         return cls(*map(Markup, (system, first_user, assistant, later[1])))
 
     def render(self, request: Request) -> list[str]:
-        """The prompt, in pieces that are tokenized one by one, up to the start of the reply."""
+        """Return the prompt up to the start of the reply, in pieces to be tokenized one by one."""
         pieces = [self.system, "".join(block["text"] for block in request.system)]
         if request.tools:
             pieces.append(Markup(TOOLS.format("\n".join(map(_offer, request.tools)))))
@@ -77,7 +77,7 @@ class Template:
 
 
 def turn(blocks: list[Json]) -> Iterator[str]:
-    """The blocks of one message, each on its own lines."""
+    """Yield the text of one message's blocks, each on its own lines."""
     for index, pieces in enumerate(filter(None, map(_block, blocks))):
         yield from ["\n", *pieces] if index else pieces
 

@@ -1,4 +1,4 @@
-"""Which of the server's slots, each with its own KV cache, a conversation gets."""
+"""Assign conversations to the server's slots, each of which has its own KV cache."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 
 class Slots:
+    """Tracks which slots are idle, and which conversation last used each."""
+
     def __init__(self, count: int) -> None:
         # Each idle slot with its last conversation, the longest idle first.
         self._idle: dict[int, str | None] = dict.fromkeys(range(count))
@@ -15,7 +17,7 @@ class Slots:
 
     @contextmanager
     def held(self, conversation: str, waiting: Callable[[], None]) -> Iterator[int]:
-        """The conversation's last slot if it still has it, or else the one longest idle."""
+        """Hold the conversation's last slot if it is still its own, or else the longest idle."""
         slot = None
         try:
             with self._freed:

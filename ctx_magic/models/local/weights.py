@@ -1,4 +1,4 @@
-"""From `local`, `local:HF_REPO[:TAG]` or `local:PATH.gguf` to a file on this machine."""
+"""Find or download the file for `local`, `local:HF_REPO[:TAG]` or `local:PATH.gguf`."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ LARGE = 500_000_000  # bytes: a larger download waits for a yes
 
 
 def find(settings: AgentSettings, user: User) -> Path:
+    """Return the GGUF file that the settings name, downloading it if necessary."""
     source = settings.model.partition(":")[2] or DEFAULT_REPO
     if named := REPO.fullmatch(source):
         repo, tag = named.groups()
@@ -49,7 +50,7 @@ def find(settings: AgentSettings, user: User) -> Path:
 
 
 def choose(names: Iterable[str], tag: str | None) -> list[str]:
-    """The file that a tag means, with its other parts if it is split. Empty if there is none."""
+    """Return the file that a tag selects, with its other parts if it is split, or else []."""
     models: dict[str, list[str]] = {}
     for name in sorted(names):
         if name.lower().endswith(".gguf") and "mmproj" not in name.lower():
@@ -65,7 +66,7 @@ def choose(names: Iterable[str], tag: str | None) -> list[str]:
 
 
 def _cached(repo: str, tag: str | None) -> Path | None:
-    """A model that was fetched before is used without a word to the network."""
+    """Return a model that was downloaded before, without using the network."""
     folder = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
     for snapshot in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime):
         files = (path for path in snapshot.rglob("*") if path.is_file())
@@ -135,7 +136,7 @@ def _bar(label: str, size: int, user: User) -> Any:
             user.progress(label, min(self.n, size), size, f"{_spelled(self.n)} of {_spelled(size)}")
 
         def ignore(self, *_: object, **__: object) -> None:
-            """With these the client keeps to one bar, where it would draw a second for Xet."""
+            """Do nothing. Having these methods stops the client from drawing a second bar."""
 
         update_transfer = set_transfer_postfix_str = ignore
 
