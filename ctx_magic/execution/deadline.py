@@ -21,17 +21,31 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     """Do the work or raise `TimeUp`. One long call into C runs to its end first."""
     if hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
         return _by_signal(seconds, work)
-    timer = threading.Timer(seconds, throw_into, [threading.current_thread()])
+    thread, finishing = threading.current_thread(), threading.Lock()
+
+    def expire() -> None:
+        with finishing:  # `TimeUp` must not land in the caller after this function has returned.
+            if not timer.finished.is_set():
+                throw_into(thread)
+
+    timer = threading.Timer(seconds, expire)
     timer.daemon = True
     timer.start()
     try:
         return work()
     finally:
-        timer.cancel()
+        with finishing:
+            timer.cancel()
 
 
 def throw_into(thread: threading.Thread) -> None:
-    """Raise `TimeUp` in a thread, at its next line of Python."""
+    """Raise `TimeUp` in a thread when it next runs Python code.
+
+    Signals reach only the main thread, and Windows has no timer signal, so nothing else can stop
+    code that must share the user's variables. This calls `PyThreadState_SetAsyncExc` from CPython's
+    documented C API. It cannot interrupt a call into C, and it can land in a `finally` block of the
+    limited code. It is known to hold for CPython 3.11.
+    """
     identity = ctypes.c_ulong(thread.ident or 0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(TimeUp))
 

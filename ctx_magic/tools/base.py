@@ -108,9 +108,6 @@ class Tool:
             "input_schema": _plain(schema, schema.get("$defs", {})),
         }
 
-    def __call__(self, step: Step) -> Outcome:
-        return self.function(step, **dict(self.arguments.model_validate(step.call.input)))
-
 
 def tool(**bulky: int) -> Callable[[Callable[..., Outcome]], Tool]:
     return lambda function: Tool(function, bulky)

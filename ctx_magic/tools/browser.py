@@ -76,7 +76,14 @@ def browser_fetch(step: Step, url: str) -> Outcome:
         where = f"{site.host}:{site.port}, a private address" if is_private else site.host
         step.approvals.require(Action(grant, f"Fetch from {where}", address))
 
-    got = download(url := url.strip(), approve, step.stop)
+    url = url.strip()
+    try:
+        got = download(url, approve, step.stop)
+    except ValueError as error:  # The URL and IDNA parsers raise it, for a redirect's target too.
+        raise AgentError(
+            f"{url:.200} is not a valid web address, or redirects to one that is not "
+            f"({error!s:.200}). Check its host and port."
+        ) from None
     identity = _identity(got)
     text = trouble = ""
     try:

@@ -1,7 +1,12 @@
-"""Running one call. Whatever goes wrong in a tool is a result that the model can act on."""
+"""Runs one tool call.
+
+Wrong arguments, an `AgentError` and an `OSError` become a failed result that the model can act on.
+Any other exception is a bug of ours, so it is raised.
+"""
 
 from __future__ import annotations
 
+import re
 from contextlib import nullcontext
 from dataclasses import replace
 from threading import Lock
@@ -10,7 +15,7 @@ from weakref import WeakKeyDictionary
 from pydantic import ValidationError
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Mask
+from ctx_magic.journal.events import Json, Mask
 from ctx_magic.tools import TOOLS
 from ctx_magic.tools.answers import mistakes
 from ctx_magic.tools.approvals import Denied
@@ -22,6 +27,8 @@ from ctx_magic.workspace.text import strings
 
 WRITERS = ("file_write", "file_edit")  # one at a time, or sub-agents would lose each other's edits
 ACTING = (*WRITERS, "python_run", "shell_run")
+NUL_FREE = ("path", "glob", "over", "command", "code", "url")  # These arguments cannot hold a NUL.
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _WRITING: WeakKeyDictionary[Workspace, Lock] = WeakKeyDictionary()
 
 
@@ -41,15 +48,29 @@ def _call(step: Step, mask: Mask) -> Outcome:
             "the real value. Edit around that value, or have code read it from where it is kept.",
             failed=True,
         )
+    tool = TOOLS[name]
     try:
-        with _WRITING.setdefault(step.workspace, Lock()) if name in WRITERS else nullcontext():
-            return TOOLS[name](step)
+        arguments = dict(tool.arguments.model_validate(step.call.input))
     except ValidationError as error:
         return Outcome(f"Wrong arguments for {name}: {mistakes(error)}", failed=True)
-    except (OSError, AgentError, ValueError) as error:
+    try:
+        _check_characters(step.call.input)
+        with _WRITING.setdefault(step.workspace, Lock()) if name in WRITERS else nullcontext():
+            return tool.function(step, **arguments)
+    except (OSError, AgentError) as error:
         if isinstance(error, NobodyToAsk) or (name.startswith("agent_") and step.stop.is_set()):
             raise  # it ends the run, or has already stopped the sub-agents
         if isinstance(error, OSError):
             path = step.call.input.get("path") or error.filename or name
             return Outcome(f"{path}: {error.strerror or error}", failed=True)
         return Outcome(str(error), failed=True, declined=isinstance(error, Denied))
+
+
+def _check_characters(arguments: Json) -> None:
+    """Refuse characters that the operating system or UTF-8 cannot take."""
+    for name, value in arguments.items():
+        text = "".join(strings(value))
+        if name in NUL_FREE and "\0" in text:
+            raise AgentError(f"`{name}` holds a NUL character. Remove it, and try again.")
+        if _SURROGATE.search(text):
+            raise AgentError(f"`{name}` holds a lone surrogate. Write the whole character.")

@@ -93,7 +93,7 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     documents too. Start it with (?i) to ignore case."""
     try:
         findings = Matches(re.compile(pattern))
-    except re.error as error:
+    except (re.error, ValueError, OverflowError) as error:
         raise AgentError(f"The pattern is not a regular expression: {error}") from None
     top = readable(step, path)
     step.trace = Trace(repeatable=True)

@@ -16,7 +16,12 @@ WHOLE_PIPE = 1 << 20  # bytes: one read empties it
 
 @contextmanager
 def captured(output: Output) -> Iterator[None]:
-    """Lead standard output and error into `output`, in order with all else that is added to it."""
+    """Send file descriptors 1 and 2 into `output`, in order with all else that is added to it.
+
+    Child processes and compiled code write to the descriptors directly, so only `os.dup2` can catch
+    their output. That affects the whole process: call this only through `borrowed_process`, which
+    holds the lock. It does nothing on Windows. It is known to hold for CPython 3.11 on Linux.
+    """
     if sys.platform == "win32":  # its pipes cannot be waited on
         yield
         return

@@ -75,9 +75,7 @@ class NamespacePython:
         done = Execution()
         try:
             with (
-                _ONE_AT_A_TIME,
-                chdir(tracer.root),
-                _streams(output),
+                borrowed_process(tracer.root, output),
                 self._displays(done, output),
                 tracer.watching(code, self.variables),
             ):
@@ -138,6 +136,19 @@ class NamespacePython:
                     done.plots.append(figure_digest(figure))
                     figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
                     done.images.append(buffer.getvalue())
+
+
+@contextmanager
+def borrowed_process(folder: Path, output: Output) -> Iterator[None]:
+    """Point the process's working folder at `folder` and its streams at `output` for one step.
+
+    The code must run in this process to share the user's variables, and Python has no working
+    folder or file descriptors for a single thread. So steps take turns, and both are restored
+    however the step ends. Meanwhile the user's own threads see the changed folder too. What they
+    print through `sys.stdout` still goes to its usual place. It is known to hold for CPython 3.11.
+    """
+    with _ONE_AT_A_TIME, chdir(folder), _streams(output):
+        yield
 
 
 @contextmanager
