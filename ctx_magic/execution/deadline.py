@@ -1,4 +1,4 @@
-"""A time limit on Python code that runs in this very thread."""
+"""Puts a time limit on Python code that runs in the calling thread."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
-AGAIN = 0.05  # seconds between tries, for code that catches everything
+RETRY_SECONDS = 0.05  # seconds between tries, for code that catches everything
 
 
 class TimeUp(BaseException):
-    """Not an `Exception`, so that `except Exception` in the limited code lets it through."""
+    """The time limit has passed.
+
+    It is not an `Exception`, so that `except Exception` in the limited code lets it through.
+    """
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
@@ -54,14 +57,14 @@ def _by_signal(seconds: float, work: Callable[[], T]) -> T:
     def limited() -> T:
         return work()
 
-    def ring(_: int, frame: FrameType | None) -> None:
+    def on_alarm(_: int, frame: FrameType | None) -> None:
         while frame:  # raise only inside the work, never in the clean-up after it
             if frame.f_code is limited.__code__:
                 raise TimeUp
             frame = frame.f_back
 
-    handler = signal.signal(signal.SIGALRM, ring)
-    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8), AGAIN)
+    handler = signal.signal(signal.SIGALRM, on_alarm)
+    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8), RETRY_SECONDS)
     try:
         return limited()
     finally:

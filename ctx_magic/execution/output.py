@@ -1,4 +1,4 @@
-"""What a running step has printed so far."""
+"""Collects what a running step prints."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ MAX_BYTES = 32_000_000
 
 
 class Output:
-    """Held in memory, since secrets are redacted before any of it reaches the disk."""
+    """A step's output. It stays in memory, since secrets must be redacted before it is saved."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -21,10 +21,12 @@ class Output:
         return len(self._data) >= MAX_BYTES
 
     def add(self, piece: bytes | str) -> None:
+        """Add output, after anything that child processes have printed so far."""
         self.catch_up()
         self.append(piece)
 
     def append(self, piece: bytes | str) -> None:
+        """Add output at once, dropping what exceeds `MAX_BYTES`."""
         piece = piece[: max(0, MAX_BYTES - len(self._data))]
         self._data += piece.encode(errors="replace") if isinstance(piece, str) else piece
 
@@ -36,6 +38,7 @@ class Output:
         self._data += f"{text[:MAX_BYTES]}\n".encode(errors="replace")
 
     def text(self) -> str:
+        """Return the output as text without colour codes, or a short notice if it is binary."""
         data = without_colours(bytes(self._data))
         if encoding := encoding_of(data):
             return data.decode(encoding, "replace")

@@ -1,4 +1,4 @@
-"""Running a command so that nothing of it outlives the step, or the kernel."""
+"""Runs a command so that none of its processes outlives the step or the kernel."""
 
 from __future__ import annotations
 
@@ -23,12 +23,14 @@ LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & e
 
 
 def shell_words(command: str) -> list[str]:
+    """Return the arguments that run a command in this platform's shell."""
     if sys.platform == "win32":
         return ["powershell", "-NoProfile", "-NonInteractive", "-Command", command]
     return [shutil.which("bash") or "/bin/sh", "-c", command]
 
 
 def command_environment() -> dict[str, str]:
+    """Return the environment for commands, without secrets and with our Python first on PATH."""
     environment = shell_environment()
     environment["PATH"] = os.pathsep.join(
         [
@@ -44,7 +46,7 @@ def command_environment() -> dict[str, str]:
 def run_process(
     words: list[str], folder: Path, seconds: float, output: Output, stop: threading.Event
 ) -> int | None:
-    """The exit code, or None if it ran out of time or of room for output."""
+    """Run a command. Return its exit code, or None if it hit the time or output limit."""
     is_posix = os.name == "posix"
     process = subprocess.Popen(
         ["/bin/sh", "-c", LIFELINE, "sh", *words] if is_posix else words,
@@ -84,6 +86,7 @@ def _drain(process: subprocess.Popen[bytes], output: Output) -> None:
 
 
 def end_process(process: subprocess.Popen[bytes]) -> None:
+    """Kill the process and those that it started."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
     else:

@@ -35,12 +35,12 @@ MAX_OPENED = 2000  # This many files, those nearest the top, are searched for a 
 
 
 class Unconfinable(Exception):
-    """Says why a command cannot be confined here."""
+    """A command cannot be confined here. The message says why."""
 
 
 @cache
 def probe() -> str:
-    """Why commands cannot be confined on this machine, or "" if they can."""
+    """Return why commands cannot be confined on this machine, or "" if they can."""
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed" if sys.platform == "linux" else "it needs Linux"
     try:
@@ -51,8 +51,8 @@ def probe() -> str:
 
 
 def confinement(workspace: Workspace, environment: dict[str, str]) -> list[str]:
-    """The words to put before a command."""
-    root, words = str(workspace.root), _around(workspace, "--ro-bind", environment)
+    """Return the arguments to put before a command to confine it."""
+    root, words = str(workspace.root), _workspace_arguments(workspace, "--ro-bind", environment)
     for number, entry in enumerate(_hidden(root)):
         if number == MAX_MASKED:
             raise Unconfinable("the workspace has too many secrets files to mask")
@@ -64,15 +64,21 @@ def confinement(workspace: Workspace, environment: dict[str, str]) -> list[str]:
 def enclosure(
     workspace: Workspace, environment: dict[str, str], hidden: Iterable[Path]
 ) -> list[str]:
-    """As `confinement`, for a throwaway workspace: all of it but the store can be written."""
-    store, words = str(workspace.root / STORE), _around(workspace, "--bind", environment)
+    """Return a prefix like `confinement`'s for a throwaway workspace.
+
+    Everything in it but the store can be written.
+    """
+    store, words = (
+        str(workspace.root / STORE),
+        _workspace_arguments(workspace, "--bind", environment),
+    )
     words += ["--ro-bind", store, store]
     for path in hidden:
         words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
     return [*words, "--remount-ro", "/", "--"]
 
 
-def _around(workspace: Workspace, bind: str, environment: dict[str, str]) -> list[str]:
+def _workspace_arguments(workspace: Workspace, bind: str, environment: dict[str, str]) -> list[str]:
     if reason := probe():
         raise Unconfinable(reason)
     if workspace.is_broad:
@@ -104,14 +110,18 @@ def _base() -> list[str]:
 
 
 def _hidden(root: str) -> Iterator[os.DirEntry[str]]:
-    """Secrets, repositories (their history can hold one), and sockets and pipes (a way out)."""
-    folders, seen, files = deque([root]), 0, 0
+    """Yield the entries to mask.
+
+    These are secrets, repositories (whose history can hold one), and sockets and pipes (which lead
+    out of the sandbox).
+    """
+    folders, entry_count, files = deque([root]), 0, 0
     while folders:
         try:
             entries = list(os.scandir(folders.popleft()))
         except OSError as error:
             raise Unconfinable(f"{error.filename} cannot be searched for secrets") from None
-        if (seen := seen + len(entries)) > MAX_ENTRIES:
+        if (entry_count := entry_count + len(entries)) > MAX_ENTRIES:
             raise Unconfinable(f"the workspace has over {MAX_ENTRIES:,} files to check")
         for entry in entries:
             if entry.is_symlink():

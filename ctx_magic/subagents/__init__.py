@@ -1,1 +1,1 @@
-"""Sub-agents: each is a `Run` of the same loop, with a journal of its own and the tree's budget."""
+"""Sub-agents run the same loop as their parent, with their own journals and a shared budget."""

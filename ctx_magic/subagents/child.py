@@ -1,4 +1,4 @@
-"""One sub-agent from start to end."""
+"""Runs one sub-agent from start to end."""
 
 from __future__ import annotations
 
@@ -29,19 +29,25 @@ HANDED_OVER = "This call is with a sub-agent."
 
 @dataclass(frozen=True)
 class Assignment:
+    """A sub-agent's task, and the tools and history that it gets for it."""
+
     name: str
     task: str
-    role: str  # what the harness tells it of its place
+    role: str  # The instructions that come before the task.
     tools: tuple[str, ...]
     schema: TypeAdapter[Any] | None = None
     is_shared: bool = False  # it begins with the parent's whole history
     reply_tokens: int = 8000  # modest, since the dollars for them are reserved
     is_common: bool = False  # others have the same task
-    equip: Callable[[Run], None] = field(default=lambda run: None)  # called before its first turn
+    setup: Callable[[Run], None] = field(default=lambda run: None)  # called before its first turn
 
 
 def child_settings(settings: AgentSettings, assignment: Assignment) -> AgentSettings:
-    """A shared child must not compact by price, which would give up its parent's cache."""
+    """Return a sub-agent's settings.
+
+    One that shares its parent's history must not compact to save money, since that would give up
+    the parent's cache.
+    """
     own = {"compaction": "full"} if assignment.is_shared else {}
     return settings.replace(tools=assignment.tools or "none", plan="none", **own)
 
@@ -49,7 +55,10 @@ def child_settings(settings: AgentSettings, assignment: Assignment) -> AgentSett
 def run_child(
     parent: Run, assignment: Assignment, history: list[Event], **own: Any
 ) -> SubagentReport:
-    """`own` are the fields of its `Run` that differ from the parent's, such as its host."""
+    """Run a sub-agent and return its report.
+
+    `own` holds the fields of its `Run` that differ from the parent's, such as its host.
+    """
     home = parent.conversation.store
     slug = re.sub(r"\W", "-", assignment.name)
     store = Store(home.root, f"{home.name}/agents/{slug}-{secrets.token_hex(3)}")
@@ -88,7 +97,7 @@ def run_child(
 
 
 def own_events(branch: list[Event]) -> list[Event]:
-    """A history without what it holds of sub-agents, none of which the model sees."""
+    """Return a history without the records of sub-agents, which the model never sees."""
     return [e for e in branch if not (isinstance(e, Child) or (isinstance(e, Reply) and e.agent))]
 
 
@@ -106,4 +115,4 @@ def _begin(run: Run, assignment: Assignment) -> None:
     run.note_setup()
     prompt = new_prompt(run, assignment.task, [assignment.role])
     run.record(prompt.model_copy(update={"is_common": assignment.is_common}))
-    assignment.equip(run)
+    assignment.setup(run)

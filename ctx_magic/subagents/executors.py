@@ -1,4 +1,4 @@
-"""Workers on an executor, which may share no disk with us: files travel out and back."""
+"""Sends a map's items to an executor. Files travel both ways, since it may share no disk."""
 
 from __future__ import annotations
 
@@ -50,14 +50,17 @@ class RemoteModel:
 
 
 class ExecutorClient:
-    """Our side. A thread of the crew stands for each item that is away, and holds its allowance."""
+    """Submits items to an executor.
+
+    One thread of the pool waits for each item, and holds its share of the budget meanwhile.
+    """
 
     def __init__(self, pool: Pool, executor: Any, assignment: Assignment) -> None:
         self._pool, self._run = pool, pool.run
         self._schema = Packed.of(assignment.schema)
         self._named = named_files(assignment.task, self._run.workspace)
         self._settings = worker_settings(self._run.settings).as_dict()
-        self._landing = ReturnedFiles(pool)
+        self._returned_files = ReturnedFiles(pool)
         name = f"ctx-magic-stop-{secrets.token_hex(8)}"
         self._stop: Signal = FileSignal(Path(tempfile.gettempdir(), name))
         self._submit = executor.submit
@@ -67,8 +70,11 @@ class ExecutorClient:
 
             self._stop, self._submit = Event(name, executor), partial(executor.submit, pure=False)
 
-    def work_on(self, assignment: Assignment, piece: MapItem) -> SubagentReport:
-        """An item that outgrows its allowance starts again with a larger one, if there is one."""
+    def work_on(self, assignment: Assignment, item: MapItem) -> SubagentReport:
+        """Run one item remotely.
+
+        If it exceeds its allowance, restart it with a larger one while the budget permits.
+        """
         run, gate = self._run, self._pool.gate
         share = run.budget.left / (run.settings.concurrency + 1)
         wanted, earlier = (
@@ -77,72 +83,72 @@ class ExecutorClient:
         )
         while True:
             with gate.passage(run.stop) as ticket, run.budget.allowance(wanted, run.stop) as given:
-                delivery = self._send(assignment, piece, given)
-                run.budget.spend(delivery.report.dollars + delivery.lost)
-                if delivery.was_throttled:
+                result = self._send(assignment, item, given)
+                run.budget.spend(result.report.dollars + result.lost)
+                if result.was_throttled:
                     gate.narrow(ticket)
-            lost = (self._lost(assignment.name, delivery.lost),) if delivery.lost else ()
-            requests = (*earlier.requests, *lost, *delivery.report.requests)
-            report = replace(delivery.report, requests=requests)
+            lost = (self._lost(assignment.name, result.lost),) if result.lost else ()
+            requests = (*earlier.requests, *lost, *result.report.requests)
+            report = replace(result.report, requests=requests)
             if report.child.status != "budget" or given < wanted or run.stop.is_set():
                 break
             wanted, earlier = 4 * wanted, report
         if report.child.status == "done" and (why := misfit(assignment.schema, report.child.value)):
             report = report.replace(status="failed", message=why)
-        return self._landing.unpack(report, delivery)
+        return self._returned_files.unpack(report, result)
 
-    def _send(self, assignment: Assignment, piece: MapItem, dollars: float) -> WorkResult:
+    def _send(self, assignment: Assignment, item: MapItem, dollars: float) -> WorkResult:
         run, name = self._run, assignment.name
         try:
-            order = WorkRequest(
+            request = WorkRequest(
                 name=name,
                 prompt=assignment.task,
                 schema=self._schema,
                 tools=assignment.tools,
-                piece=replace(piece, file=None),
-                files={p.name: p.file.read_bytes() for p in (piece, *self._named) if p.file},
+                item=replace(item, file=None),
+                files={p.name: p.file.read_bytes() for p in (item, *self._named) if p.file},
                 settings=self._settings,
                 store=run.conversation.store.name,
                 dollars=dollars,
                 stop=self._stop,
             )
-            with self._stake() as stake:
-                return self._delivered(replace(order, stake=stake))
+            with self._spending_counter() as spending:
+                return self._submit_and_wait(replace(request, spending=spending))
         except Exception as error:  # a closed pool or cluster: each executor has its own
             return WorkResult(_failure(name, error))
 
-    def _delivered(self, order: WorkRequest) -> WorkResult:
-        future, is_done = self._submit(run_item, order), threading.Event()
+    def _submit_and_wait(self, request: WorkRequest) -> WorkResult:
+        future, is_done = self._submit(run_item, request), threading.Event()
         try:
             future.add_done_callback(lambda _: is_done.set())
             while not is_done.wait(POLL):
                 if self._run.stop.is_set():
                     self._stop.set()
                     if not is_done.wait(GRACE / 2):
-                        report = SubagentReport.unrun(order.name, "interrupted", "Interrupted.")
-                        return _undelivered(order, report)
-            delivery: WorkResult = future.result()
-            return delivery
+                        report = SubagentReport.unrun(request.name, "interrupted", "Interrupted.")
+                        return _missing_result(request, report)
+            result: WorkResult = future.result()
+            return result
         except Exception as error:  # such as a worker that died
-            return _undelivered(order, _failure(order.name, error))
+            return _missing_result(request, _failure(request.name, error))
         finally:
             future.cancel()  # Dask would compute it again, and pay again, if its worker died later
 
     @contextmanager
-    def _stake(self) -> Iterator[SpendingCounter | None]:
+    def _spending_counter(self) -> Iterator[SpendingCounter | None]:
         if self._dask is None:
             yield None
             return
         from distributed import Variable
 
-        (stake := Variable(client=self._dask)).set(0)
+        (spending := Variable(client=self._dask)).set(0)
         try:
-            yield stake
+            yield spending
         finally:
-            stake.delete()
+            spending.delete()
 
     def _lost(self, name: str, dollars: float) -> Reply:
-        """It stands in the accounts for requests of which no record came back."""
+        """Return a reply that accounts for the cost of requests of which no record came back."""
         return Reply(
             purpose="lost",
             agent=name,
@@ -157,8 +163,8 @@ def _failure(name: str, error: Exception) -> SubagentReport:
     return SubagentReport.unrun(name, "failed", f"The executor failed: {error!r:.300}")
 
 
-def _undelivered(order: WorkRequest, report: SubagentReport) -> WorkResult:
+def _missing_result(request: WorkRequest, report: SubagentReport) -> WorkResult:
     with suppress(Exception):  # the cluster may be gone
-        if order.stake:
-            return WorkResult(report, lost=order.stake.get(PATIENCE))
+        if request.spending:
+            return WorkResult(report, lost=request.spending.get(PATIENCE))
     return WorkResult(report)

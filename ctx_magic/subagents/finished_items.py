@@ -1,4 +1,4 @@
-"""The items that earlier maps finished, so that none is paid for twice."""
+"""Stores the items that earlier maps finished, so that none is paid for twice."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ class FinishedItem(Frozen):
 
 
 class FinishedItems:
-    """One file in `ctx_store/maps/` for each prompt. A shared journal brings its items with it.
+    """The finished items of one prompt, from `ctx_store/maps/` and from the journal.
 
-    Each line is sealed, as a journal's are, since the code in it gets run again. It judges by the
-    disk, so ask it everything before the first worker starts.
+    Each line is sealed, as a journal's are, since the code in it gets run again. The checks look at
+    the files on disk, so make all of them before the first worker starts.
     """
 
     def __init__(self, run: Run, job: str) -> None:
@@ -87,12 +87,12 @@ class FinishedItems:
             return child.model_copy(update=notes)
         if differs and not findings.causes:
             self.unexplained.add(key)
-        self._append(
-            FinishedItem(key=key)
-        )  # or a later write could pass the change off as the map's own
+        # Withdraw the answer, or a later write could pass the change off as the map's own.
+        self._append(FinishedItem(key=key))
         return None
 
     def add(self, child: Child) -> None:
+        """Store an item's answer, or only its file changes if it did not finish."""
         changes = tuple(changes_in([child]))
         given = {c.path: self._given[c.path] for c in changes if c.path in self._given}
         entry = FinishedItem(

@@ -1,4 +1,4 @@
-"""The text in which a worker gets a value or a table's row, with nothing left out."""
+"""Writes a value or a table's row as the text that a worker gets, leaving nothing out."""
 
 from __future__ import annotations
 
@@ -13,30 +13,31 @@ from ctx_magic.errors import AgentError
 
 
 def records(table: Any) -> list[Any]:
-    """A DataFrame's rows, each after the levels of its label."""
+    """Return a DataFrame's rows as dictionaries that begin with their index labels."""
     if not table.columns.is_unique:
         raise AgentError("Two columns have the same name. Rename one.")
-    index, told = table.index, table.copy(deep=False)
+    index, labelled_table = table.index, table.copy(deep=False)
     for level, name in enumerate(() if _is_numbering(index) else index.names):
         labels = index.get_level_values(level)
         if name is None:
             name = f"level_{level}" if index.nlevels > 1 else "index"
         if name in table.columns and table[name].tolist() == labels.tolist():
             continue
-        while name in told.columns:
+        while name in labelled_table.columns:
             name = f"{name} (index)"
-        told.insert(told.shape[1] - table.shape[1], name, labels)
-    return list(told.to_dict("records")) or [{} for _ in index]
+        labelled_table.insert(labelled_table.shape[1] - table.shape[1], name, labels)
+    return list(labelled_table.to_dict("records")) or [{} for _ in index]
 
 
 def labelled(series: Any) -> list[Any]:
-    """A Series' values, each as a row if it has a label."""
+    """Return a Series' values, as rows with their labels unless the index only numbers them."""
     if _is_numbering(series.index):
         return list(series.tolist())
     return records(series.to_frame("value" if series.name is None else str(series.name)))
 
 
 def text_of(value: Any, position: int) -> str:
+    """Return an item as text: a string as it is, and anything else as JSON."""
     try:
         if isinstance(plain := _plain(value), str):
             return plain
@@ -48,12 +49,19 @@ def text_of(value: Any, position: int) -> str:
 
 
 def _is_numbering(index: Any) -> bool:
-    """Row numbers are not told, so that sorting or filtering a table changes no item."""
+    """Whether the index only numbers the rows.
+
+    Workers are not told such numbers, so that sorting or filtering a table changes no item.
+    """
     return index.dtype.kind in "iu" and index.name is None
 
 
 def _plain(value: Any) -> Any:
-    """Tables and arrays in full, which `str` would cut short, and their gaps as None."""
+    """Convert a value to built-in types.
+
+    Tables and arrays come in full, where `str` would cut them short, and missing values become
+    None.
+    """
     if isinstance(value, BaseModel):
         return _plain(value.model_dump())
     if is_dataclass(value) and not isinstance(value, type):

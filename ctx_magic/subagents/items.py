@@ -1,4 +1,4 @@
-"""What a map runs over: a list, a table's rows or files, as pieces that a worker can be given."""
+"""Turns a list, a table's rows or files into the items of a map."""
 
 from __future__ import annotations
 
@@ -35,15 +35,20 @@ class MapItem:
     name: str = ""
 
     def reads(self) -> dict[str, str]:
+        """Return the state of the item's file by its name, or nothing if the item is text."""
         return {self.name: state(self.file, float("inf"))} if self.file else {}
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
-        """`original` gives a file's state before the map itself changed it."""
+        """Return a hash of the item. `original` gives a file's state before the map changed it."""
         was = original(self.name) if original and self.file else ""
         return digest(json.dumps([self.text, {self.name: was} if was else self.reads()]).encode())
 
     def shown_to(self, run: Run) -> str:
-        """Short text comes with the prompt, which saves a turn. The rest is for reading."""
+        """Return the message that gives the item to a worker.
+
+        Short text is included, which saves a turn. For anything else, the worker gets a path to
+        read.
+        """
         room, store = run.limits.page // 2, run.conversation.store
         if self.file is None:
             if len(self.text) <= room:
@@ -62,12 +67,17 @@ class MapItem:
 
 @dataclass(frozen=True)
 class MapItems:
+    """All the items of one map, with their labels."""
+
     pieces: list[MapItem]
     labels: Any  # one for each piece: a table's own index, or a list
 
     @classmethod
     def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> MapItems:
-        """Items that the model chose may name only files that it could read unasked."""
+        """Build the items.
+
+        Those that the model chose may name only files that it could read without approval.
+        """
         if isinstance(items, str | os.PathLike):
             items = _matching(os.fspath(items), workspace, is_users)
         labels, values = _unpacked(items)
@@ -75,53 +85,53 @@ class MapItems:
         if len(values) > MAX_ITEMS:
             raise AgentError(f"A map takes at most {MAX_ITEMS:,} items. Map over parts of them.")
         are_names = all(isinstance(v, str) and _is_file(v, workspace) for v in values)
-        told = labelled(items) if hasattr(items, "iloc") and items.ndim == 1 else values
+        contents = labelled(items) if hasattr(items, "iloc") and items.ndim == 1 else values
         pieces = [
             _file(value, workspace, is_users)
             if are_names or isinstance(value, os.PathLike)
-            else MapItem(text_of(told[position], position))
+            else MapItem(text_of(contents[position], position))
             for position, value in enumerate(values)
         ]
-        texts = redact([piece.text for piece in pieces])  # before any leaves for an executor
-        pieces = [replace(piece, text=text) for piece, text in zip(pieces, texts, strict=True)]
+        texts = redact([item.text for item in pieces])  # before any leaves for an executor
+        pieces = [replace(item, text=text) for item, text in zip(pieces, texts, strict=True)]
         if labels is None:
-            labels = [piece.name or position for position, piece in enumerate(pieces)]
+            labels = [item.name or position for position, item in enumerate(pieces)]
         return cls(pieces, labels)
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
-        return digest(" ".join(piece.fingerprint(original) for piece in self.pieces).encode())
+        return digest(" ".join(item.fingerprint(original) for item in self.pieces).encode())
 
 
 def named_files(text: str, workspace: Workspace) -> list[MapItem]:
-    """Files of the workspace that a prompt or code mentions, such as a rubric."""
+    """Return the workspace's files that a prompt or code mentions, such as a rubric."""
     words = dict.fromkeys(re.findall(r"[\w./-]{1,200}\.\w{1,10}\b|(?<=`)[^`\n]{1,200}(?=`)", text))
-    places = [Path(os.path.realpath(workspace.root / word)) for word in words if word.isprintable()]
+    paths = [Path(os.path.realpath(workspace.root / word)) for word in words if word.isprintable()]
     return [
-        MapItem(file=place, name=workspace.name(place))
-        for place in places
-        if os.path.isfile(place) and workspace.read_risk(place) is None
+        MapItem(file=path, name=workspace.name(path))
+        for path in paths
+        if os.path.isfile(path) and workspace.read_risk(path) is None
     ]
 
 
 def _tagged(text: str) -> str:
-    """An item is data, so it must not close its own tag or open the harness's."""
+    """Wrap text in an item tag, escaping tags with which it could pass for instructions."""
     for tag in ("</item", "<harness", "</harness"):
         text = text.replace(tag, f"&lt;{tag[1:]}")
     return f"<item>\n{text}\n</item>"
 
 
 def _matching(pattern: str, workspace: Workspace, is_users: bool) -> list[Path]:
-    place = workspace.root / os.path.expanduser(pattern)
+    full_path = workspace.root / os.path.expanduser(pattern)
     if not is_users and (risk := workspace.read_risk(workspace.resolve(pattern))):
         raise AgentError(f"{pattern!r:.200} cannot be mapped over, since {risk}.")
-    if pattern and os.path.isdir(place):
-        found = list(walk(place))
-    elif os.path.isfile(place):
-        return [place]
+    if pattern and os.path.isdir(full_path):
+        found = list(walk(full_path))
+    elif os.path.isfile(full_path):
+        return [full_path]
     else:
         names = glob.glob(os.path.expanduser(pattern), root_dir=workspace.root, recursive=True)
         found = [workspace.root / name for name in sorted(names)]
-        is_for_store = workspace.in_store(place)
+        is_for_store = workspace.in_store(full_path)
         found = [path for path in found if is_for_store or not workspace.in_store(path)]
     if not (files := [path for path in found if path.is_file() and not is_secret(path)]):
         raise AgentError(f"No variable or file matches {pattern!r:.200}. {TAKES}")
@@ -129,7 +139,7 @@ def _matching(pattern: str, workspace: Workspace, is_users: bool) -> list[Path]:
 
 
 def _unpacked(items: Any) -> tuple[Any, Iterable[Any]]:
-    """The labels, if the items have their own, and the values."""
+    """Return the items' own labels, or None if they have none, and their values."""
     if hasattr(items, "to_dicts"):  # Polars
         return None, items.to_dicts()
     if hasattr(items, "iloc"):
@@ -148,9 +158,9 @@ def _is_file(name: str, workspace: Workspace) -> bool:
 
 
 def _file(path: str | os.PathLike[str], workspace: Workspace, is_users: bool) -> MapItem:
-    place = workspace.resolve(os.fspath(path))
-    if not place.is_file():
+    full_path = workspace.resolve(os.fspath(path))
+    if not full_path.is_file():
         raise AgentError(f"{path} is not a file. Take it out of the items.")
-    if (risk := workspace.read_risk(place)) and (is_secret(place) or not is_users):
+    if (risk := workspace.read_risk(full_path)) and (is_secret(full_path) or not is_users):
         raise AgentError(f"{path} cannot be an item, since {risk}.")
-    return MapItem(file=place, name=workspace.name(place))
+    return MapItem(file=full_path, name=workspace.name(full_path))

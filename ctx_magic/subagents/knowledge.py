@@ -1,4 +1,4 @@
-"""What is worth keeping between conversations, as plain files in `ctx_store/knowledge/`."""
+"""Keeps notes for later conversations, as plain files in `ctx_store/knowledge/`."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def schema() -> TypeAdapter[list[KnowledgeNote]]:
 
 
 def index(run: Run) -> str:
-    """The first line of the newest notes, quoted so that none can pass for the harness's words."""
+    """Return the first lines of the newest notes, quoted so that none passes for an order."""
     home = run.workspace.root / FOLDER
     found = (
         path
@@ -59,7 +59,7 @@ def index(run: Run) -> str:
 
 
 def save(run: Run, memories: list[KnowledgeNote]) -> list[str]:
-    """Returns a line on each note. One that is replaced leaves a copy."""
+    """Write the notes and return a line about each. A replaced note's old text is stored."""
     store, lines = run.conversation.store, []
     for memory in memories:
         path = store.root / (name := f"{_folder(run)}/{memory.name}.md")
@@ -71,7 +71,10 @@ def save(run: Run, memories: list[KnowledgeNote]) -> list[str]:
 
 
 def _folder(run: Run) -> str:
-    """What was told to a local model is listed for no other."""
+    """Return the folder for new notes.
+
+    A local model has its own, which is listed for no other model.
+    """
     return f"{FOLDER}/{LOCAL}" if run.model.endpoint == LOCAL else FOLDER
 
 

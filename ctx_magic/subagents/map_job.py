@@ -1,4 +1,4 @@
-"""A run that is one map: a `--map` cell, or `Agent.map`."""
+"""A run that consists of one map, as started by a `--map` cell or `Agent.map`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctx_magic.subagents.mapping import AGAIN, MapRun
 
 @dataclass(frozen=True)
 class MapJob:
-    """It takes the loop's place. The conversation learns only its digest."""
+    """Runs a map in place of the agent's loop. The conversation gets only a summary of it."""
 
     prompt: str
     batch: MapItems

@@ -1,4 +1,4 @@
-"""The worker of a map, which is the same here and on another machine."""
+"""Runs a map's prompt on one item, in the same way here and on another machine."""
 
 from __future__ import annotations
 
@@ -26,15 +26,18 @@ REPLY_TOKENS = 4000
 def assignment_for(
     prompt: str, schema: TypeAdapter[Any] | None, tools: tuple[str, ...]
 ) -> Assignment:
+    """Return the assignment that all the workers of a map share."""
     return Assignment("", prompt, ROLE, tools, schema, reply_tokens=REPLY_TOKENS, is_common=True)
 
 
-def work_on(pool: Pool, assignment: Assignment, piece: MapItem, call: str) -> SubagentReport:
+def work_on(pool: Pool, assignment: Assignment, item: MapItem, call: str) -> SubagentReport:
+    """Run a sub-agent on one item, and return its report."""
+
     def hand_over(run: Run) -> None:
         try:
-            text = piece.shown_to(run)
+            text = item.shown_to(run)
         except (FileNotFoundError, PermissionError) as error:
-            raise AgentError(f"{piece.name}: {error.strerror}.") from None
+            raise AgentError(f"{item.name}: {error.strerror}.") from None
         run.record(Note(topic="user", text=text))
 
-    return pool.start(replace(assignment, equip=hand_over), call)
+    return pool.start(replace(assignment, setup=hand_over), call)

@@ -1,4 +1,4 @@
-"""One prompt over many items, each in a fresh context."""
+"""Runs one prompt over many items, each in a fresh context."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ AGAIN = "Run it again to do the rest: finished items are kept."
 
 
 class MapRun:
+    """Schedules one map's items within the budget, and collects their results."""
+
     def __init__(
         self,
         run: Run,
@@ -59,13 +61,14 @@ class MapRun:
         self._streak = ("", 0)  # the last failure's message, and how often in a row it has come
 
     def run_all(self, executor: Any = None, is_fresh: bool = False) -> None:
+        """Run every item that has no reusable answer, or all of them if `is_fresh` is set."""
         run, total = self._run, len(self._batch.pieces)
         finished = FinishedItems(run, self._job([]))
         named = named_files(self._assignment.task, run.workspace)
         job = self._job(
             [p.fingerprint(finished.original) for p in named if finished.original(p.name)]
         )
-        keys = _keys(job, (piece.fingerprint(finished.original) for piece in self._batch.pieces))
+        keys = _keys(job, (item.fingerprint(finished.original) for item in self._batch.pieces))
         missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(finished, i, key)]
         remote = (
             ExecutorClient(self._pool, executor, self._assignment) if executor and missing else None
@@ -76,11 +79,11 @@ class MapRun:
             if not self._admit():
                 return
             assignment = replace(self._assignment, name=self._name(position))
-            reads = (piece := self._batch.pieces[position]).reads()
-            report = work(assignment, piece)
+            reads = (item := self._batch.pieces[position]).reads()
+            report = work(assignment, item)
             child, is_again = report.child, keys[position] in finished.unexplained
             report = report.replace(
-                **self._place(position),
+                **self._position_fields(position),
                 key=keys[position],
                 trace=child.trace.replace(reads=child.trace.reads | reads),
                 steps=tuple(s.model_copy(update={"refreshed": is_again}) for s in child.steps),
@@ -101,7 +104,7 @@ class MapRun:
             self.halt = Stopped("failed", f"No item was finished. {self.children[0].message}")
 
     def digest(self) -> str:
-        """A pointer and a few lines, however many items there are."""
+        """Save the results, and return a summary of a few lines with the path of their file."""
         total, children = len(self._batch.pieces), dict(sorted(self.children.copy().items()))
         statuses: Counter[str] = Counter(child.status for child in children.values())
         counts = {**statuses, "not started": total - len(children)}
@@ -133,12 +136,15 @@ class MapRun:
     def _name(self, position: int) -> str:
         return f"{self._prefix}item {position}"
 
-    def _place(self, position: int) -> Json:
+    def _position_fields(self, position: int) -> Json:
         label = str(self._batch.labels[position])
         return {"position": position, "label": "" if label == str(position) else clip(label, 200)}
 
     def _job(self, named: list[str]) -> str:
-        """The hash of all that shapes every answer. `named` stands for the prompt's files."""
+        """Return the hash of all that shapes every answer.
+
+        `named` holds the fingerprints of the files that the prompt mentions.
+        """
         assignment, settings = self._assignment, worker_settings(self._run.settings)
         schema = assignment.schema.json_schema() if assignment.schema else None
         shaping = [getattr(settings, name) for name in SHAPING]
@@ -147,14 +153,14 @@ class MapRun:
     def _reuse(self, finished: FinishedItems, position: int, key: str) -> bool:
         if (child := finished.find(key)) is None or misfit(self._assignment.schema, child.value):
             return False
-        now = {"name": self._name(position), "call": self._call, **self._place(position)}
+        now = {"name": self._name(position), "call": self._call, **self._position_fields(position)}
         child = child.model_copy(update=now | {"reused": True, "copied": True})
         self.children[position] = child = self._run.conversation.record(child)
         self._run.host.show_child(self._call, child.name, child)
         return True
 
     def _admit(self) -> bool:
-        """Start no more items than the budget can finish, since half an item is worth nothing."""
+        """Wait until the budget can finish one more item, and return whether to start it."""
         with self._changed:
             while self._under_way and not self.halt:
                 ended = self._statuses.total()
@@ -184,7 +190,7 @@ class MapRun:
                 why = f"{HOPELESS} items in a row failed. {child.message} {AGAIN}"
                 self.halt = self.halt or Stopped("failed", why)
             elif self._may_ask and self._statuses.total() >= SAMPLE and not self.halt:
-                self._weigh()
+                self._check_projection()
             self._changed.notify_all()
 
     def _is_hopeless(self, report: SubagentReport) -> bool:
@@ -192,25 +198,25 @@ class MapRun:
         self._streak = (message, 1 + self._streak[1] * (message == self._streak[0]))
         return bool(message) and self._streak[1] >= HOPELESS
 
-    def _weigh(self) -> None:
-        """Ask early, while other workers wait, if the budget will not last."""
+    def _check_projection(self) -> None:
+        """If the budget will not last, ask the user to raise it while the other workers wait."""
         budget, relay = self._run.budget, self._pool.relay
         to_do = len(self._batch.pieces) - len(self.children)
         still_to_pay = (self._projected() or 0) - (self._dollars or 0)
         if not to_do or still_to_pay * (1 - self._under_way / to_do) <= budget.left:
             return
         enough = math.ceil(100 * (budget.spent + MARGIN * still_to_pay + 2 * FIRST_GUESS)) / 100
-        news = (
+        forecast = (
             f"All {len(self._batch.pieces):,} items will cost about ${self._projected():.2f}, "
             f"and the budget is ${budget.limit:g}."
         )
         if not relay.call(has_user):
             self._may_ask = False
-            relay.post(partial(relay.host.notify, f"{news} The map stops when that is spent."))
-        elif relay.call(partial(relay.host.confirm, f"{news} Raise it to ${enough:.2f}?")):
+            relay.post(partial(relay.host.notify, f"{forecast} The map stops when that is spent."))
+        elif relay.call(partial(relay.host.confirm, f"{forecast} Raise it to ${enough:.2f}?")):
             budget.limit = enough
         else:
-            self.halt = Stopped("budget", f"{news} Raise --budget. {AGAIN}")
+            self.halt = Stopped("budget", f"{forecast} Raise --budget. {AGAIN}")
 
     def _projected(self) -> float | None:
         if self._dollars is None or not (ended := self._statuses.total()):
@@ -232,10 +238,10 @@ class MapRun:
 
 
 def _keys(job: str, fingerprints: Iterable[str]) -> list[str]:
-    """Equal items are counted, so that each gets an answer of its own."""
-    seen: Counter[str] = Counter()
+    """Return a key for each item. Equal items are numbered, so that each gets its own answer."""
+    counts: Counter[str] = Counter()
     keys = []
     for fingerprint in fingerprints:
-        seen[fingerprint] += 1
-        keys.append(digest(f"{job} {fingerprint} {seen[fingerprint]}".encode())[:32])
+        counts[fingerprint] += 1
+        keys.append(digest(f"{job} {fingerprint} {counts[fingerprint]}".encode())[:32])
     return keys

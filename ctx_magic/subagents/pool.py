@@ -1,4 +1,4 @@
-"""The sub-agents that one agent runs at once, each in a thread, while it waits."""
+"""Runs an agent's sub-agents at once, each in a thread, while the agent waits."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _CONNECTIONS: WeakKeyDictionary[Connection, Connection] = WeakKeyDictionary()
 
 
 def open_tools(run: Run, *closed: str) -> tuple[str, ...]:
-    """A sub-agent gets no tool that the user has kept from its parent."""
+    """Return the parent's tools that a sub-agent may use, less those with a `closed` prefix."""
     chosen = listed(run.settings.tools) or ("",)
     closed += ("plan_", "agent_plan", "agent_remember", "context_", "result_")
     names = (tool["name"] for tool in run.view.start.tools)
@@ -42,22 +42,29 @@ def open_tools(run: Run, *closed: str) -> tuple[str, ...]:
 
 
 def worker_settings(settings: AgentSettings) -> AgentSettings:
+    """Return the settings with `worker_model` as the model, if one is set."""
     return settings.replace(model=settings.worker_model) if settings.worker_model else settings
 
 
-def _beside(connection: Connection) -> Connection:
-    """The workers' own, which lasts as long as the parent's: a local model is slow to load."""
+def _worker_connection(connection: Connection) -> Connection:
+    """Return the workers' connection.
+
+    It lasts as long as the parent's, since a local model is slow to load.
+    """
     return _CONNECTIONS.setdefault(connection, Connection(connection.client))
 
 
 class Pool:
-    """An interrupt lands in the waiting thread, so it never cuts the journalling of a report."""
+    """The threads that run one agent's sub-agents.
+
+    An interrupt lands in the waiting thread, so it never cuts short the recording of a report.
+    """
 
     def __init__(self, run: Run, *, is_lone: bool = False, is_cold: bool = False) -> None:
         self.run, self._is_lone = run, is_lone
         self.gate = ConcurrencyLimit(run.settings.concurrency, is_cold)
-        self._above = run.host if isinstance(run.host, ChildHost) else None
-        self.relay = self._above.relay if self._above else Relay(run.host, run.stop)
+        self._parent_host = run.host if isinstance(run.host, ChildHost) else None
+        self.relay = self._parent_host.relay if self._parent_host else Relay(run.host, run.stop)
         self._connecting = threading.Lock()
         self._other_model: Model | AgentError | None = None
         self._journal = threading.RLock()
@@ -67,13 +74,15 @@ class Pool:
     def work(self, job: Callable[[T], None], inputs: Sequence[T]) -> None:
         """Do the job for each input. The first error stops the whole tree, and is raised here."""
         waiting = iter(inputs)
-        shifts = [threading.Event() for _ in range(min(len(inputs), self.run.settings.concurrency))]
+        finished_events = [
+            threading.Event() for _ in range(min(len(inputs), self.run.settings.concurrency))
+        ]
         started: list[threading.Event] = []
         try:
-            for over in shifts:
-                shift = partial(self._shift, job, waiting, over)
-                threading.Thread(target=shift, name="ctx-magic sub-agent", daemon=True).start()
-                started.append(over)
+            for finished in finished_events:
+                worker = partial(self._work_through, job, waiting, finished)
+                threading.Thread(target=worker, name="ctx-magic sub-agent", daemon=True).start()
+                started.append(finished)
             self._wait(started)
         except BaseException:
             self.run.stop.set()
@@ -87,13 +96,13 @@ class Pool:
         self.run.check_stop()
 
     def start(self, assignment: Assignment, call: str) -> SubagentReport:
-        """Run one sub-agent in this thread. `file` journals what it returns."""
+        """Run one sub-agent in this thread. `file` records what it returns."""
         run = self.run
         settings = run.settings if assignment.is_shared else worker_settings(run.settings)
         with self._journal:
             history = own_events(run.conversation.branch()) if assignment.is_shared else []
         with self._python(assignment) as python:
-            top_call = self._above.call if self._above else call
+            top_call = self._parent_host.call if self._parent_host else call
             host = ChildHost(self.relay, top_call, assignment.name, python)
             if isinstance(model := self._model(settings, host), AgentError):
                 report = SubagentReport.unrun(assignment.name, "failed", str(model))
@@ -110,22 +119,25 @@ class Pool:
             )
 
     def file(self, report: SubagentReport, call: str, *, is_unseen: bool = False) -> None:
-        """`is_unseen` is for a sub-agent whose requests the host has not been shown."""
+        """Record a report in the parent's journal, and show it.
+
+        Set `is_unseen` if the host has not yet been shown the sub-agent's requests.
+        """
         child = report.replace(call=call).child
         with self._journal:
-            placed = [*map(self._append, report.requests), self._append(child)]
-        for event in placed if is_unseen else placed[-1:]:
+            recorded = [*map(self._append, report.requests), self._append(child)]
+        for event in recorded if is_unseen else recorded[-1:]:
             self.tell(partial(self.run.host.show_child, call, child.name, event))
         if report.needed_user:
             raise NobodyToAsk(child.message)
 
     def record(self, event: Event) -> None:
-        """As the parent's own `record`, from any thread."""
+        """Record and show an event of the parent's, from any thread."""
         self.tell(partial(self.run.host.show, self._append(event)))
 
-    def tell(self, errand: Callable[[], object]) -> None:
+    def tell(self, callback: Callable[[], object]) -> None:
         """Make a call on the parent's host. A sub-agent's host relays it by itself."""
-        errand() if self._above else self.relay.post(errand)
+        callback() if self._parent_host else self.relay.post(callback)
 
     def _append(self, event: Event) -> Event:
         with self._journal:
@@ -134,7 +146,10 @@ class Pool:
             return self.run.conversation.record(event)
 
     def _model(self, settings: AgentSettings, host: Host) -> Model | AgentError:
-        """Another model than the parent's is opened, and asked about, once for the crew."""
+        """Return the sub-agents' model, or the error from opening it.
+
+        A model other than the parent's is opened and approved once for the pool.
+        """
         if settings.model == self.run.settings.model:
             return self.run.model
         with self._connecting:
@@ -145,7 +160,7 @@ class Pool:
             return self._other_model
 
     def _connect(self, settings: AgentSettings, host: Host) -> Model:
-        model = _beside(self.run.connection).to(settings, host)
+        model = _worker_connection(self.run.connection).to(settings, host)
         old, new = (urlsplit(e).hostname or e for e in (self.run.model.endpoint, model.endpoint))
         if old != new and model.endpoint != LOCAL:
             title = f"Send work from this conversation, so far held with {old}, to {new}"
@@ -154,9 +169,13 @@ class Pool:
 
     @contextmanager
     def _python(self, assignment: Assignment) -> Iterator[Python]:
-        """A lone sub-agent has its parent's. One of several has copies of what its task names."""
+        """Yield the Python for a sub-agent.
+
+        A lone one uses its parent's. One of several gets a process with copies of the variables
+        that its task names.
+        """
         if self._is_lone:
-            yield self._above.python if self._above else RelayedPython(self.relay)
+            yield self._parent_host.python if self._parent_host else RelayedPython(self.relay)
             return
         run = self.run
         values = {} if assignment.is_common else run.host.python.variables()
@@ -168,7 +187,9 @@ class Pool:
         finally:
             python.close()
 
-    def _shift(self, job: Callable[[T], None], waiting: Iterator[T], over: threading.Event) -> None:
+    def _work_through(
+        self, job: Callable[[T], None], waiting: Iterator[T], finished: threading.Event
+    ) -> None:
         try:
             for item in waiting:
                 self.run.check_stop()
@@ -177,15 +198,15 @@ class Pool:
             self._errors.append(error)
             self.run.stop.set()
         finally:
-            over.set()
+            finished.set()
             self.relay.post(lambda: None)  # wake the waiting thread
 
-    def _wait(self, shifts: list[threading.Event]) -> None:
+    def _wait(self, finished_events: list[threading.Event]) -> None:
         deadline = math.inf
-        for over in shifts:
-            while not over.is_set() and time.monotonic() < deadline:
-                over.wait(POLL) if self._above else self.relay.serve()
+        for finished in finished_events:
+            while not finished.is_set() and time.monotonic() < deadline:
+                finished.wait(POLL) if self._parent_host else self.relay.serve()
                 if self.run.stop.is_set():
                     deadline = min(deadline, time.monotonic() + GRACE)
-        while not self._above and not self.relay.is_idle:
+        while not self._parent_host and not self.relay.is_idle:
             self.relay.serve()

@@ -23,32 +23,36 @@ POLL = 0.05  # seconds
 
 
 class Relay:
-    """One for a tree. Errands run one at a time, in order, in the thread that calls `serve`."""
+    """Runs callbacks one at a time, in order, in the thread that calls `serve`.
+
+    An agent and all the sub-agents under it share one relay.
+    """
 
     def __init__(self, host: Host, stop: threading.Event) -> None:
         self.host, self._stop = host, stop
-        self._errands: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._callbacks: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
 
     @property
     def is_idle(self) -> bool:
-        return self._errands.empty()
+        return self._callbacks.empty()
 
     def serve(self) -> None:
-        """Run the next errand, if one comes soon."""
+        """Run the next callback, if one comes soon."""
         with suppress(queue.Empty):
-            self._errands.get(timeout=POLL)()
+            self._callbacks.get(timeout=POLL)()
 
-    def post(self, errand: Callable[[], object]) -> None:
-        self._errands.put(errand)
+    def post(self, callback: Callable[[], object]) -> None:
+        """Queue a callback without waiting for it."""
+        self._callbacks.put(callback)
 
-    def call(self, errand: Callable[[], T]) -> T:
-        """Have it run, and wait for what it returns or raises."""
+    def call(self, callback: Callable[[], T]) -> T:
+        """Queue a callback, and wait for what it returns or raises."""
         answer: Future[T] = Future()
 
         def run() -> None:
             try:
                 if not self._stop.is_set():
-                    answer.set_result(errand())
+                    answer.set_result(callback())
             except Exception as error:
                 answer.set_exception(error)
 
@@ -60,7 +64,7 @@ class Relay:
 
 
 class RelayedPython:
-    """The user's own Python, in the thread that signals and displays belong to."""
+    """Runs a sub-agent's code in the user's Python, in the thread that gets signals."""
 
     def __init__(self, relay: Relay) -> None:
         self._relay, self._python = relay, relay.host.python
@@ -78,6 +82,8 @@ class RelayedPython:
 
 @dataclass(frozen=True)
 class ChildHost:
+    """A sub-agent's host, which passes everything to the user's host through the relay."""
+
     relay: Relay
     call: str  # the call of the topmost agent that this one works for
     name: str
@@ -110,5 +116,5 @@ class ChildHost:
         return self.relay.call(partial(self.relay.host.ask, f"Sub-agent {self.name}: {question}"))
 
     def confirm(self, question: str) -> bool:
-        """A sub-agent at a limit reports to its parent, and only the topmost asks for more."""
+        """Decline, since only the topmost agent may ask the user to raise a limit."""
         return False

@@ -1,4 +1,4 @@
-"""What runs on an executor's worker: one item, in a folder of its own."""
+"""Runs one item of a map on an executor's worker, in a temporary folder."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE, Workspace, walk
 
 WATCH = 1  # seconds in one wait for the stop signal
-PATIENCE = 5  # seconds in which a stake must be read
+PATIENCE = 5  # seconds in which the spending counter must be read
 
 
 class Signal(Protocol):
@@ -47,7 +47,7 @@ class Signal(Protocol):
 
 
 class SpendingCounter(Protocol):
-    """The most that an order has cost so far. It is kept where it outlives the worker."""
+    """The most that an item has cost so far, kept where it outlives the worker."""
 
     def get(self, timeout: float) -> float: ...
 
@@ -56,7 +56,7 @@ class SpendingCounter(Protocol):
 
 @dataclass(frozen=True)
 class FileSignal:
-    """A stop that reaches the workers of any executor on this machine."""
+    """A stop signal that reaches the workers of any executor on this machine."""
 
     path: Path
 
@@ -73,25 +73,26 @@ class FileSignal:
 
 @dataclass(frozen=True)
 class WorkRequest:
-    """All that a worker needs, but for the key."""
+    """Everything that a worker needs for one item, except the API key."""
 
     name: str
     prompt: str
     schema: Packed
     tools: tuple[str, ...]
-    piece: MapItem
+    item: MapItem
     files: dict[str, bytes]
     settings: Json
     store: str
     dollars: float
     stop: Signal
-    stake: SpendingCounter | None = (
-        None  # for an executor that gives a dead worker's orders to another
-    )
+    # This is set for an executor that gives a dead worker's items to another worker.
+    spending: SpendingCounter | None = None
 
 
 @dataclass(frozen=True)
 class WorkResult:
+    """The report and the files that a worker sends back."""
+
     report: SubagentReport
     files: dict[str, bytes] = field(default_factory=dict)  # new and changed, and its store
     originals: dict[str, str] = field(default_factory=dict)  # the hashes of those it was given
@@ -99,30 +100,33 @@ class WorkResult:
     lost: float = 0  # the most that was spent by workers that did not report
 
 
-def run_item(order: WorkRequest) -> WorkResult:
-    if (stake := order.stake) is None:
-        return _fulfil(order, Budget(order.dollars))
-    lost = stake.get(PATIENCE)
-    budget = Budget(order.dollars - lost, lambda dollars: stake.set(lost + dollars))
-    return replace(_fulfil(order, budget), lost=lost)
+def run_item(request: WorkRequest) -> WorkResult:
+    """Run one item, counting what earlier attempts spent against its allowance."""
+    if (spending := request.spending) is None:
+        return _run_in_folder(request, Budget(request.dollars))
+    lost = spending.get(PATIENCE)
+    budget = Budget(request.dollars - lost, lambda dollars: spending.set(lost + dollars))
+    return replace(_run_in_folder(request, budget), lost=lost)
 
 
-def _fulfil(order: WorkRequest, budget: Budget) -> WorkResult:
-    if order.stop.is_set():
-        return WorkResult(SubagentReport.unrun(order.name, "interrupted", "Interrupted."))
+def _run_in_folder(request: WorkRequest, budget: Budget) -> WorkResult:
+    if request.stop.is_set():
+        return WorkResult(SubagentReport.unrun(request.name, "interrupted", "Interrupted."))
     with tempfile.TemporaryDirectory(prefix="ctx-magic-") as folder:
         root = Path(folder).resolve()
-        given = {_travelling_name(name): data for name, data in order.files.items()}
+        given = {_name_on_worker(name): data for name, data in request.files.items()}
         for name, data in given.items():
             write_atomically(root / name, data)
         try:
-            pool = Pool(_stand_in(order, root, budget))
+            pool = Pool(_parent_run(request, root, budget))
         except AgentError as error:
-            return WorkResult(SubagentReport.unrun(order.name, "failed", f"On the worker: {error}"))
-        report = _work(pool, order)
+            return WorkResult(
+                SubagentReport.unrun(request.name, "failed", f"On the worker: {error}")
+            )
+        report = _work(pool, request)
         written = (root / change.path for change in changes_in([report.child]))  # hidden ones too
         written = (path for path in written if path.resolve().is_relative_to(root))
-        paths = (*(root / STORE / order.store / "agents").rglob("*"), *walk(root), *written)
+        paths = (*(root / STORE / request.store / "agents").rglob("*"), *walk(root), *written)
         found = {
             path.relative_to(root).as_posix(): path.read_bytes()
             for path in paths
@@ -131,23 +135,23 @@ def _fulfil(order: WorkRequest, budget: Budget) -> WorkResult:
     changed = {name: data for name, data in found.items() if given.get(name) != data}
     originals = {name: digest(given[name]) for name in changed.keys() & given.keys()}
     # Its steps saw this folder and no other, so all that they can depend on is what travelled.
-    reads = {name: digest(data) for name, data in order.files.items()}
+    reads = {name: digest(data) for name, data in request.files.items()}
     steps = tuple(step.model_copy(update={"trace": Trace()}) for step in report.child.steps)
     report = report.replace(steps=steps, trace=Trace(reads=reads))
     return WorkResult(report, changed, originals, pool.gate.narrowings > 0)
 
 
-def _work(pool: Pool, order: WorkRequest) -> SubagentReport:
-    assignment = assignment_for(order.prompt, order.schema.unpack(), order.tools)
-    assignment, piece = replace(assignment, name=order.name), order.piece
-    if name := _travelling_name(piece.name):
-        piece = MapItem(file=pool.run.workspace.root / name, name=name)
-    reports = [SubagentReport.unrun(order.name, "interrupted", "Interrupted.")]
+def _work(pool: Pool, request: WorkRequest) -> SubagentReport:
+    assignment = assignment_for(request.prompt, request.schema.unpack(), request.tools)
+    assignment, item = replace(assignment, name=request.name), request.item
+    if name := _name_on_worker(item.name):
+        item = MapItem(file=pool.run.workspace.root / name, name=name)
+    reports = [SubagentReport.unrun(request.name, "interrupted", "Interrupted.")]
     over = threading.Event()
-    threading.Thread(target=_watch, args=(order.stop, pool.run.stop, over), daemon=True).start()
+    threading.Thread(target=_watch, args=(request.stop, pool.run.stop, over), daemon=True).start()
     try:
         with suppress(KeyboardInterrupt):
-            pool.work(lambda piece: reports.append(work_on(pool, assignment, piece, "")), [piece])
+            pool.work(lambda item: reports.append(work_on(pool, assignment, item, "")), [item])
     finally:
         over.set()
     return reports[-1]
@@ -163,16 +167,16 @@ class _WorkerHost(Console):
 
 @cache
 def _connection() -> Connection:
-    """One for the worker's process, with the key from its own environment."""
+    """Return this process's connection, which takes the key from the worker's environment."""
     return Connection()
 
 
-def _stand_in(order: WorkRequest, root: Path, budget: Budget) -> Run:
-    """The parent, as far as a worker needs one."""
-    settings = AgentSettings().replace(**order.settings | {"workspace": root})
+def _parent_run(request: WorkRequest, root: Path, budget: Budget) -> Run:
+    """Build a run that takes the parent's place on the worker."""
+    settings = AgentSettings().replace(**request.settings | {"workspace": root})
     host = _WorkerHost(NamespacePython({}), root)
     return Run(
-        conversation=Conversation(Store(root, order.store)),
+        conversation=Conversation(Store(root, request.store)),
         workspace=Workspace(root),
         settings=settings,
         host=host,
@@ -183,13 +187,13 @@ def _stand_in(order: WorkRequest, root: Path, budget: Budget) -> Run:
 
 
 def _watch(signal: Signal, stop: threading.Event, over: threading.Event) -> None:
-    """A signal that cannot be read means that the cluster is gone, which is a stop too."""
+    """Set `stop` when the signal comes, or when it cannot be read because the cluster is gone."""
     with suppress(Exception):
         while not (over.is_set() or signal.wait(WATCH)):
             pass
     stop.set()
 
 
-def _travelling_name(name: str) -> str:
-    """A file from outside the workspace lands at the top of the worker's."""
+def _name_on_worker(name: str) -> str:
+    """Return a file's name on the worker. One from outside the workspace goes at the top."""
     return name.rpartition("/")[2] if re.match(r"/|\w:/", name) else name

@@ -19,21 +19,26 @@ MAX_RESULT = 20_000  # characters of what code printed
 
 @dataclass(frozen=True)
 class SubagentReport:
+    """How a sub-agent ended, and the requests that it paid for."""
+
     child: Child
     requests: tuple[Reply, ...] = ()  # its own, and those of all under it
     needed_user: bool = False  # it stopped for an approval that nobody could give
 
     @classmethod
     def of(cls, name: str, run: Run, events: list[Event]) -> SubagentReport:
+        """Build the report from the events that a sub-agent recorded."""
         end = events[-1]
         assert isinstance(end, End)
-        seen = [event for event in events if isinstance(event, Observation)]
+        observations = [event for event in events if isinstance(event, Observation)]
         child = Child(
             name=name,
             journal=run.conversation.store.address("journal.jsonl"),
             status=end.status,
             text=end.text,
-            value=next((result.details["value"] for result in seen if is_delivery(result)), None),
+            value=next(
+                (result.details["value"] for result in observations if is_delivery(result)), None
+            ),
             message=end.message,
             citations=end.citations,
             steps=tuple(_steps(name, run, events)),
@@ -44,6 +49,7 @@ class SubagentReport:
 
     @classmethod
     def unrun(cls, name: str, status: Status, message: str) -> SubagentReport:
+        """Return the report for a sub-agent that never ran, or from which nothing came back."""
         return cls(Child(name=name, status=status, message=message))
 
     @property
@@ -51,12 +57,12 @@ class SubagentReport:
         return sum(request.dollars or 0 for request in self.requests)
 
     def replace(self, **changes: object) -> SubagentReport:
-        """A copy in which these fields of the child differ."""
+        """Return a copy in which these fields of the child differ."""
         return replace(self, child=self.child.model_copy(update=changes))
 
 
 def _bare(reply: Reply, name: str) -> Reply:
-    """What it cost, with nothing that the parent's view would take for its own history."""
+    """Return a reply with its cost but no content, so that it stays out of the parent's context."""
     purpose = "sub-agent" if reply.purpose == "turn" else reply.purpose
     changes = {"purpose": purpose, "agent": reply.agent or name, "content": [], "sizes": {}}
     return reply.model_copy(update=changes)
@@ -71,10 +77,10 @@ def _steps(name: str, run: Run, events: list[Event]) -> Iterator[StepRecord]:
     for _, step in steps_in(events, run.workspace.root):
         if step.tool == "result_submit":
             continue
-        news: dict[str, object] = {"process": step.process or ("" if _has_kernel(run) else name)}
+        changes: dict[str, object] = {"process": step.process or ("" if _has_kernel(run) else name)}
         is_code = step.tool in ("python_run", "shell_run")
         if len(step.result) > (room := MAX_RESULT if is_code else GIST) and not step.digest:
-            news |= {"result": clip(step.result, room), "digest": digest(step.result.encode())}
+            changes |= {"result": clip(step.result, room), "digest": digest(step.result.encode())}
         if not (is_code or step.trace.repeatable):
-            news["input"] = {key: clip(str(value), GIST) for key, value in step.input.items()}
-        yield step.model_copy(update=news)
+            changes["input"] = {key: clip(str(value), GIST) for key, value in step.input.items()}
+        yield step.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""What a map gives back."""
+"""The list of results that a map returns."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class Results(list[Result]):
 
 
 def _exact_type(values: list[Any]) -> str | None:
-    """The type of a column that keeps its integers, where floats would not."""
+    """Return a column type that keeps these integers exact, or None if floats will do."""
     whole = [abs(value) for value in values if isinstance(value, int)]
     if whole and len(whole) + values.count(None) == len(values):
         return "Int64" if max(whole) < 2**63 else "object"
@@ -82,7 +82,10 @@ def _exact_type(values: list[Any]) -> str | None:
 
 
 def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[int, Result]]:
-    """In the journal, a worker's requests come just before its `Child`."""
+    """Yield each item's position and result.
+
+    In the journal, a worker's requests come just before its `Child` event.
+    """
     requests: list[Event] = []
     for event in whole.events:
         if isinstance(event, Reply):

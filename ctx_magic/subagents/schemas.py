@@ -1,4 +1,4 @@
-"""Schemas that come as JSON: from the model, or from another machine."""
+"""Handles schemas that arrive as JSON, from the model or from another machine."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class _Written(TypeAdapter[Any]):  # type: ignore[misc]
 
 
 def adapter_for(schema: Json | None) -> TypeAdapter[Any] | None:
+    """Return an adapter that validates values against a JSON schema."""
     if schema is None:
         return None
     from jsonschema import Draft202012Validator, SchemaError
@@ -65,7 +66,7 @@ class Packed:
 
 
 def misfit(schema: TypeAdapter[Any] | None, value: object) -> str:
-    """What is wrong with a value that was checked elsewhere or earlier, or "" if nothing is."""
+    """Return why a value does not fit the schema, or "" if it fits."""
     try:
         if schema:
             validated(schema, value)
@@ -75,7 +76,7 @@ def misfit(schema: TypeAdapter[Any] | None, value: object) -> str:
 
 
 def as_json(schema: TypeAdapter[Any], value: object) -> Any:
-    """A value as the schema writes it, or as it was submitted if the schema cannot."""
+    """Return a value as the schema writes it, or as it was submitted if the schema cannot."""
     try:
         return schema.dump_python(validated(schema, value), mode="json", warnings=False)
     except Exception:  # the user's own validators and serializers may make or raise anything

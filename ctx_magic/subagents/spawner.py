@@ -1,4 +1,4 @@
-"""What the `agent_` tools do."""
+"""Carries out the `agent_` tools: delegating, mapping, planning and remembering."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ REPLAN_AFTER = 5  # turns
 
 
 def lead(run: Run) -> str:
-    """The loop, for an agent that may start sub-agents."""
+    """Run the loop for an agent that may start sub-agents, and return its answer."""
     run.spawner = spawner = SubagentSpawner(run)
     text = loop(run)
     if run.settings.plan == "planner" and any(item.status != "done" for item in run.view.plan):
@@ -57,23 +57,25 @@ def lead(run: Run) -> str:
 
 @dataclass
 class SubagentSpawner:
+    """Starts one agent's sub-agents. It implements the `Spawner` protocol."""
+
     run: Run
     lineage: tuple[int, ...] = ()  # (2, 1) for the first sub-agent of the second
     numbers: Iterator[int] = field(default_factory=lambda: count(1))
-    seat: tuple[Pool, int] | None = None  # its crew and number, if it is one of several calls
+    slot: tuple[Pool, int] | None = None  # Its pool and number, if it is one of several calls.
     planned: int | None = None  # the turn before which the planner last ran
 
     def delegate(self, step: Step, task: str, shared: bool, schema: Json | None) -> Outcome:
-        lineage = (*self.lineage, self.seat[1] if self.seat else next(self.numbers))
+        lineage = (*self.lineage, self.slot[1] if self.slot else next(self.numbers))
         closed = ["agent_"] * (len(lineage) >= self.run.settings.max_depth)
         assignment = Assignment(
             name=".".join(map(str, lineage)),
             task=task,
-            role=(SHARED if shared else ISOLATED) + APART * bool(self.seat),
+            role=(SHARED if shared else ISOLATED) + APART * bool(self.slot),
             tools=open_tools(self.run, *closed),
             schema=adapter_for(schema),
             is_shared=shared,
-            equip=lambda run: setattr(run, "spawner", SubagentSpawner(run, lineage)),
+            setup=lambda run: setattr(run, "spawner", SubagentSpawner(run, lineage)),
         )
         step.begin()
         child = self._send(assignment, step.call.id)
@@ -86,11 +88,11 @@ class SubagentSpawner:
 
     def together(self, steps: list[Step], work: Callable[[Step], None]) -> None:
         pool = Pool(self.run)
-        seated = [
-            replace(step, record=pool.record, spawner=replace(self, seat=(pool, number)))
+        pooled_steps = [
+            replace(step, record=pool.record, spawner=replace(self, slot=(pool, number)))
             for step, number in zip(steps, self.numbers, strict=False)
         ]
-        pool.work(work, seated)
+        pool.work(work, pooled_steps)
 
     def map(self, step: Step, prompt: str, over: str, schema: Json | None) -> Outcome:
         values = self.run.host.python.variables()
@@ -133,6 +135,7 @@ class SubagentSpawner:
             self.replan()
 
     def replan(self) -> None:
+        """Have the planner revise the plan. If that fails, tell the user and go on."""
         try:
             self._revise("")
         except AgentError as error:  # the work can go on without a plan
@@ -159,19 +162,19 @@ class SubagentSpawner:
         call: str,
         tools: tuple[str, ...] = (),
     ) -> Any:
-        """A value from a sub-agent that reads the history from the cache."""
+        """Return a value from a sub-agent that shares this history, and so reads it from the cache."""
         child = self._send(Assignment(name, task, role, tools, schema, is_shared=True), call)
         if child.status != "done":
             raise AgentError(f"The {name} sub-agent did not finish. {child.message}")
         return validated(schema, child.value)
 
     def _send(self, assignment: Assignment, call: str) -> Child:
-        pool = self.seat[0] if self.seat else Pool(self.run, is_lone=True)
+        pool = self.slot[0] if self.slot else Pool(self.run, is_lone=True)
         children = []
 
         def job(assignment: Assignment) -> None:
             pool.file(report := pool.start(assignment, call), call)
             children.append(report.child)
 
-        job(assignment) if self.seat else pool.work(job, [assignment])
+        job(assignment) if self.slot else pool.work(job, [assignment])
         return children[0]

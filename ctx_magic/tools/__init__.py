@@ -1,4 +1,4 @@
-"""The model's tools: one fixed list, whose names share a prefix by family."""
+"""The fixed list of the model's tools. The tools of one family share a prefix."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sub-agents as tools. The spawner does the work, since it needs the loop."""
+"""The tools that start sub-agents. The spawner does the work, since it needs the loop."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tools that carry words or a value between the model and the user or the loop."""
+"""The tools that ask the user a question, submit a final value and summarize a conversation."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def context_summarize(
 
 
 def validated(schema: TypeAdapter[Any], value: object) -> Any:
-    """The value as the schema's type. Models often send an object as a string of JSON."""
+    """Return the value as the schema's type. An object sent as a string of JSON is accepted."""
     try:
         return schema.validate_json(json.dumps(value))
     except ValidationError:
@@ -62,6 +62,7 @@ def validated(schema: TypeAdapter[Any], value: object) -> Any:
 
 
 def mistakes(error: ValidationError) -> str:
+    """Return the first few validation errors on one line, each with its field."""
     return "; ".join(
         f"{'.'.join(map(str, mistake['loc'])) or 'value'}: {mistake['msg']}"
         for mistake in error.errors()[:MAX_MISTAKES]

@@ -1,4 +1,4 @@
-"""Asking before a risky action, and remembering how far each yes reaches."""
+"""Asks the user before a risky action, and remembers how long each approval lasts."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ class Denied(AgentError):
 
 
 class Approvals:
-    """Those of one cell. `lasting` is the conversation's, and is never stored in the workspace."""
+    """The approvals given during one run.
+
+    `lasting` holds those given for the whole conversation. It is never stored in the workspace.
+    """
 
     def __init__(self, mode: str, host: Host, lasting: set[str]) -> None:
         self._mode, self._host = mode, host
@@ -22,12 +25,13 @@ class Approvals:
         self._one_at_a_time = threading.Lock()
 
     def through(self, host: Host) -> Approvals:
-        """A sub-agent's: the same grants and the same queue, with questions put by its host."""
+        """Return a copy for a sub-agent that shares these approvals but asks through `host`."""
         shared = copy.copy(self)
         shared._host = host
         return shared
 
     def require(self, action: Action) -> None:
+        """Ask unless the action is already approved. Raise `Denied` if the user declines."""
         with self._one_at_a_time:
             if self._mode == "auto" or any(action.grant in g for g in self._granted.values()):
                 return

@@ -24,7 +24,7 @@ from ctx_magic.workspace.paths import Workspace
 
 @dataclass
 class Step:
-    """One call, and all that its tool may use."""
+    """One tool call, with everything that the tool may use."""
 
     call: Call
     workspace: Workspace
@@ -41,17 +41,23 @@ class Step:
     search: Callable[[str], Reply | None] = lambda query: None  # the provider's, if it has one
     spawner: Spawner | None = None
     is_alone: bool = True  # no other agent is at work in the workspace
-    backups: Backups | None = None  # the guard's, if a replay is repeating the step
+    backups: Backups | None = None  # Set if a replay is repeating the step.
     expected: tuple[FileChange, ...] = ()  # what it changed when it was recorded
     trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails
 
     def begin(self, *changes: FileChange) -> None:
-        """Call before the first effect, so that a kill cannot hide that there may have been one."""
+        """Record that the step has begun.
+
+        Call it before the first side effect, so that the journal shows a possible effect even if
+        the process is killed.
+        """
         self.record(Begun(call=self.call.id, changes=changes))
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a tool returns, before it is redacted, shortened and recorded as an observation."""
+
     text: str
     failed: bool = False
     facts: dict[str, str] = field(default_factory=dict)
@@ -75,14 +81,16 @@ class Spawner(Protocol):
     def remember(self, step: Step, note: str) -> Outcome: ...
 
     def together(self, steps: list[Step], work: Callable[[Step], None]) -> None:
-        """Work on several delegating steps at once."""
+        """Run several `agent_delegate` steps at once."""
 
     def prepare(self) -> None:
-        """Append what the planner and the knowledge manager have to say before a turn."""
+        """Before a turn, add the index of saved notes and a revised plan if they are due."""
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool's function, with the schema that is derived from its signature."""
+
     function: Callable[..., Outcome]
     bulky: dict[str, int]  # argument -> the length from which compaction moves it to a file
 
@@ -92,6 +100,7 @@ class Tool:
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
+        """Return the pydantic model that validates a call's arguments."""
         hints = get_type_hints(self.function, include_extras=True)
         _, *parameters = inspect.signature(self.function).parameters.values()
         fields: dict[str, Any] = {
@@ -101,6 +110,7 @@ class Tool:
 
     @cached_property
     def definition(self) -> Json:
+        """Return the name, description and input schema that the model is sent."""
         schema = self.arguments.model_json_schema()
         return {
             "name": self.name,
@@ -110,19 +120,25 @@ class Tool:
 
 
 def tool(**bulky: int) -> Callable[[Callable[..., Outcome]], Tool]:
+    """Make a function a tool.
+
+    Each keyword gives the length above which that argument is saved to a file for compaction.
+    """
     return lambda function: Tool(function, bulky)
 
 
 def _plain(schema: Json, definitions: Json) -> Json:
-    """The schema without references, titles or nulls, which cost tokens and say nothing."""
+    """Return the schema without references, titles or nulls, which only cost tokens."""
     if "$ref" in schema:
         return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     if len(options) == 1:
         rest = {key: value for key, value in schema.items() if key != "anyOf"}
         return _plain(options[0] | rest, definitions)
-    idle = ("title", "$defs", "additionalProperties", "minimum", "exclusiveMinimum", "minLength")
-    plain = {key: value for key, value in schema.items() if key not in idle and value is not None}
+    omitted = ("title", "$defs", "additionalProperties", "minimum", "exclusiveMinimum", "minLength")
+    plain = {
+        key: value for key, value in schema.items() if key not in omitted and value is not None
+    }
     if "properties" in plain:
         plain["properties"] = {k: _plain(v, definitions) for k, v in plain["properties"].items()}
     if "items" in plain:

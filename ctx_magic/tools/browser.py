@@ -1,4 +1,4 @@
-"""Searching the web, and fetching from it."""
+"""The tools that search the web and fetch pages from it."""
 
 from __future__ import annotations
 
@@ -78,48 +78,55 @@ def browser_fetch(step: Step, url: str) -> Outcome:
 
     url = url.strip()
     try:
-        got = download(url, approve, step.stop)
+        response = download(url, approve, step.stop)
     except ValueError as error:  # The URL and IDNA parsers raise it, for a redirect's target too.
         raise AgentError(
             f"{url:.200} is not a valid web address, or redirects to one that is not "
             f"({error!s:.200}). Check its host and port."
         ) from None
-    identity = _identity(got)
-    text = trouble = ""
+    identity = _identity(response)
+    text = problem = ""
     try:
         with Converter(step.workspace.root, step.stop) as converter:
-            text = converter.text(got.data, identity, got.url)
+            text = converter.text(response.data, identity, response.url)
     except Unreadable as reason:
-        trouble = str(reason)
-    if got.error:
+        problem = str(reason)
+    if response.error:
         start = " ".join(text.split())
         start = f"{start[:LONGEST_ERROR]}…" if len(start) > LONGEST_ERROR else start
-        raise AgentError(f"{got.error}\n{start}".rstrip())
-    record = copies.keep(step.store, url, got.url, got.data, _suffix(got, identity), text)
+        raise AgentError(f"{response.error}\n{start}".rstrip())
+    record = copies.keep(
+        step.store, url, response.url, response.data, _suffix(response, identity), text
+    )
     facts = {"whole page" if identity.kind == "html" else "original": record["original"]}
-    facts |= {"redirected to": got.url} if got.url != url else {}
+    facts |= {"redirected to": response.url} if response.url != url else {}
     details = {"page": record}
     if identity.kind == "image":
-        return Outcome(f"The image {url}:", images=(got.data,), facts=facts, details=details)
+        return Outcome(f"The image {url}:", images=(response.data,), facts=facts, details=details)
     if not text.strip():
         failed = identity.kind != "binary"
-        return Outcome(f"{url} {trouble or 'is empty.'}", failed, facts, details=details)
+        return Outcome(f"{url} {problem or 'is empty.'}", failed, facts, details=details)
     return Outcome(text, facts=facts, details=details)
 
 
-def _identity(got: Download) -> Identity:
-    """The bytes decide what it is. The headers only settle what they leave open."""
-    identity = identify(io.BytesIO(got.data), mimetypes.guess_extension(got.media_type) or "")
-    if got.charset and identity.encoding and not is_unicode(identity.encoding):
+def _identity(response: Download) -> Identity:
+    """Identify a download by its bytes, using the headers only where those leave doubt."""
+    identity = identify(
+        io.BytesIO(response.data), mimetypes.guess_extension(response.media_type) or ""
+    )
+    if response.charset and identity.encoding and not is_unicode(identity.encoding):
         with suppress(LookupError, UnicodeError):
-            latin = got.charset.lower() in ("iso-8859-1", "latin1")  # which browsers take as cp1252
-            got.data.decode(declared := "cp1252" if latin else got.charset)
+            latin = response.charset.lower() in (
+                "iso-8859-1",
+                "latin1",
+            )  # which browsers take as cp1252
+            response.data.decode(declared := "cp1252" if latin else response.charset)
             identity = replace(identity, encoding=declared)
     return identity
 
 
-def _suffix(got: Download, identity: Identity) -> str:
+def _suffix(response: Download, identity: Identity) -> str:
     if identity.kind in PARSERS:
         return f".{identity.kind}"
-    own = PurePosixPath(urlsplit(got.url).path).suffix.lower()
+    own = PurePosixPath(urlsplit(response.url).path).suffix.lower()
     return own if own in DATA_SUFFIXES else ".original"

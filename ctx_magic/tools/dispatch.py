@@ -33,6 +33,7 @@ _WRITING: WeakKeyDictionary[Workspace, Lock] = WeakKeyDictionary()
 
 
 def dispatch(step: Step, mask: Mask) -> Outcome:
+    """Run the step's call if the mask allows it, and return the outcome with its trace."""
     outcome = _call(step, mask)
     return replace(outcome, trace=step.trace)
 

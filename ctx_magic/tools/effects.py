@@ -1,4 +1,4 @@
-"""What the tools that run code do with the changes in a trace."""
+"""Backs up and classifies the file changes that Python and shell steps make."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MAX_KEPT = 20_000_000  # bytes in the versions of files that one step keeps, bef
 
 @contextmanager
 def backups_for(step: Step) -> Iterator[Backups]:
-    """A repeat has the guard's backups. A live step gets its own, from which undo is served."""
+    """Yield the replay's backups if it is repeating the step, or else temporary ones for undo."""
     if step.backups:
         yield step.backups
         return
@@ -31,7 +31,7 @@ def backups_for(step: Step) -> Iterator[Backups]:
 
 
 def settled(step: Step, trace: Trace, backups: Backups) -> Trace:
-    """Keep the versions of the changed files, and say whether the changes make it an action."""
+    """Store the versions of the changed files, and return the trace with its `action` set."""
     if not trace.changes:
         return trace
     outputs = outputs_of(step.workspace.root)
@@ -56,7 +56,10 @@ def settled(step: Step, trace: Trace, backups: Backups) -> Trace:
 
 
 def _action(trace: Trace, outputs: Outputs, expected: set[str]) -> str:
-    """Making a file is no action, and nor is writing anew what was an output of the agent's."""
+    """Return why the changes are unsafe to repeat, or "" if they are safe.
+
+    Creating a file is safe, and so is rewriting one of the agent's own outputs.
+    """
     for change in trace.changes:
         if not change.after:
             return f"it removes {change.path}"

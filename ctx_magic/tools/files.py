@@ -1,4 +1,4 @@
-"""Reading and changing the user's files."""
+"""The tools that read, write and edit the user's files."""
 
 from __future__ import annotations
 
@@ -35,13 +35,13 @@ LINE_END = r"(?:\r\n|\r|\n)"
 
 
 def readable(step: Step, path: str) -> Path:
-    """The real path, once the user has approved of reading it where that is needed."""
-    place = step.workspace.resolve(path)
-    if risk := step.workspace.read_risk(place):
-        step.approvals.require(Action(f"read {place}", f"Read {place} ({risk})"))
-    if place.exists() and not (place.is_file() or place.is_dir()):
+    """Return the real path, after asking the user if reading it needs approval."""
+    real_path = step.workspace.resolve(path)
+    if risk := step.workspace.read_risk(real_path):
+        step.approvals.require(Action(f"read {real_path}", f"Read {real_path} ({risk})"))
+    if real_path.exists() and not (real_path.is_file() or real_path.is_dir()):
         raise AgentError(f"{path} is a device or a pipe, not a file.")
-    return place
+    return real_path
 
 
 @tool()
@@ -56,43 +56,45 @@ def file_read(
 ) -> Outcome:
     """Read a file from a line on: a long page, or only so many lines. Documents come as text,
     unless raw. Shows an image or one pdf_page, or lists a folder."""
-    place = readable(step, path)
-    name = step.workspace.name(place)
+    real_path = readable(step, path)
+    name = step.workspace.name(real_path)
     # A link is traced by its own name, since it can be pointed at another file.
     spelled = name_of(str(step.workspace.root / path), step.workspace.root)
-    traced = spelled if step.workspace.resolve(spelled) == place else name
-    step.trace = Trace(repeatable=True, reads={traced: state(place)})
-    if place.is_dir():
-        listing = _listing(place)
+    traced = spelled if step.workspace.resolve(spelled) == real_path else name
+    step.trace = Trace(repeatable=True, reads={traced: state(real_path)})
+    if real_path.is_dir():
+        listing = _listing(real_path)
         step.trace = _listing_trace(step, name)
         page = read_page(io.StringIO(listing), line, column, lines or MAX_LISTED, step.page)
         return _paged(page, name, (line, column), {"entries, with bytes": str(listing.count("\n"))})
-    identity = identity_of(place)
+    identity = identity_of(real_path)
     if identity.kind == "image":
-        data = _load(place)
+        data = _load(real_path)
         return Outcome(f"The image {name}:", images=(data,))
     if identity.kind == "binary":
-        return Outcome(f"{name} is binary ({place.stat().st_size:,} bytes). Open it with Python.")
+        return Outcome(
+            f"{name} is binary ({real_path.stat().st_size:,} bytes). Open it with Python."
+        )
     try:
         with Converter(step.workspace.root, step.stop) as converter:
             if pdf_page and identity.kind == "pdf":
-                return _pdf_page(converter, place, pdf_page)
-            if is_ours := step.workspace.in_store(place) and place.suffix == ".txt":
+                return _pdf_page(converter, real_path, pdf_page)
+            if is_ours := step.workspace.in_store(real_path) and real_path.suffix == ".txt":
                 # What we stored comes back byte for byte, line ends and markup included.
-                file: TextIO = place.open(encoding="utf-8", errors="replace", newline="\n")
+                file: TextIO = real_path.open(encoding="utf-8", errors="replace", newline="\n")
             else:
-                file = converter.open(place, raw)
+                file = converter.open(real_path, raw)
             with file:
                 page = read_page(file, line, column, lines, step.page)
     except Unreadable as reason:
         raise AgentError(f"{name} {reason}") from None
     is_markup = identity.is_document and identity.encoding and not raw and not is_ours
     facts = {"converted": "to edit it, read it with raw=true"} if is_markup else {}
-    facts |= {} if is_ours else _guess(identity.encoding)
+    facts |= {} if is_ours else _encoding_facts(identity.encoding)
     return _paged(page, name, (line, column), facts)
 
 
-def _guess(encoding: str | None) -> dict[str, str]:
+def _encoding_facts(encoding: str | None) -> dict[str, str]:
     return {"guessed encoding": encoding} if encoding and not is_unicode(encoding) else {}
 
 
@@ -106,9 +108,9 @@ def _paged(page: Page, name: str, start: tuple[int, int], facts: dict[str, str])
     return Outcome(page.text, facts=facts, is_page=True)
 
 
-def _pdf_page(converter: Converter, place: Path, number: int) -> Outcome:
-    picture = converter.picture(place, number)
-    with converter.open(place) as file:
+def _pdf_page(converter: Converter, real_path: Path, number: int) -> Outcome:
+    picture = converter.picture(real_path, number)
+    with converter.open(real_path) as file:
         rest = f"\n{file.read()}".partition(f"\n{page_mark(number)}\n")[2]
     text = rest.partition(f"\n{page_mark(number + 1)}\n")[0]
     return Outcome(f"{page_mark(number)}\n{text}", images=(picture,))
@@ -141,25 +143,25 @@ def file_write(step: Step, path: str, content: str) -> Outcome:
 @tool(old=300, new=300)
 def file_edit(step: Step, path: str, old: str, new: str) -> Outcome:
     """Replace the one place in a file where `old` stands."""
-    data = _load(place := readable(step, path))
+    data = _load(real_path := readable(step, path))
     text, encoding = _editable(data, path)
     pattern = LINE_END.join(map(re.escape, re.split(LINE_END, old)))
-    places = list(re.finditer(pattern, text)) if old else []
-    if len(places) != 1:
-        mend = "Add the text around it." if places else "Read the file, and copy it exactly."
-        raise AgentError(f"`old` stands {len(places)} times in {path}, not once. {mend}")
+    matches = list(re.finditer(pattern, text)) if old else []
+    if len(matches) != 1:
+        mend = "Add the text around it." if matches else "Read the file, and copy it exactly."
+        raise AgentError(f"`old` stands {len(matches)} times in {path}, not once. {mend}")
     line_end = found[0] if (found := re.search(LINE_END, text)) else "\n"
-    start, end = places[0].span()
+    start, end = matches[0].span()
     edited = text[:start] + line_end.join(re.split(LINE_END, new)) + text[end:]
     try:
-        return _replace(step, place, edited.encode(encoding), encoding)
+        return _replace(step, real_path, edited.encode(encoding), encoding)
     except UnicodeEncodeError as error:
         lacking = error.object[error.start]
         raise AgentError(f"{path} is in {encoding}, which has no {lacking!r}.") from None
 
 
 def _editable(data: bytes, path: str) -> tuple[str, str]:
-    """The text, and an encoding that gives back these very bytes."""
+    """Return the text, and an encoding that turns it back into exactly these bytes."""
     if not (found := encoding_of(data)):
         raise AgentError(f"{path} is binary. Change it with Python.")
     for encoding in (found, f"{found}-be"):  # plain UTF-16 writes the machine's byte order
@@ -169,12 +171,13 @@ def _editable(data: bytes, path: str) -> tuple[str, str]:
     raise AgentError(f"{path} is not all valid {found}, so an edit could harm it. Use Python.")
 
 
-def _replace(step: Step, place: Path, data: bytes, encoding: str) -> Outcome:
-    name, risk = step.workspace.name(place), step.workspace.write_risk(place)
-    before = _load(place) if place.exists() else None
+def _replace(step: Step, real_path: Path, data: bytes, encoding: str) -> Outcome:
+    """Write the file after any approval that it needs, and store both versions for undo."""
+    name, risk = step.workspace.name(real_path), step.workspace.write_risk(real_path)
+    before = _load(real_path) if real_path.exists() else None
     outputs, is_whole = outputs_of(step.workspace.root), step.call.name == "file_write"
     is_binary = is_whole and _is_binary(before or b"")
-    if before is not None and not place.stat().st_mode & 0o222:
+    if before is not None and not real_path.stat().st_mode & 0o222:
         risk = "it is read-only"
     elif is_binary:
         risk = "it is binary"
@@ -184,8 +187,8 @@ def _replace(step: Step, place: Path, data: bytes, encoding: str) -> Outcome:
         texts = (b"" if is_binary else before or b"", data)
         old, new = (text.decode(encoding, "replace").splitlines() for text in texts)
         diff = "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
-        step.approvals.require(Action(f"write {place}", f"Write {name} ({risk})", diff))
-        if before != (_load(place) if place.exists() else None):
+        step.approvals.require(Action(f"write {real_path}", f"Write {name} ({risk})", diff))
+        if before != (_load(real_path) if real_path.exists() else None):
             raise AgentError(f"{name} changed while the user was asked. Read it again.")
     change = FileChange(
         path=name,
@@ -195,9 +198,11 @@ def _replace(step: Step, place: Path, data: bytes, encoding: str) -> Outcome:
     )
     step.begin(change)
     outputs.add([change], is_whole=True)
-    write_atomically(place, data)
+    write_atomically(real_path, data)
     step.trace = Trace(changes=(change,))
-    return Outcome(f"{'Created' if before is None else 'Changed'} {name}.", facts=_guess(encoding))
+    return Outcome(
+        f"{'Created' if before is None else 'Changed'} {name}.", facts=_encoding_facts(encoding)
+    )
 
 
 def _is_binary(data: bytes) -> bool:
@@ -205,9 +210,9 @@ def _is_binary(data: bytes) -> bool:
     return has_nulls or (bool(data) and encoding_of(data) is None)
 
 
-def _load(place: Path) -> bytes:
-    if place.exists() and not place.is_file():
-        raise AgentError(f"{place.name} is not a file.")
-    if place.stat().st_size > LARGEST_LOADED:
-        raise AgentError(f"{place.name} is over {LARGEST_LOADED:,} bytes. Use Python for it.")
-    return place.read_bytes()
+def _load(real_path: Path) -> bytes:
+    if real_path.exists() and not real_path.is_file():
+        raise AgentError(f"{real_path.name} is not a file.")
+    if real_path.stat().st_size > LARGEST_LOADED:
+        raise AgentError(f"{real_path.name} is over {LARGEST_LOADED:,} bytes. Use Python for it.")
+    return real_path.read_bytes()

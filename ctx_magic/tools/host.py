@@ -11,7 +11,7 @@ from ctx_magic.journal.events import Event, Note, Plan
 
 
 class NobodyToAsk(AgentError):
-    """The run has no user at hand."""
+    """The run needs an answer or an approval, and no user is there to give it."""
 
 
 @dataclass(frozen=True)
@@ -25,37 +25,41 @@ class Action:
 
 @dataclass(frozen=True)
 class Decision:
+    """The user's answer to a request for approval, and how long it holds."""
+
     scope: Literal["once", "cell", "conversation", "no"]
     reason: str = ""
 
 
 class Host(Protocol):
+    """Shows a run's progress to the user, and puts its questions to them."""
+
     @property
     def python(self) -> Python: ...
 
     def show(self, event: Event) -> None:
-        """An event was journalled."""
+        """Show an event that was just recorded."""
 
     def show_child(self, call: str, child: str, event: Event) -> None:
-        """An event was journalled by a sub-agent, at any depth under this call."""
+        """Show an event that a sub-agent recorded, at any depth under this call."""
 
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
-        """How far a long job has come. It is over when `done` reaches `total`."""
+        """Show how far a long job has come. It is over when `done` reaches `total`."""
 
     def stream(self, text: str) -> None:
-        """More prose of the reply that is arriving."""
+        """Show more text of the reply that is arriving."""
 
     def notify(self, message: str) -> None:
         """Tell the user of something that the journal does not hold, such as a retry."""
 
     def steering(self) -> list[Note | Plan]:
-        """What the user has said or changed since this was last called."""
+        """Return the notes and plan edits that the user has made since the last call."""
 
     def approve(self, action: Action) -> Decision:
-        """Raises `NobodyToAsk` where there is no user."""
+        """Ask the user to approve an action. Raise `NobodyToAsk` if there is no user."""
 
     def ask(self, question: str) -> str:
-        """Raises `NobodyToAsk` where there is no user."""
+        """Return the user's answer. Raise `NobodyToAsk` if there is no user."""
 
     def confirm(self, question: str) -> bool:
-        """False where there is no user."""
+        """Ask a yes-or-no question. Return False if there is no user."""

@@ -1,4 +1,4 @@
-"""Images in a form that no later request can be refused for."""
+"""Converts images to a size and format that the API accepts in every later request."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ PIXELS_A_TOKEN = 750
 
 
 def prepare(data: bytes, store: Store) -> Image:
+    """Convert an image for the model, store it, and estimate its tokens."""
     data, kind, pixels = fitted(data)
     return Image(
         media_type=f"image/{kind}",
@@ -29,7 +30,7 @@ def prepare(data: bytes, store: Store) -> Image:
 
 
 def fitted(data: bytes) -> tuple[bytes, str, int]:
-    """The bytes that the model gets, their format, and the number of pixels."""
+    """Return the bytes that the model gets, their format, and the number of pixels."""
     from PIL import ExifTags
     from PIL import Image as Pillow
 
@@ -56,7 +57,10 @@ def fitted(data: bytes) -> tuple[bytes, str, int]:
 
 
 def _upright_in_8_bits(picture: Picture) -> Picture:
-    """A 16-bit or floating-point image is stretched over its range: clipped, it would be blank."""
+    """Apply the EXIF rotation, and scale a 16-bit or floating-point image to 8 bits.
+
+    Clipping the values instead would leave such an image blank.
+    """
     from PIL import ImageOps
 
     picture = ImageOps.exif_transpose(picture)

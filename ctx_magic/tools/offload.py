@@ -1,4 +1,4 @@
-"""From a tool's outcome to an observation: large things go to files, and paths stay behind."""
+"""Turns a tool's outcome into an observation, moving large text to files in the store."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ MAX_IMAGES = 8  # for the model, from one step
 
 
 def observation(call: Call, outcome: Outcome, store: Store, inline: int) -> Observation:
-    """Text longer than `inline` is offloaded, unless it is a page that the model asked for."""
+    """Return the observation to record for an outcome.
+
+    Text longer than `inline` is cut to a preview, unless it is a page that the model asked for.
+    """
     text = redact(outcome.text)
     is_large = len(text) > max(inline, SHORT) and not outcome.is_page
     stays = len(text) <= SHORT or call.name == "user_ask"

@@ -1,4 +1,4 @@
-"""The plan."""
+"""The tool with which the model keeps its plan."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python, in the user's own namespace."""
+"""The tool that runs Python in the user's own namespace."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
 
 
 def _action(step: Step, code: str) -> Action:
-    """The question names what of the user's the code could replace."""
+    """Return the request for approval, naming the user's variables and files that are at risk."""
     values, root = step.python.variables(), step.workspace.root
     bound = variables_in(code)[1]
     targets = sorted((bound | assigned_into(code)) & values.keys() - step.python.made)

@@ -1,4 +1,4 @@
-"""Searching the user's files, documents included."""
+"""The tool that searches the user's files, documents included."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ TOO_SLOW = (
 
 @dataclass
 class Matches:
+    """The matches of one search, and the files that it could not search."""
+
     expression: re.Pattern[str]
     shown: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
@@ -51,7 +53,7 @@ class Matches:
     lines: dict[str, list[str]] = field(default_factory=dict)  # what is shown of each file
 
     def search(self, file: TextIO, name: str, is_document: bool) -> None:
-        number, place, scans = 1, "", 0
+        number, label, scans = 1, "", 0
         while block := file.read(SAMPLE) + file.readline(SAMPLE):
             lines, passed = block.removesuffix("\n").split("\n"), 0
             for index, found in enumerate(map(self.expression.search, lines)):
@@ -59,13 +61,13 @@ class Matches:
                     self.counts[name] += 1
                     if len(self.shown) < MAX_SHOWN:
                         if is_document:
-                            place, passed = _place(lines[passed : index + 1], place), index
-                        self.shown.append(f"{name}:{number + index}: {place}{_excerpt(found)}")
+                            label, passed = _section_label(lines[passed : index + 1], label), index
+                        self.shown.append(f"{name}:{number + index}: {label}{_excerpt(found)}")
                         self.lines.setdefault(name, []).append(self.shown[-1])
             number += block.count("\n")
             if is_document:
                 scans += block.count(ONLY_IMAGE)
-                place = _place(lines[passed:], place) if len(block) >= SAMPLE else place
+                label = _section_label(lines[passed:], label) if len(block) >= SAMPLE else label
         if scans:
             self.gaps.append(f"{name}: it has {scans} page(s) that are images.")
 
@@ -92,7 +94,7 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     """Find the lines that match a Python regular expression, in a file or under a folder,
     documents too. Start it with (?i) to ignore case."""
     try:
-        findings = Matches(re.compile(pattern))
+        matches = Matches(re.compile(pattern))
     except (re.error, ValueError, OverflowError) as error:
         raise AgentError(f"The pattern is not a regular expression: {error}") from None
     top = readable(step, path)
@@ -100,27 +102,30 @@ def file_search(step: Step, pattern: str, path: str = ".", glob: str = "*") -> O
     top.stat()
     try:
         with Converter(step.workspace.root, step.stop) as converter:
-            search = partial(_search, step, converter, top, glob, findings)
+            search = partial(_search, step, converter, top, glob, matches)
             searched = within(step.settings.timeout, search)
     except TimeUp:
         step.trace = Trace()
         raise AgentError(TOO_SLOW) from None
-    outcome = findings.outcome()
-    step.trace = _trace(step, findings, searched, f"{step.workspace.name(top)}/{glob}")
+    outcome = matches.outcome()
+    step.trace = _trace(step, matches, searched, f"{step.workspace.name(top)}/{glob}")
     return outcome
 
 
-def _trace(step: Step, findings: Matches, searched: list[Path], scope: str) -> Trace:
-    """Only the files with a match count as read. The rest are one corpus, with one hash."""
+def _trace(step: Step, matches: Matches, searched: list[Path], scope: str) -> Trace:
+    """Return a trace in which only files with a match count as read.
+
+    All searched data files also share one hash.
+    """
     hasher, root = Hasher(), step.workspace.root
-    reads = {name: hasher.state(root / name) for name in findings.lines}
+    reads = {name: hasher.state(root / name) for name in matches.lines}
     outputs = outputs_of(root)
     names = (name for name in map(step.workspace.name, searched) if is_data(name))
     corpus = "".join(f"{n} {hasher.state(root / n)}\n" for n in names if not outputs.is_own(n))
     return Trace(
         repeatable=True,
         reads=reads,
-        found={name: _hash("\n".join(lines)) for name, lines in findings.lines.items()},
+        found={name: _hash("\n".join(lines)) for name, lines in matches.lines.items()},
         corpus={scope: _hash(corpus)},
     )
 
@@ -129,77 +134,81 @@ def _hash(text: str) -> str:
     return digest(text.encode(errors="replace"))[:16]
 
 
-def _search(
-    step: Step, converter: Converter, top: Path, glob: str, findings: Matches
-) -> list[Path]:
-    places = [top] if top.is_file() else list(_files(step, top, glob, findings))
-    findings.selected, loud_from, is_shown = len(places), time.monotonic() + QUIET, False
+def _search(step: Step, converter: Converter, top: Path, glob: str, matches: Matches) -> list[Path]:
+    paths = [top] if top.is_file() else list(_files(step, top, glob, matches))
+    matches.selected, progress_from, is_shown = len(paths), time.monotonic() + QUIET, False
     try:
-        for done, place in enumerate(places):
+        for done, path in enumerate(paths):
             if step.stop.is_set():
                 raise Cancelled
-            name = step.workspace.name(place)
-            if is_shown := time.monotonic() > loud_from:
-                step.host.progress("Searching", done, len(places), name)
+            name = step.workspace.name(path)
+            if is_shown := time.monotonic() > progress_from:
+                step.host.progress("Searching", done, len(paths), name)
             try:
-                identity = identity_of(place)
-                if identity.kind not in ("image", "binary") or place == top:
-                    raw = step.workspace.in_store(place) and place.suffix == ".txt"
-                    with converter.open(place, raw) as file:
-                        findings.search(file, name, identity.is_document)
+                identity = identity_of(path)
+                if identity.kind not in ("image", "binary") or path == top:
+                    raw = step.workspace.in_store(path) and path.suffix == ".txt"
+                    with converter.open(path, raw) as file:
+                        matches.search(file, name, identity.is_document)
                 else:
-                    findings.skipped[identity.kind] += 1
+                    matches.skipped[identity.kind] += 1
             except Unreadable as reason:
-                findings.gaps.append(f"{name}: it {reason}")
+                matches.gaps.append(f"{name}: it {reason}")
             except OSError as error:
-                findings.gaps.append(f"{name}: {error.strerror}.")
+                matches.gaps.append(f"{name}: {error.strerror}.")
     finally:
         if is_shown:
-            step.host.progress("Searching", len(places), len(places))
-    return places
+            step.host.progress("Searching", len(paths), len(paths))
+    return paths
 
 
-def _files(step: Step, top: Path, glob: str, findings: Matches) -> Iterator[Path]:
-    """Like `paths.walk`, but it tells what it passes over. Links are not followed out of `top`."""
+def _files(step: Step, top: Path, glob: str, matches: Matches) -> Iterator[Path]:
+    """Yield the files to search, and note those that are skipped.
 
-    def leaves(place: Path) -> bool:
-        if is_out := place.is_symlink() and not Path(os.path.realpath(place)).is_relative_to(top):
-            findings.gaps.append(f"{step.workspace.name(place)}: {LINK}")
+    Links that lead out of `top` are not followed.
+    """
+
+    def leaves(path: Path) -> bool:
+        if is_out := path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(top):
+            matches.gaps.append(f"{step.workspace.name(path)}: {LINK}")
         return is_out
 
     def closed(error: OSError) -> None:
-        findings.gaps.append(f"{step.workspace.name(Path(error.filename))}: {error.strerror}.")
+        matches.gaps.append(f"{step.workspace.name(Path(error.filename))}: {error.strerror}.")
 
     glob = re.sub(r"^(\./)+", "", glob.lower().replace("\\", "/")).replace("**/", "*")
     fits = re.compile("|".join(map(translate, _alternatives(glob or "*")))).match
     for parent, folders, names in os.walk(top, onerror=closed):
-        seen = (name for name in sorted(folders) if name[0] != "." and name not in NOT_WALKED)
-        folders[:] = [name for name in seen if not leaves(Path(parent, name))]
-        for place in (Path(parent, name) for name in sorted(names) if name[0] != "."):
-            path = "/".join(place.parts[len(top.parts) :])
-            if (fits(place.name.lower()) or fits(path.lower())) and not leaves(place):
-                if is_secret(Path(os.path.realpath(place)) if place.is_symlink() else place):
-                    findings.skipped["secrets"] += 1
-                elif place.is_file():
-                    yield place
+        visible = (name for name in sorted(folders) if name[0] != "." and name not in NOT_WALKED)
+        folders[:] = [name for name in visible if not leaves(Path(parent, name))]
+        for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
+            relative = "/".join(path.parts[len(top.parts) :])
+            if (fits(path.name.lower()) or fits(relative.lower())) and not leaves(path):
+                if is_secret(Path(os.path.realpath(path)) if path.is_symlink() else path):
+                    matches.skipped["secrets"] += 1
+                elif path.is_file():
+                    yield path
 
 
 def _alternatives(glob: str) -> list[str]:
-    """`*.{csv,txt}` is `*.csv` and `*.txt`."""
+    """Expand braces, so that `*.{csv,txt}` gives `*.csv` and `*.txt`."""
     if not (found := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
         return [glob]
     choices = (glob[: found.start()] + part + glob[found.end() :] for part in found[1].split(","))
     return [each for choice in choices for each in _alternatives(choice)]
 
 
-def _place(lines: list[str], otherwise: str) -> str:
-    """The last page, slide or sheet that these lines begin."""
+def _section_label(lines: list[str], otherwise: str) -> str:
+    """Return the label of the last page, slide or sheet that begins in these lines."""
     marks = (found for line in reversed(lines) if (found := PLACE.match(line)))
     return next((f"[{found[1]}] " for found in marks), otherwise)
 
 
 def _excerpt(found: re.Match[str]) -> str:
-    """A secret is redacted first, since a part of one would not be recognised."""
+    """Return the text around a match.
+
+    Secrets are redacted before the cut, since a part of one would not be recognised.
+    """
     if (line := redact(found.string)) != found.string:
         found = found.re.search(line) or re.search(r"\[redacted |$", line) or found
     return found.string[max(0, found.start() - AROUND) : found.start() + 2 * AROUND].strip()

@@ -1,4 +1,4 @@
-"""Shell commands."""
+"""The tool that runs shell commands, in a sandbox where it can."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def shell_run(
 ) -> Outcome:
     """Run a command in a new shell in the user's folder, with no input. It and all it starts end
     after `seconds`. Set `unconfined` to write files, use the network or see outside the folder."""
-    cage = _cage(step, command, unconfined)
+    cage = _sandbox_prefix(step, command, unconfined)
     seconds = min(seconds, step.settings.timeout)
     step.begin()
     words, root = [*cage, *shell_words(command)], step.workspace.root
@@ -54,8 +54,8 @@ def shell_run(
     return Outcome(text, failed=code != 0, cut_short=code is None, facts=facts)
 
 
-def _cage(step: Step, command: str, unconfined: bool) -> list[str]:
-    """The words that confine the command, or none once the user has let it run free."""
+def _sandbox_prefix(step: Step, command: str, unconfined: bool) -> list[str]:
+    """Return the sandbox's command prefix, or none if running unconfined is approved."""
     if step.workspace.cage is not None:
         return step.workspace.cage
     action = Action("shell", "Run a shell command, unconfined", command)

@@ -10,11 +10,15 @@ from ctx_magic.execution.python.namespace import NamespacePython
 
 
 def current_shell() -> Any:
-    """The running IPython shell, if there is one. It does not import IPython."""
+    """Return the running IPython shell, or None, without importing IPython."""
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
 def python_for(namespace: dict[str, Any] | None) -> Python:
+    """Return a runner for the namespace.
+
+    Without one, use the IPython shell if there is one, or else a new namespace.
+    """
     if namespace is None and (shell := current_shell()):
         from ctx_magic.execution.python.kernel import KernelPython
 

@@ -1,4 +1,4 @@
-"""Top-level `await`, on a loop of our own, since the kernel's is busy running the cell."""
+"""Runs top-level `await` on our own event loop, since the kernel's is busy with the cell."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from ctx_magic.execution.tracing.threads import AWAIT_THREAD
 
 @cache
 def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-    """One for the process, so that a client made in one step still works in the next."""
+    """Return the event loop and its thread.
+
+    All steps share it, so that a client made in one step still works in the next.
+    """
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name=AWAIT_THREAD, daemon=True)
     thread.start()
@@ -22,6 +25,7 @@ def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
 
 
 def finish(coroutine: Coroutine[Any, Any, object]) -> object:
+    """Run a coroutine to its end and return its value. If the wait is interrupted, stop it."""
     if not _loop()[1].is_alive():
         _loop.cache_clear()
     loop, thread = _loop()

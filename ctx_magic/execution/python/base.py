@@ -1,4 +1,4 @@
-"""What a tool needs of the place where the model's Python runs."""
+"""The interface through which tools run the model's Python."""
 
 from __future__ import annotations
 
@@ -22,13 +22,15 @@ class Execution:
 
 
 class Python(Protocol):
+    """Runs code in a kernel, a plain namespace or another process."""
+
     made: set[str]  # the variables that the agent created, as against the user
 
     def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
         """Run the code in the tracer's folder, and leave its trace in the tracer."""
 
     def variables(self) -> dict[str, object]:
-        """The user's own names and their values."""
+        """Return the user's variables by name."""
 
     def notes(self, recent_cells: int) -> list[str]:
-        """What else the model should know of the session, and has not been told."""
+        """Return facts about the session for the model, such as the user's last error."""

@@ -40,9 +40,10 @@ def captured(output: Output) -> Iterator[None]:
 
 
 class _PipeReader:
-    """It outlasts the step, discarding, for as long as a process that was left running may print.
+    """Copies a pipe into a step's output.
 
-    At the limit of output it hangs up, which ends a command that prints without end.
+    After the step it reads on and discards, for as long as a leftover process may print. At the
+    output limit it closes the pipe, which ends a command that prints without end.
     """
 
     def __init__(self, source: int, output: Output) -> None:

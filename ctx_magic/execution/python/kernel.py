@@ -1,4 +1,4 @@
-"""Python in an IPython shell: with its syntax, its displays and its user's namespace."""
+"""Runs Python in an IPython shell, with its syntax, its displays and its user's namespace."""
 
 from __future__ import annotations
 
@@ -33,12 +33,14 @@ FIGURES = ("image/svg+xml", "application/vnd.plotly", "application/vnd.vega")
 
 
 def last_error() -> BaseException | None:
-    """The last exception of the user's own cells."""
+    """Return the last exception that the user's own cells raised, if there is one."""
     error = getattr(sys, "last_value", None)
     return error if isinstance(error, Exception) and not isinstance(error, AgentError) else None
 
 
 class KernelPython(NamespacePython):
+    """Runs code in the user's IPython shell, and collects what it displays."""
+
     def __init__(self, shell: Any) -> None:
         super().__init__(shell.user_ns)
         self._shell = shell

@@ -1,4 +1,4 @@
-"""Python in a plain namespace, run as a notebook runs a cell."""
+"""Runs Python in a plain namespace, as a notebook runs a cell."""
 
 from __future__ import annotations
 
@@ -43,6 +43,7 @@ class TooMuchOutput(BaseException):
 
 @contextmanager
 def replaced(holder: object, name: str, value: object) -> Iterator[None]:
+    """Set an attribute for the length of the block, and then restore it."""
     own = vars(holder)
     had, old = name in own, own.get(name)
     setattr(holder, name, value)
@@ -57,6 +58,8 @@ def _no_input(*_: object, **__: object) -> NoReturn:
 
 
 class NamespacePython:
+    """Runs code in a dictionary of variables, in this process."""
+
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         self.made: set[str] = set()
@@ -103,7 +106,7 @@ class NamespacePython:
             self._show(value, done, output)
 
     def _source(self, code: str) -> tuple[str, str]:
-        """The code as Python, and the file name under which tracebacks find it."""
+        """Return the code as plain Python, and the file name under which tracebacks find it."""
         name = f"<step {next(_STEPS)}>"
         linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         return code, name
@@ -153,7 +156,11 @@ def borrowed_process(folder: Path, output: Output) -> Iterator[None]:
 
 @contextmanager
 def _streams(output: Output) -> Iterator[None]:
-    """Replace `write`, not the stream: a logging handler made meanwhile would keep our stand-in."""
+    """Send what is printed to `output`, and make reading input fail.
+
+    Only each stream's `write` is replaced. If the stream itself were, a logging handler made during
+    the step would keep the replacement for good.
+    """
 
     owner, others = os.getpid(), users_threads()
 

@@ -1,4 +1,4 @@
-"""Python in a process of its own, for a sub-agent that works beside others."""
+"""Runs Python in a separate process, for a sub-agent that works beside others."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class ProcessPython:
     def __init__(
         self, given: dict[str, object], stop: threading.Event, cage: Sequence[str] = ()
     ) -> None:
-        self._given, self._stop, self._cage = given, stop, cage
+        self._given, self._stop, self._sandbox_prefix = given, stop, cage
         self._process: subprocess.Popen[bytes] | None = None
         self.made: set[str] = set()
 
@@ -55,8 +55,8 @@ class ProcessPython:
     def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
         copies = {} if self._process else self._start(tracer.root, output)
         assert self._process
-        with ThreadPoolExecutor(1) as courier:
-            answer = courier.submit(_exchange, self._process, (copies, code, seconds, tracer))
+        with ThreadPoolExecutor(1) as executor:
+            answer = executor.submit(_exchange, self._process, (copies, code, seconds, tracer))
             deadline = time.monotonic() + seconds + GRACE
             is_late = False
             while not (wait([answer], POLL).done or is_late or self._stop.is_set()):
@@ -75,6 +75,7 @@ class ProcessPython:
         return Execution(failed=True, cut_short=True)
 
     def close(self) -> int | None:
+        """End the process. Return its exit status, or None if it was not running."""
         process, self._process = self._process, None
         if process is None:
             return None
@@ -87,7 +88,7 @@ class ProcessPython:
 
     def _start(self, folder: Path, output: Output) -> dict[str, bytes]:
         self._process = subprocess.Popen(
-            [*self._cage, sys.executable, "-P", "-m", __name__],
+            [*self._sandbox_prefix, sys.executable, "-P", "-m", __name__],
             cwd=folder,
             env=command_environment() | {"MPLBACKEND": "agg"},
             stdin=subprocess.PIPE,
@@ -104,10 +105,15 @@ class ProcessPython:
         return copies
 
 
-def _exchange(process: subprocess.Popen[bytes], order: object) -> tuple[Execution, str, Trace, str]:
-    """The answer is JSON, since a pickle would let the code run outside its process."""
+def _exchange(
+    process: subprocess.Popen[bytes], request: object
+) -> tuple[Execution, str, Trace, str]:
+    """Send one request to the process and read its answer.
+
+    The answer is JSON, since a pickle would let the code run outside its process.
+    """
     assert process.stdin and process.stdout
-    pickle.dump(order, process.stdin)
+    pickle.dump(request, process.stdin)
     process.stdin.flush()
     execution, printed, trace, refusal = json.loads(process.stdout.readline(LONGEST_ANSWER))
     done = Execution(**execution | {"images": list(map(base64.b64decode, execution["images"]))})
@@ -115,10 +121,13 @@ def _exchange(process: subprocess.Popen[bytes], order: object) -> tuple[Executio
 
 
 def _serve() -> None:
-    """Take the standard streams for our own talk, so that the code cannot disturb it."""
-    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    """Answer the parent's requests.
+
+    They travel on private copies of the standard streams, so that the code cannot disturb them.
+    """
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
+    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     sys.path.insert(0, os.getcwd())
     set_apart()
     python = NamespacePython({"__name__": "__main__"})
@@ -127,7 +136,7 @@ def _serve() -> None:
         for stream in (1, 2):
             os.dup2(spilled.fileno(), stream)
         while True:
-            copies, code, seconds, tracer = orders.get()
+            copies, code, seconds, tracer = requests.get()
             output = Output()
             for name, copy in copies.items():
                 try:
@@ -148,11 +157,14 @@ def _serve() -> None:
             outgoing.flush()
 
 
-def _listen(incoming: IO[bytes], orders: queue.SimpleQueue[Any]) -> None:
-    """The pipe closes even if the kernel is killed, and then nothing of ours stays behind."""
+def _listen(incoming: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
+    """Queue the parent's requests, and end this process group when the pipe closes.
+
+    It closes even if the kernel is killed.
+    """
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            orders.put(pickle.load(incoming))
+            requests.put(pickle.load(incoming))
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)
     os._exit(0)

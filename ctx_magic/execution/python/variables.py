@@ -16,21 +16,25 @@ ARRAY_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow", "torch", "scipy", "ge
 
 
 def quoted(prompt: str) -> list[str]:
-    """The names that begin a span in backticks."""
+    """Return the names that begin a span in backticks."""
     return re.findall(r"`(\w+)[^`\n]*`", prompt)
 
 
 def public(values: Mapping[str, object]) -> dict[str, object]:
-    """Those that are listed unasked. Editors keep their own helpers under the other names."""
+    """Return the variables without a leading underscore, which editors use for their helpers."""
     return {name: value for name, value in values.items() if not name.startswith("_")}
 
 
 def named_in(prompt: str, values: Mapping[str, object]) -> dict[str, object]:
+    """Return the variables that the prompt names in backticks."""
     return {name: values[name] for name in quoted(prompt) if name in values}
 
 
 def describe(value: Any) -> str:
-    """Only types that we know are looked into: on a lazy or remote one, `.shape` may do work."""
+    """Return a value's type and size.
+
+    Only known types are inspected, since `.shape` may do work on a lazy or remote object.
+    """
     kind = type(value)
     if issubclass(kind, ModuleType):
         return f"module {value.__name__}"
@@ -45,7 +49,7 @@ def describe(value: Any) -> str:
 
 
 def describe_fully(value: Any) -> str:
-    """For a variable that the prompt names: its columns, keys or parameters too."""
+    """Describe a value with its columns, keys or parameters too."""
     kind, more = type(value), ""
     with suppress(Exception):
         if _is_array(kind) and hasattr(kind, "columns") and hasattr(kind, "dtypes"):
@@ -77,13 +81,17 @@ def _some(items: Iterable[str]) -> str:
 
 
 def snapshot(variables: Mapping[str, object]) -> dict[str, tuple[int, str]]:
+    """Return each public variable's identity and description, for `changed` to compare."""
     return {name: (id(value), describe(value)) for name, value in public(variables).items()}
 
 
 def changed(
     before: dict[str, tuple[int, str]], variables: Mapping[str, object], touched: Container[str]
 ) -> dict[str, str]:
-    """Return those that were rebound, reshaped or `touched`. Modules are left out."""
+    """Describe the variables that were rebound, reshaped, deleted or `touched`.
+
+    Modules are left out.
+    """
     return {
         name: state[1]
         for name, state in snapshot(variables).items()
