@@ -115,11 +115,14 @@ class MapRun:
         failures = [line for line, row in zip(lines, rows, strict=True) if "message" in row]
         examples = dict.fromkeys(clip(line, 200) for line in [*lines[:SHOWN], *failures[:1]])
         said = ", ".join(f"{number:,} {status}" for status, number in counts.items() if number)
+        heading = f"{total:,} items: {said or 'none'}."
+        if reused:
+            heading += f" {reused:,} came from an earlier run."
+        if self.halt:
+            heading += f" {self.halt}"
         return "\n".join(
             [
-                f"{total:,} items: {said or 'none'}."
-                + f" {reused:,} came from an earlier run." * bool(reused)
-                + f" {self.halt}" * bool(self.halt),
+                heading,
                 f"The results are in `{path}`, one JSON line for each item.",
                 *(["```", *examples, "```"] if examples else []),
             ]
@@ -169,7 +172,8 @@ class MapRun:
                     break
                 self._run.check_stop()
                 self._changed.wait(POLL)
-            self._under_way += self.halt is None
+            if self.halt is None:
+                self._under_way += 1
             return self.halt is None
 
     def _count(self, report: SubagentReport) -> None:
@@ -195,7 +199,8 @@ class MapRun:
 
     def _is_hopeless(self, report: SubagentReport) -> bool:
         message = "" if report.requests else report.child.message
-        self._streak = (message, 1 + self._streak[1] * (message == self._streak[0]))
+        previous, count = self._streak
+        self._streak = (message, count + 1 if message == previous else 1)
         return bool(message) and self._streak[1] >= HOPELESS
 
     def _check_projection(self) -> None:

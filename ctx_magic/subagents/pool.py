@@ -137,7 +137,10 @@ class Pool:
 
     def tell(self, callback: Callable[[], object]) -> None:
         """Make a call on the parent's host. A sub-agent's host relays it by itself."""
-        callback() if self._parent_host else self.relay.post(callback)
+        if self._parent_host:
+            callback()
+        else:
+            self.relay.post(callback)
 
     def _append(self, event: Event) -> Event:
         with self._journal:
@@ -205,7 +208,10 @@ class Pool:
         deadline = math.inf
         for finished in finished_events:
             while not finished.is_set() and time.monotonic() < deadline:
-                finished.wait(POLL) if self._parent_host else self.relay.serve()
+                if self._parent_host:
+                    finished.wait(POLL)
+                else:
+                    self.relay.serve()
                 if self.run.stop.is_set():
                     deadline = min(deadline, time.monotonic() + GRACE)
         while not self._parent_host and not self.relay.is_idle:

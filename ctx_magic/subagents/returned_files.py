@@ -96,4 +96,4 @@ class ReturnedFiles:
                     write_atomically(path, data)
         except OSError as error:
             return f"The worker's files could not be kept: {error.strerror}."
-        return f"The worker's files are in {self._store.address(folder)}/." * bool(files)
+        return f"The worker's files are in {self._store.address(folder)}/." if files else ""

@@ -67,11 +67,14 @@ class SubagentSpawner:
 
     def delegate(self, step: Step, task: str, shared: bool, schema: Json | None) -> Outcome:
         lineage = (*self.lineage, self.slot[1] if self.slot else next(self.numbers))
-        closed = ["agent_"] * (len(lineage) >= self.run.settings.max_depth)
+        closed = ["agent_"] if len(lineage) >= self.run.settings.max_depth else []
+        role = SHARED if shared else ISOLATED
+        if self.slot:
+            role += APART
         assignment = Assignment(
             name=".".join(map(str, lineage)),
             task=task,
-            role=(SHARED if shared else ISOLATED) + APART * bool(self.slot),
+            role=role,
             tools=open_tools(self.run, *closed),
             schema=adapter_for(schema),
             is_shared=shared,
@@ -131,7 +134,8 @@ class SubagentSpawner:
             self._say_once(knowledge.index(run))
         is_due = self.planned is None or run.turns >= self.planned + REPLAN_AFTER
         if run.settings.plan == "planner" and is_due:
-            self._say_once(HAS_PLANNER * (self.planned is None))
+            if self.planned is None:
+                self._say_once(HAS_PLANNER)
             self.replan()
 
     def replan(self) -> None:
@@ -176,5 +180,8 @@ class SubagentSpawner:
             pool.file(report := pool.start(assignment, call), call)
             children.append(report.child)
 
-        job(assignment) if self.slot else pool.work(job, [assignment])
+        if self.slot:
+            job(assignment)
+        else:
+            pool.work(job, [assignment])
         return children[0]

@@ -43,6 +43,6 @@ class Approvals:
                     'To allow such actions, use --approve auto (in Python, approve="auto").'
                 ) from None
             if decision.scope == "no":
-                why = f" They said: {decision.reason}" * bool(decision.reason)
+                why = f" They said: {decision.reason}" if decision.reason else ""
                 raise Denied(f"The user declined: {action.title}.{why}")
             self._granted.get(decision.scope, set()).add(action.grant)

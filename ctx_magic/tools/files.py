@@ -104,7 +104,9 @@ def _paged(page: Page, name: str, start: tuple[int, int], facts: dict[str, str])
     facts["lines"] = f"{start[0]}-{page.last}" + ("" if page.following else ", to the end")
     if page.following:
         next_line, next_column = page.following
-        facts["next page"] = f"line={next_line}" + f", column={next_column}" * (next_column > 1)
+        facts["next page"] = f"line={next_line}"
+        if next_column > 1:
+            facts["next page"] += f", column={next_column}"
     return Outcome(page.text, facts=facts, is_page=True)
 
 

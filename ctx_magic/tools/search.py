@@ -72,17 +72,16 @@ class Matches:
             self.gaps.append(f"{name}: it has {scans} page(s) that are images.")
 
     def outcome(self) -> Outcome:
-        total, lines = (
-            self.counts.total(),
-            self.shown or ["No match." if self.selected else NO_FILE],
-        )
+        total = self.counts.total()
+        lines = self.shown or ["No match." if self.selected else NO_FILE]
         if total > MAX_SHOWN:
             lines = ["Too many to show. Matching lines in each file:"]
             self.lines = {name: [f"{name}: {count}"] for name, count in self.counts.most_common()}
             lines += [line for (line,) in self.lines.values()]
         if self.gaps:
-            more = len(self.gaps) - MAX_GAPS
-            lines += ["Not searched:", *self.gaps[:MAX_GAPS], *[f"and {more} more"] * (more > 0)]
+            lines += ["Not searched:", *self.gaps[:MAX_GAPS]]
+            if len(self.gaps) > MAX_GAPS:
+                lines.append(f"and {len(self.gaps) - MAX_GAPS} more")
         facts = {"matching lines": str(total), "files": str(len(self.counts))}
         if not total:
             facts |= {f"{kind} files skipped": str(n) for kind, n in self.skipped.items()}

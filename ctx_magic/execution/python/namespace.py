@@ -38,7 +38,7 @@ _NOT_VARIABLES = re.compile(r"_|__.*|_i{1,3}|_i?\d+|_[iod]h|_exit_code")  # Pyth
 
 
 class TooMuchOutput(BaseException):
-    pass
+    """The step has printed more than the limit allows."""
 
 
 @contextmanager
@@ -50,7 +50,10 @@ def replaced(holder: object, name: str, value: object) -> Iterator[None]:
     try:
         yield
     finally:
-        setattr(holder, name, old) if had else delattr(holder, name)
+        if had:
+            setattr(holder, name, old)
+        else:
+            delattr(holder, name)
 
 
 def _no_input(*_: object, **__: object) -> NoReturn:

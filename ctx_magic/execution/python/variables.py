@@ -77,7 +77,9 @@ def _is_array(kind: type) -> bool:
 
 def _some(items: Iterable[str]) -> str:
     first = [item[:80] for item in islice(items, MAX_COLUMNS + 1)]
-    return ", ".join(first[:MAX_COLUMNS]) + ", …" * (len(first) > MAX_COLUMNS)
+    if len(first) > MAX_COLUMNS:
+        first[-1] = "…"
+    return ", ".join(first)
 
 
 def snapshot(variables: Mapping[str, object]) -> dict[str, tuple[int, str]]:
