@@ -166,7 +166,7 @@ class SubagentSpawner:
         call: str,
         tools: tuple[str, ...] = (),
     ) -> Any:
-        """Return a value from a sub-agent that shares this history, and so reads it from the cache."""
+        """Return a value from a sub-agent that shares this history, and so its cache."""
         child = self._send(Assignment(name, task, role, tools, schema, is_shared=True), call)
         if child.status != "done":
             raise AgentError(f"The {name} sub-agent did not finish. {child.message}")
