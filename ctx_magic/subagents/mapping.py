@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.console import has_user
 from ctx_magic.loop.run import Run, Stopped
+from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.executors import ExecutorClient
 from ctx_magic.subagents.finished_items import FinishedItems
 from ctx_magic.subagents.items import MapItems, named_files
@@ -32,7 +33,7 @@ SAMPLE = 3  # items, from which the cost is projected
 HOPELESS = 20  # items in a row that fail alike before any reply, as with a wrong key
 MARGIN = 1.25
 SHOWN = 3  # results in the digest
-SHAPING = ("model", "base_url", "effort", "tools", "seed")
+SHAPING = AgentSettings.tagged("shapes_item")  # Stored keys depend on their order.
 AGAIN = "Run it again to do the rest: finished items are kept."
 
 
