@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import Python
@@ -87,6 +87,14 @@ class Spawner(Protocol):
         """Before a turn, add the index of saved notes and a revised plan if they are due."""
 
 
+class WrongArguments(Exception):
+    """A call's arguments do not fit its tool's schema."""
+
+    def __init__(self, error: ValidationError) -> None:
+        super().__init__(error)
+        self.error = error
+
+
 @dataclass(frozen=True)
 class Tool:
     """A tool's function, with the schema that is derived from its signature."""
@@ -117,6 +125,13 @@ class Tool:
             "description": " ".join((self.function.__doc__ or "").split()),
             "input_schema": _plain(schema, schema.get("$defs", {})),
         }
+
+    def __call__(self, step: Step) -> Outcome:
+        try:
+            arguments = self.arguments.model_validate(step.call.input)
+        except ValidationError as error:
+            raise WrongArguments(error) from None
+        return self.function(step, **dict(arguments))
 
 
 def tool(**bulky: int) -> Callable[[Callable[..., Outcome]], Tool]:

@@ -12,14 +12,12 @@ from dataclasses import replace
 from threading import Lock
 from weakref import WeakKeyDictionary
 
-from pydantic import ValidationError
-
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Mask
 from ctx_magic.tools import TOOLS
 from ctx_magic.tools.answers import mistakes
 from ctx_magic.tools.approvals import Denied
-from ctx_magic.tools.base import Outcome, Step
+from ctx_magic.tools.base import Outcome, Step, WrongArguments
 from ctx_magic.tools.host import NobodyToAsk
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import placeholder_in
@@ -49,15 +47,12 @@ def _call(step: Step, mask: Mask) -> Outcome:
             "the real value. Edit around that value, or have code read it from where it is kept.",
             failed=True,
         )
-    tool = TOOLS[name]
-    try:
-        arguments = dict(tool.arguments.model_validate(step.call.input))
-    except ValidationError as error:
-        return Outcome(f"Wrong arguments for {name}: {mistakes(error)}", failed=True)
     try:
         _check_characters(step.call.input)
         with _WRITING.setdefault(step.workspace, Lock()) if name in WRITERS else nullcontext():
-            return tool.function(step, **arguments)
+            return TOOLS[name](step)
+    except WrongArguments as wrong:
+        return Outcome(f"Wrong arguments for {name}: {mistakes(wrong.error)}", failed=True)
     except (OSError, AgentError) as error:
         if isinstance(error, NobodyToAsk) or (name.startswith("agent_") and step.stop.is_set()):
             raise  # it ends the run, or has already stopped the sub-agents
