@@ -47,7 +47,7 @@ def throw_into(thread: threading.Thread) -> None:
     Signals reach only the main thread, and Windows has no timer signal, so nothing else can stop
     code that must share the user's variables. This calls `PyThreadState_SetAsyncExc` from CPython's
     documented C API. It cannot interrupt a call into C, and it can land in a `finally` block of the
-    limited code. It is known to hold for CPython 3.11.
+    limited code. It is known to hold for CPython 3.11 and 3.14.
     """
     identity = ctypes.c_ulong(thread.ident or 0)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(TimeUp))

@@ -20,7 +20,8 @@ def captured(output: Output) -> Iterator[None]:
 
     Child processes and compiled code write to the descriptors directly, so only `os.dup2` can catch
     their output. That affects the whole process: call this only through `borrowed_process`, which
-    holds the lock. It does nothing on Windows. It is known to hold for CPython 3.11 on Linux.
+    holds the lock. It does nothing on Windows. It is known to hold for CPython 3.11 and
+    3.14 on Linux.
     """
     if sys.platform == "win32":  # its pipes cannot be waited on
         yield

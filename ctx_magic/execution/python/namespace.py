@@ -151,7 +151,8 @@ def borrowed_process(folder: Path, output: Output) -> Iterator[None]:
     The code must run in this process to share the user's variables, and Python has no working
     folder or file descriptors for a single thread. So steps take turns, and both are restored
     however the step ends. Meanwhile the user's own threads see the changed folder too. What they
-    print through `sys.stdout` still goes to its usual place. It is known to hold for CPython 3.11.
+    print through `sys.stdout` still goes to its usual place. It is known to hold for
+    CPython 3.11 and 3.14.
     """
     with _ONE_AT_A_TIME, chdir(folder), _streams(output):
         yield
