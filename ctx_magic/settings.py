@@ -12,13 +12,17 @@ of this file. So moving a `shapes_item` setting past another makes finished item
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from traitlets import Enum, Float, Int, TraitError, Unicode
-from traitlets.config import Configurable
+from traitlets.config import Config, Configurable
 
 from ctx_magic.errors import AgentError
+
+# For each setting that stays with a conversation: its value, and what was configured at the time.
+Route = dict[str, tuple[Any, Any]]
 
 
 class AgentSettings(Configurable):
@@ -129,6 +133,33 @@ class AgentSettings(Configurable):
             except TraitError:
                 raise AgentError(f"{name} must be {_range(self, name)}, not {value!r}.") from None
         return copy
+
+
+def resolve(
+    configured: AgentSettings | Config | None,
+    overrides: Mapping[str, Any],
+    route: Route | None = None,
+) -> AgentSettings:
+    """Merge the sources of settings into a checked copy. Each of these overrules those before it.
+
+    1. The defaults.
+    2. `configured`: an agent's settings, or the `Config` that config files and `%config` fill.
+    3. The conversation's `route`, apart from settings that have been configured anew since.
+    4. `overrides`: a cell's flags, or a call's keywords.
+    """
+    base = configured if isinstance(configured, AgentSettings) else AgentSettings(config=configured)
+    staying = {
+        name: value
+        for name, (value, was_configured) in (route or {}).items()
+        if getattr(base, name) == was_configured
+    }
+    return base.replace(**{**staying, **overrides})
+
+
+def route_of(used: Mapping[str, Any], configured: AgentSettings) -> Route:
+    """Return the part of a run's settings that stays until the user configures another value."""
+    names = AgentSettings.tagged("stays")
+    return {name: (used[name], getattr(configured, name)) for name in names if name in used}
 
 
 def _range(settings: AgentSettings, name: str) -> str:

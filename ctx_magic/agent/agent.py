@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import TypeAdapter
 
@@ -12,6 +12,7 @@ from ctx_magic.agent.task import Task as Task
 from ctx_magic.context import compaction
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python import current_shell, python_for
+from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.budget import Budget
 from ctx_magic.loop.console import Console
@@ -21,7 +22,7 @@ from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import close_calls
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
-from ctx_magic.settings import AgentSettings
+from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.executors import RemoteModel
 from ctx_magic.subagents.items import MapItems
 from ctx_magic.subagents.map_job import MapJob
@@ -30,10 +31,6 @@ from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
-
-ROUTE = AgentSettings.tagged("stays")  # the settings that stay with the conversation
-
-Route = dict[str, tuple[Any, Any]]  # setting -> its value, and what was configured at the time
 
 
 class Agent:
@@ -51,13 +48,38 @@ class Agent:
         self, *, namespace: dict[str, Any] | None = None, client: object = None, **settings: Any
     ) -> None:
         shell = current_shell()
-        self.settings = AgentSettings(config=shell.config if shell else None).replace(**settings)
-        self.workspace = Workspace(self.settings.workspace)
-        self.conversation = Conversation(Store(self.workspace.root))
-        self.python = python_for(namespace)
-        self.connection = Connection(client)
-        self.route: Route = {}  # of the last run
-        self.schema: TypeAdapter[Any] | None = None  # of the last run
+        resolved = resolve(shell.config if shell else None, settings)
+        workspace = Workspace(resolved.workspace)
+        self._assemble(resolved, workspace, python_for(namespace), Connection(client))
+
+    @classmethod
+    def from_parts(
+        cls,
+        settings: AgentSettings,
+        workspace: Workspace,
+        python: Python | None = None,
+        connection: Connection | None = None,
+    ) -> Self:
+        """Return an agent that uses these very objects, and so sees later changes to `settings`."""
+        agent = cls.__new__(cls)
+        agent._assemble(settings, workspace, python or python_for(None), connection or Connection())
+        return agent
+
+    def _assemble(
+        self, settings: AgentSettings, workspace: Workspace, python: Python, connection: Connection
+    ) -> None:
+        self.settings, self.workspace = settings, workspace
+        self.python, self.connection = python, connection
+        self.switch_to(Conversation(Store(workspace.root)))
+
+    def switch_to(
+        self,
+        conversation: Conversation,
+        route: Route | None = None,
+        schema: TypeAdapter[Any] | None = None,
+    ) -> None:
+        """Go on in this conversation, whose last run had this route and schema."""
+        self.conversation, self.route, self.schema = conversation, route or {}, schema
 
     def run(self, prompt: str, schema: Any = None, **settings: Any) -> Result:
         """Answer a prompt. `schema` is a pydantic model, a dataclass or a plain type.
@@ -117,12 +139,7 @@ class Agent:
         """Check a run's arguments, and settle its settings."""
         if not isinstance(prompt, str) or not prompt.strip():
             raise AgentError("The prompt is empty. Write what you want the agent to do.")
-        staying = {
-            name: value
-            for name, (value, configured) in self.route.items()
-            if getattr(self.settings, name) == configured
-        }
-        settings = self.settings.replace(**(staying | changes))
+        settings = resolve(self.settings, changes, self.route)
         if "workspace" in changes and Workspace(settings.workspace).root != self.workspace.root:
             raise AgentError("A conversation has one workspace. Start a new one to change it.")
         check(settings)
@@ -149,7 +166,7 @@ class Agent:
         except ENDINGS as error:
             result = failure(error, host)
         if self.conversation.view.prompt != before:  # the run has entered the history
-            self.schema, self.route = task.schema, self.route_of(task.settings.as_dict())
+            self.schema, self.route = task.schema, route_of(task.settings.as_dict(), self.settings)
         return result
 
     def connect(self, task: Task, host: Host, need: str = "") -> Model:
@@ -170,7 +187,3 @@ class Agent:
             stop=task.stop,
             connection=self.connection,
         )
-
-    def route_of(self, used: dict[str, Any]) -> Route:
-        """What stays of a run's settings, until the user configures another value."""
-        return {name: (used[name], getattr(self.settings, name)) for name in ROUTE if name in used}

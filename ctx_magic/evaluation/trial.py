@@ -50,10 +50,9 @@ def settings_for(arm: AgentSettings, own: dict[str, Any]) -> AgentSettings:
 
 
 def attempt(begun: Trial, bench: TaskFolder, settings: AgentSettings, model: Model) -> Trial:
-    agent = Agent(namespace={}, **settings.as_dict() | {"workspace": bench.workspace.root})
-    agent.workspace = bench.workspace
-    agent.python = python = ProcessPython({}, bench.stop, bench.cage)
-    agent.connection = connection = _Watched(model)
+    settings = settings.replace(workspace=bench.workspace.root)
+    python, connection = ProcessPython({}, bench.stop, bench.cage), _Watched(model)
+    agent = Agent.from_parts(settings, bench.workspace, python, connection)
     try:
         result = _converse(agent, bench)
     finally:

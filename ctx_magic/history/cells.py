@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ctx_magic.agent.agent import ROUTE, Agent, Route
+from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import Task
 from ctx_magic.errors import AgentError
 from ctx_magic.history.answering import Answering
@@ -24,13 +24,11 @@ from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import last_prompt
-from ctx_magic.settings import AgentSettings
+from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.items import MapItems
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace
-
-SHAPING = AgentSettings.tagged("shapes_answer")
 
 Hosting = Callable[[Agent, Task], AbstractContextManager[Console]]
 
@@ -192,11 +190,11 @@ class Cells:
         return Answer(result, answering.executed, conversation, key, batch)
 
     def _settle(self, spot: Position, task: Task, hints: Hints, replayed: bool) -> None:
-        agent, branch = self.agent, spot.conversation.branch()
-        if replayed and self._is_local(agent):
-            route = self._recorded_route(agent)
+        branch = spot.conversation.branch()
+        if replayed and _is_local(spot.conversation):
+            route = self._recorded_route(spot.conversation)
         else:
-            route = agent.route_of(task.settings.as_dict())
+            route = route_of(task.settings.as_dict(), self._settings)
         turn = AnsweredCell(spot.conversation, last_prompt(branch), branch[-1].id, hints.cell)
         self.line.settle(
             spot,
@@ -208,11 +206,11 @@ class Cells:
 
     def _key(self, question: CellRequest, task: Task) -> str:
         """Of what the notebook says. A widget's changes are not in it, so Run All replays."""
-        written = AgentSettings(config=self._settings.config).replace(**question.settings)
-        shaping = {name: value for name, value in written.as_dict().items() if name in SHAPING}
-        defaults = AgentSettings()
+        written, defaults = resolve(self._settings.config, question.settings), AgentSettings()
         chosen = {
-            name: value for name, value in shaping.items() if value != getattr(defaults, name)
+            name: getattr(written, name)
+            for name in AgentSettings.tagged("shapes_answer")
+            if getattr(written, name) != getattr(defaults, name)
         }
         schema = task.schema.json_schema() if task.schema else None
         parts = [
@@ -226,8 +224,8 @@ class Cells:
 
     def _home(self, workspace: str | Path) -> tuple[Agent, ConversationIndex]:
         if (root := Workspace(workspace).root) not in self._homes:
-            agent = Agent(workspace=root)
-            agent.settings = self._settings  # so that %config reaches it
+            # It shares the settings object, so that %config reaches it.
+            agent = Agent.from_parts(self._settings, Workspace(root))
             self._homes[root] = agent, ConversationIndex(root)
         return self._homes[root]
 
@@ -253,27 +251,29 @@ class Cells:
             agent = self._home(tip.conversation.store.root)[0]
             self._stand(agent, Position(tip.conversation, len(self.line.turns), tip))
         elif self._agent:
-            self._agent.conversation, self._agent.route = self.conversations.new(), {}
+            self._agent.switch_to(self.conversations.new())
             self._agent = None
 
     def _stand(self, agent: Agent, spot: Position) -> None:
-        self._agent, agent.conversation, turn = agent, spot.conversation, spot.previous
-        spot.conversation.move_to(spot.head)
-        agent.schema = turn.schema if turn else None
-        agent.route = {} if turn is None else turn.route or self._recorded_route(agent)
+        conversation, previous = spot.conversation, spot.previous
+        conversation.move_to(spot.head)
+        if previous:
+            route = previous.route or self._recorded_route(conversation)
+            agent.switch_to(conversation, route, previous.schema)
+        else:
+            agent.switch_to(conversation)
+        self._agent = agent
 
-    def _is_local(self, agent: Agent) -> bool:
-        setup = agent.conversation.view.setup
-        return bool(
-            setup and setup.endpoint == LOCAL and setup.id not in agent.conversation.journal.foreign
-        )
-
-    def _recorded_route(self, agent: Agent) -> Route:
+    def _recorded_route(self, conversation: Conversation) -> Route:
         """A local model stays whatever is configured. A journal from elsewhere sets no route."""
-        setup = agent.conversation.view.setup
-        if setup is None or setup.id in agent.conversation.journal.foreign:
+        setup = conversation.view.setup
+        if setup is None or setup.id in conversation.journal.foreign:
             return {}
-        if self._is_local(agent):
-            return agent.route_of(setup.settings)
-        defaults = AgentSettings()
-        return {n: (setup.settings[n], getattr(defaults, n)) for n in ROUTE if n in setup.settings}
+        configured = self._settings if _is_local(conversation) else AgentSettings()
+        return route_of(setup.settings, configured)
+
+
+def _is_local(conversation: Conversation) -> bool:
+    """Whether the conversation's last run used a local model, and was recorded on this machine."""
+    setup = conversation.view.setup
+    return bool(setup and setup.endpoint == LOCAL and setup.id not in conversation.journal.foreign)

@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ctx_magic.agent.agent import Route
 from ctx_magic.errors import AgentError
 from ctx_magic.history import sharing
 from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
@@ -21,6 +20,7 @@ from ctx_magic.journal.events import End, Event, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import anchor, opens_turn, prompts_at, recordings
+from ctx_magic.settings import Route
 from ctx_magic.workspace.files import digest
 
 
