@@ -119,7 +119,7 @@ class AgentSettings(Configurable):
         return {name: getattr(self, name) for name in self.trait_names(config=True)}
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some values changed."""
+        """Return a copy with some values changed. A wrong name or value raises `AgentError`."""
         copy, values = type(self)(), self.as_dict()
         for name, value in (values | changes).items():
             if name not in values:
@@ -127,7 +127,7 @@ class AgentSettings(Configurable):
             if isinstance(values[name], str) and isinstance(value, list | tuple):
                 value = ",".join(value)
             try:
-                if value != value:
+                if value != value:  # NaN would pass any range check.
                     raise TraitError
                 setattr(copy, name, value.__fspath__() if hasattr(value, "__fspath__") else value)
             except TraitError:
@@ -163,6 +163,7 @@ def route_of(used: Mapping[str, Any], configured: AgentSettings) -> Route:
 
 
 def _range(settings: AgentSettings, name: str) -> str:
+    """Describe the values that a setting takes, such as "a whole number from 1 up"."""
     trait = settings.traits()[name]
     low, high = getattr(trait, "min", None), getattr(trait, "max", None)
     if low is None:
@@ -172,12 +173,12 @@ def _range(settings: AgentSettings, name: str) -> str:
 
 
 def listed(setting: str) -> tuple[str, ...]:
-    """The items of a comma-separated setting."""
+    """Return the items of a setting that is separated by commas or spaces."""
     return tuple(setting.replace(",", " ").split())
 
 
 def suggest(wrong: str, choices: list[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest choice or else all of them."""
+    """Return a space and a sentence that offers the nearest choice, or else all the choices."""
     if near := get_close_matches(wrong, choices, n=1):
         return f" Did you mean {near[0]}?"
     return f" Choose from: {', '.join(choices)}."

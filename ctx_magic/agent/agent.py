@@ -136,7 +136,7 @@ class Agent:
         return max(0, plan.freed)
 
     def task(self, prompt: str, schema: Any = None, **changes: Any) -> Task:
-        """Check a run's arguments, and settle its settings."""
+        """Check a run's arguments, resolve its settings, and return them as a task."""
         if not isinstance(prompt, str) or not prompt.strip():
             raise AgentError("The prompt is empty. Write what you want the agent to do.")
         settings = resolve(self.settings, changes, self.route)
@@ -146,6 +146,7 @@ class Agent:
         return Task(redact(prompt), settings, adapter(schema))
 
     def continuation(self, schema: Any = None, **changes: Any) -> Task:
+        """Return the task that goes on with the last run, which must have stopped early."""
         view = self.conversation.view
         if view.prompt is None or (view.end and view.end.status == "done"):
             raise AgentError("There is nothing to continue: no run has stopped early.")
@@ -157,6 +158,7 @@ class Agent:
         return task
 
     def perform(self, task: Task, host: Host | None = None) -> Result:
+        """Run a task in the agent's conversation. By default, the console shows its progress."""
         host = host or Console(self.python, self.workspace.root)
         before = self.conversation.view.prompt
         try:
@@ -170,11 +172,16 @@ class Agent:
         return result
 
     def connect(self, task: Task, host: Host, need: str = "") -> Model:
-        """This imports the SDK, and may start a server or ask the user for another model."""
+        """Return the task's model. `need` tells the user why one is wanted.
+
+        This imports the SDK and may start a server. If there is no key, the user may choose a local
+        model, which changes the task's settings.
+        """
         task.settings = self.connection.settle(task.settings, host, need)
         return self.connection.to(task.settings, host)
 
     def run_for(self, task: Task, host: Host, model: Model) -> Run:
+        """Return a run of the task that has not started, with its own budget and approvals."""
         return Run(
             conversation=self.conversation,
             workspace=self.workspace,

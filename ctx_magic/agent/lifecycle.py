@@ -25,18 +25,19 @@ from ctx_magic.tools.host import Action, Host
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
-ENDINGS = (AgentError, OSError, KeyboardInterrupt)  # anything else is a bug of ours
+ENDINGS = (AgentError, OSError, KeyboardInterrupt)  # Any other exception is a bug of ours.
 KILLED = "The kernel ended during this run."
 
 
 class Baseline:
-    """The variables as they are now, against which a run's changes are told."""
+    """A snapshot of the variables before a run, from which to work out what the run changed."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._names = variables.snapshot(run.host.python.variables())
 
     def changes(self, events: list[Event]) -> dict[str, dict[str, str]]:
+        """Return the variables and the files that these events changed, as fields of an `End`."""
         steps = [step for _, step in steps_in(events, self._run.workspace.root)]
         assigned = {name for s in steps if not s.process for name in s.trace.assigned}
         changes = [c for e in events if isinstance(e, Refresh) for c in e.changes]
@@ -68,12 +69,13 @@ def run_task(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
 
 
 def failure(error: BaseException, host: Host) -> Result:
-    """The result of a run that could not begin, or could not be journalled."""
+    """Show and return the result of a run that could not begin, or could not be journalled."""
     host.show(end := redact(ending(error)))
     return Result.of([end], None)
 
 
 def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
+    """Record the prompt, do the task's work, and record how it ended."""
     conversation = run.conversation
     _approve_new_host(run)
     origin = conversation.head or 0
@@ -107,6 +109,7 @@ def _close_open_run(conversation: Conversation) -> None:
 
 
 def _prompt(run: Run, task: Task) -> Prompt:
+    """Build the prompt event, with notes on what has changed since the model last replied."""
     session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
     if edited := outputs_of(run.workspace.root).edited():
         session.append(
@@ -128,6 +131,7 @@ def _prompt(run: Run, task: Task) -> Prompt:
 
 
 def _approve_new_host(run: Run) -> None:
+    """Ask the user before the conversation so far is sent to a different server."""
     if (setup := run.view.setup) is None or run.model.endpoint == LOCAL:
         return
     old, new = (urlsplit(e).hostname or e for e in (setup.endpoint, run.model.endpoint))

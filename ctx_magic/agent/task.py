@@ -22,20 +22,22 @@ GO_ON = "Go on from where you stopped."
 
 @dataclass
 class Task:
+    """A prompt with its settings and schema, checked and ready to run."""
+
     prompt: str
     settings: AgentSettings
     schema: TypeAdapter[Any] | None = None
-    continues: bool = False
-    notes: list[str] = field(default_factory=list)  # more for the briefing
+    continues: bool = False  # Whether it goes on with a run that stopped early.
+    notes: list[str] = field(default_factory=list)  # These are sent along with the prompt.
     stop: threading.Event = field(default_factory=threading.Event)
-    work: Callable[[Run], str] = lead  # the loop, or a map in its place
-    key: str = ""  # of a cell: its words and the settings that shape its answer, hashed
-    on_prompt: Callable[[Prompt], object] | None = None  # called just before that is recorded
-    opening: Callable[[Run], None] | None = None  # records the steps that a refresh takes over
+    work: Callable[[Run], str] = lead  # This is the agent loop, or a map in its place.
+    key: str = ""  # For a cell, this hashes its prompt and the settings that shape its answer.
+    on_prompt: Callable[[Prompt], object] | None = None  # It is called before that is recorded.
+    opening: Callable[[Run], None] | None = None  # It records the steps that a refresh takes over.
 
 
 def check(settings: AgentSettings) -> None:
-    """Refuse what each setting's own type lets through."""
+    """Refuse unknown templates and tool prefixes, and a `base_url` that may hold a password."""
     noise.check_templates(listed(settings.templates))
     families = list(dict.fromkeys(name.partition("_")[0] + "_" for name in TOOLS))
     for prefix in listed(settings.tools):
@@ -48,6 +50,7 @@ def check(settings: AgentSettings) -> None:
 
 
 def adapter(schema: Any) -> TypeAdapter[Any] | None:
+    """Return a validator for the user's schema, or None if there is no schema."""
     if schema is None:
         return None
     refusal = (

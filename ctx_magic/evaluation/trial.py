@@ -23,38 +23,42 @@ from ctx_magic.tools.host import Action, Decision, NobodyToAsk
 
 
 class Trial(BaseModel, frozen=True):
-    """It is first saved with no verdict and all its budget spent, in case the process is killed."""
+    """The record of one attempt at a task.
 
-    key: str  # of all that shapes the run
+    It is first saved with no verdict and all its budget spent, in case the process is killed.
+    """
+
+    key: str  # This is the hash of all that shapes the run.
     task: str
     arm: str
     repeat: int
     folder: str
     settings: dict[str, Any]
     dollars: float | None
-    passed: bool | None = None  # None if the run was cut short through no fault of the model's
+    passed: bool | None = None  # It is None if the run ended through no fault of the model's.
     status: str = "killed"
     reason: str = ""
     turns: int = 0
-    errors: int = 0  # tool calls that failed
+    errors: int = 0  # This many tool calls failed.
     prompt_tokens: int = 0
     cached_tokens: int | None = None
 
 
 def settings_for(arm: AgentSettings, own: dict[str, Any]) -> AgentSettings:
-    """The arm's settings under the task's own. The web is closed whatever they say."""
+    """Return the arm's settings, overruled by the task's own, and without the browser tools."""
     settings = arm.replace(**own)
     prefixes = listed(settings.tools) or ("",)
     tools = [n for n in TOOLS if n.startswith(prefixes) and not n.startswith("browser_")]
     return settings.replace(tools=tools or "none")
 
 
-def attempt(begun: Trial, bench: TaskFolder, settings: AgentSettings, model: Model) -> Trial:
-    settings = settings.replace(workspace=bench.workspace.root)
-    python, connection = ProcessPython({}, bench.stop, bench.cage), _Watched(model)
-    agent = Agent.from_parts(settings, bench.workspace, python, connection)
+def attempt(begun: Trial, folder: TaskFolder, settings: AgentSettings, model: Model) -> Trial:
+    """Run the task in its folder, and return the trial with its measures and its verdict."""
+    settings = settings.replace(workspace=folder.workspace.root)
+    python, connection = ProcessPython({}, folder.stop, folder.cage), _WatchedConnection(model)
+    agent = Agent.from_parts(settings, folder.workspace, python, connection)
     try:
-        result = _converse(agent, bench)
+        result = _converse(agent, folder)
     finally:
         python.close()
     ended = begun.model_copy(update=_measures(agent.conversation.journal.events))
@@ -62,7 +66,7 @@ def attempt(begun: Trial, bench: TaskFolder, settings: AgentSettings, model: Mod
     verdict: dict[str, Any] = {"status": result.status, "reason": reason}
     if result.status == "done":
         try:
-            reason = bench.objection(result.text if bench.task.schema is None else result.value)
+            reason = folder.objection(result.text if folder.task.schema is None else result.value)
             verdict |= {"passed": not reason, "reason": reason}
         except KeyboardInterrupt:
             verdict |= {"status": "interrupted"}
@@ -71,14 +75,14 @@ def attempt(begun: Trial, bench: TaskFolder, settings: AgentSettings, model: Mod
     return ended.model_copy(update=verdict)
 
 
-def _converse(agent: Agent, bench: TaskFolder) -> Result:
-    """The task's prompts draw on one budget."""
-    host = _Unattended(agent.python, agent.workspace.root)
-    prompts, left = bench.task.prompts, agent.settings.budget
+def _converse(agent: Agent, folder: TaskFolder) -> Result:
+    """Run the task's prompts in order on one budget, and return the last result."""
+    host = _UnattendedHost(agent.python, agent.workspace.root)
+    prompts, left = folder.task.prompts, agent.settings.budget
     for number, prompt in enumerate(prompts, 1):
-        schema = bench.task.schema if number == len(prompts) else None
+        schema = folder.task.schema if number == len(prompts) else None
         task = agent.task(prompt, schema, budget=max(0, left))
-        task.stop = bench.stop
+        task.stop = folder.stop
         result = agent.perform(task, host)
         left -= result.cost or 0
         if result.status != "done":
@@ -102,12 +106,12 @@ def _measures(events: list[Event]) -> dict[str, Any]:
     }
 
 
-class _Unattended(Console):
+class _UnattendedHost(Console):
     """Allows what stays in the task's folder, and never a longer run or a larger budget."""
 
     def approve(self, action: Action) -> Decision:
-        verb, _, place = action.grant.partition(" ")
-        is_inside = verb in ("read", "write") and self.root in Path(place).parents
+        verb, _, path = action.grant.partition(" ")
+        is_inside = verb in ("read", "write") and self.root in Path(path).parents
         if is_inside or verb in ("python", "shell", "history"):
             return Decision("once")
         return Decision("no", "This task keeps to its own folder.")
@@ -125,8 +129,8 @@ class _Unattended(Console):
         pass
 
 
-class _Watched(Connection):
-    """Gives the study's model, and tells an endpoint's failure from the model's own."""
+class _WatchedConnection(Connection):
+    """Wraps the study's model, to tell a failure of the endpoint from a failure of the model."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()

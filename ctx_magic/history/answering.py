@@ -32,7 +32,7 @@ from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.tools.host import NobodyToAsk
 from ctx_magic.workspace.text import some
 
-MAX_TRIED = 20  # recordings of one cell
+MAX_TRIED = 20  # No more recordings of one cell than this are tried.
 CHOICES = {"refresh": "Refresh", "keep": "Keep the answer", "afresh": "Ask afresh"}
 
 
@@ -47,30 +47,31 @@ class NoModel:
 
 
 @dataclass
-class Answering:
-    """Before `answer`, the agent's conversation stands where the cell's turn begins."""
+class CellAnswerer:
+    """Answers one cell. The conversation's head must be the event that its prompt follows."""
 
     agent: Agent
     task: Task
     host: Console
     memory: KernelMemory
-    mode: str = ""  # the cell's flag: fresh, keep or redo
-    bookmarked: int | None = None  # the prompt that this cell had last, if cells have ids
-    neighbours: Iterable[str] = ()  # files that the notebook's other conversations created
-    earlier: Sequence[AnsweredCell] = ()  # the turns above this cell
-    on_opening: Callable[[Prompt], object] = lambda prompt: None  # before anything is spent
-    executed: list[Event] = field(default_factory=list)  # what was run in this kernel just now
-    has_opened: bool = False  # a live run has begun
-    is_answered: bool = False  # the conversation now stands at the end of the cell's turn
+    mode: str = ""  # It is "fresh", "keep", "redo" or empty.
+    bookmarked: int | None = None  # This is the id of the prompt that the cell had last.
+    neighbours: Iterable[str] = ()  # The notebook's other conversations created these files.
+    earlier: Sequence[AnsweredCell] = ()  # These cells come before this one.
+    on_opening: Callable[[Prompt], object] = lambda prompt: None  # It runs before any spending.
+    executed: list[Event] = field(default_factory=list)  # These have just run in this kernel.
+    has_opened: bool = False  # Whether a live run has begun.
+    is_answered: bool = False  # Whether the conversation's head is now the end of the answer.
 
     def __post_init__(self) -> None:
         self._conversation, self._root = self.agent.conversation, self.agent.workspace.root
         self._run = self.agent.run_for(self.task, self.host, NoModel())
         self._baseline = Baseline(self._run)
         prompts = (e for e in self._conversation.branch() if recordings.opens_turn(e))
-        self._above = {p.time for p in chain(prompts, (turn.prompt for turn in self.earlier))}
+        self._above = {p.time for p in chain(prompts, (cell.prompt for cell in self.earlier))}
 
     def answer(self) -> Result:
+        """Replay the cell if it has a recording, and otherwise ask the model."""
         try:
             for entry in guard.abandoned(self._root):
                 where = f"What it held before is in {entry.copy}"
@@ -113,17 +114,18 @@ class Answering:
         return next((r for r in map(replay_of, found) if r.fits()), None) or replay_of(found[0])
 
     def _replay(self, replay: CellReplay) -> Result:
+        """Play a recording, and then show it, refresh it or ask the model anew."""
         failures = [e for e in replay.recording if isinstance(e, Child) and e.status != "done"]
         if replay.prompt.items and failures and self.mode != "keep":
             if self.memory.holds(replay.prompt.time, {}):
-                return self._live(self.task)  # a second run in one kernel retries them
+                return self._live(self.task)  # A second run in one kernel retries failed items.
             advice = "Run the cell again to retry them."
             self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
         was_killed = recordings.was_killed(replay.recording)
         replay.begin()
         if self.mode == "redo" and replay.altered:
             raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
-        turn = replay.prompt.time
+        run_time = replay.prompt.time
         try:
             replay.play(to_end=was_killed or self.mode in ("keep", "redo"))
             choice = "keep" if was_killed else self._choice(replay)
@@ -132,9 +134,9 @@ class Answering:
             if choice != "keep":
                 replay.take_back_delegate()
             if choice == "afresh":
-                turn = time.time()  # what the replay did is now a leftover
+                run_time = time.time()  # What the replay did now belongs to no kept run.
         finally:
-            self._remember(replay, turn)
+            self._remember(replay, run_time)
         if choice == "afresh":
             if isinstance(self.task.work, MapJob):
                 self.task.work = replace(self.task.work, is_fresh=True)
@@ -144,6 +146,7 @@ class Answering:
         return self._show(replay, self._install(replay) if choice == "refresh" else [])
 
     def _choice(self, replay: CellReplay) -> str:
+        """Return "keep", "refresh" or "afresh". The user is asked if the answer may be stale."""
         if self.mode == "keep":
             return "keep"
         if replay.missing:
@@ -175,18 +178,20 @@ class Answering:
             self._connect(f"{news} The recorded answer may be out of date. --keep shows it.")
         return choice
 
-    def _remember(self, replay: CellReplay, turn: float) -> None:
-        """Note what the replay did to the kernel's variables."""
+    def _remember(self, replay: CellReplay, run_time: float) -> None:
+        """Note the variables and files that the replay left, under the time of a run's prompt."""
         if replay.is_held:
             return
         steps = zip(replay.steps, replay.played, strict=False)
         traces = [p.outcome.trace if p.outcome else s.trace for (_, s), p in steps if not s.process]
-        left = self.memory.add(turn, traces, self.host.python.variables())
-        self.memory.add_named(turn, replay.prompt, self.host.python.variables())
-        self.memory.add_files(turn, (self._root / c.path for c in changes_in(replay.recording)))
+        fingerprints = self.memory.add(run_time, traces, self.host.python.variables())
+        self.memory.add_named(run_time, replay.prompt, self.host.python.variables())
+        self.memory.add_files(run_time, (self._root / c.path for c in changes_in(replay.recording)))
         if not replay.findings.causes and not replay.differences:
             recorded = {n: m[1] for _, s in replay.steps for n, m in s.trace.assigned.items()}
-            other = {n: now for n, now in left.items() if differs(recorded.get(n) or "?", now)}
+            other = {
+                n: now for n, now in fingerprints.items() if differs(recorded.get(n) or "?", now)
+            }
             self.memory.unexplained |= other
 
     def _install(self, replay: CellReplay) -> list[FileChange]:
@@ -198,15 +203,13 @@ class Answering:
         return [*stage.added, *filter(None, map(stage.install, names))]
 
     def _show(self, replay: CellReplay, changes: list[FileChange]) -> Result:
-        """Stand at the recording's end and show it. If it stopped early, go on from there."""
+        """Move to the recording's end and show it. If it stopped early, go on from there."""
         conversation, recording = self._conversation, replay.recording
-        journal, here = (
-            conversation.journal,
-            recordings.anchor(conversation.journal, conversation.head),
-        )
+        journal = conversation.journal
+        here = recordings.anchor(journal, conversation.head)
         is_elsewhere = recordings.anchor(journal, replay.prompt.parent) != here
-        said = verdict.of(replay, is_elsewhere or replay.prompt.copied)
-        self.host.replaying(said.label, said.lines)
+        outcome = verdict.of(replay, is_elsewhere or replay.prompt.copied)
+        self.host.replaying(outcome.label, outcome.lines)
         shown = verdict.events(replay, self._run)
         if is_elsewhere:
             with self._writing():
@@ -218,7 +221,8 @@ class Answering:
         for event in shown:
             self.host.show(event)
         is_own = recordings.was_killed(recording) and replay.prompt.id in conversation.own_runs
-        self.executed += [] if replay.is_held or is_own else shown
+        if not (replay.is_held or is_own):
+            self.executed += shown
         if changes and replay.is_done:
             with self._writing():
                 summary = refresh.summary(replay, changes)
@@ -227,16 +231,17 @@ class Answering:
             self.is_answered = True
             result = Result.of(recording, self.task.schema)
             return replace(
-                result, cost=0.0, replayed=True, stale=said.stale, unchecked=said.unchecked
+                result, cost=0.0, replayed=True, stale=outcome.stale, unchecked=outcome.unchecked
             )
         self.host.replaying("")
-        notes = [f"Since then, {change}." for change in said.stale]
+        notes = [f"Since then, {change}." for change in outcome.stale]
         for note in ["This cell's run had stopped early. It goes on from there.", *notes]:
             self.host.notify(note)
         self._connect("This cell's run stopped early, and needs a model to go on.")
         return self._live(replace(self.task, prompt=GO_ON, continues=True, notes=notes))
 
     def _refresh(self, replay: CellReplay) -> Result:
+        """Have the model revise the recorded answer in the light of the results that changed."""
         if replay.prompt.items:
             self.host.notify(f"{verdict.news(replay)} Only the items that differ are done again.")
             return self._live(self.task)
@@ -245,7 +250,9 @@ class Answering:
         for line in verdict.about_files(replay):
             self.host.notify(line)
         task = replace(self.task, opening=lambda run: refresh.carry_over(run, replay, summary))
-        self._above.add(replay.prompt.time)  # its steps are this turn's, and no leftovers
+        self._above.add(
+            replay.prompt.time
+        )  # Its steps become this run's, so they are not leftovers.
         result = self._live(task, replay.prompt.time)
         revised = {c.path for c in changes_in(e for e in result.events if not e.copied)}
         if stale := [name for name in refresh.stale_files(replay) if name not in revised]:
@@ -255,6 +262,7 @@ class Answering:
         return result
 
     def _connect(self, need: str = "") -> None:
+        """Connect to the model, unless that is done. `need` tells the user why it is wanted."""
         if isinstance(self._run.model, NoModel):
             try:
                 self._run.model = self.agent.connect(self.task, self.host, need)
@@ -264,6 +272,7 @@ class Answering:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Lock the conversation for writing. If another kernel holds it, go on in a copy."""
         with ExitStack() as stack:
             try:
                 stack.enter_context(self._conversation.writing())
@@ -276,7 +285,7 @@ class Answering:
             yield
 
     def _live(self, task: Task, refreshed: float | None = None) -> Result:
-        """`refreshed` is the turn whose steps this run takes over."""
+        """Ask the model. `refreshed` is the prompt time of a run whose steps are taken over."""
         conversation, memory = self._conversation, self.memory
         self._connect()
         task.settings, task.on_prompt = self._run.settings, self.on_opening
@@ -285,30 +294,32 @@ class Answering:
             if task.continues:
                 self.on_opening(opened := last_prompt(conversation.branch()))
                 self._above.add(opened.time)
-            left = memory.leftovers(self._above, self.host.python.variables(), self._root)
-            if left.turns:
-                self.host.notify(left.for_user())
-                task.notes = [*task.notes, left.for_model()]
+            leftovers = memory.leftovers(self._above, self.host.python.variables(), self._root)
+            if leftovers.turns:
+                self.host.notify(leftovers.for_user())
+                task.notes = [*task.notes, leftovers.for_model()]
             try:
                 return run_task(self._run, task, self._baseline)
             finally:  # however the run ended, even with a disk too full to say so in the journal
                 with suppress(OSError):
                     conversation.recover()
-                self.executed += (events := conversation.since(start))
+                events = conversation.since(start)
+                self.executed += events
                 self.is_answered = any(isinstance(event, Prompt) for event in events)
                 if self.is_answered:
-                    self._remember_run(events, refreshed, left.turns)
+                    self._remember_run(events, refreshed, leftovers.turns)
 
     def _remember_run(self, events: list[Event], refreshed: float | None, told: set[float]) -> None:
+        """Note what a live run left in the kernel, and whose leftovers the model was told of."""
         memory, prompt = self.memory, last_prompt(self._conversation.branch())
-        turn = prompt.time
+        run_time = prompt.time
         if refreshed is not None:
-            memory.rename(refreshed, turn)
+            memory.rename(refreshed, run_time)
         steps = steps_in([e for e in events if e.kind == "reply" or not e.copied], self._root)
         traces: list[Trace] = [step.trace for _, step in steps if not step.process]
-        memory.add(turn, traces, self.host.python.variables())
-        memory.add_named(turn, prompt, self.host.python.variables())
+        memory.add(run_time, traces, self.host.python.variables())
+        memory.add_named(run_time, prompt, self.host.python.variables())
         ends = (event for event in events if isinstance(event, End))
-        memory.add_files(turn, (self._root / name for end in ends for name in end.files))
+        memory.add_files(run_time, (self._root / name for end in ends for name in end.files))
         for other in told:
-            memory.told.setdefault(other, set()).add(turn)
+            memory.told.setdefault(other, set()).add(run_time)

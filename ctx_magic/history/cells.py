@@ -1,4 +1,4 @@
-"""A notebook's cells as turns of conversations: where each one goes, and how it is answered."""
+"""Placing each `%%agent` cell in a conversation, and having it answered there."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import Task
 from ctx_magic.errors import AgentError
-from ctx_magic.history.answering import Answering
+from ctx_magic.history.answering import CellAnswerer
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
@@ -39,116 +39,128 @@ class CellRequest:
 
     prompt: str
     schema: Any = None
-    settings: dict[str, Any] = field(default_factory=dict)  # its flags
+    settings: dict[str, Any] = field(default_factory=dict)  # These come from its flags.
     is_new: bool = False
-    mode: str = ""  # fresh, keep or redo
+    mode: str = ""  # It is "fresh", "keep", "redo" or empty.
     notes: list[str] = field(default_factory=list)
-    about: str = ""  # anything more that tells it from a cell with the same words
-    over: tuple[str, Any] | None = None  # what --map names, and its value
+    about: str = ""  # This text tells it apart from another cell with the same prompt.
+    over: tuple[str, Any] | None = None  # These are the argument of --map and its value.
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The outcome of answering one cell."""
+
     result: Result
-    executed: list[Event]  # what was run or repeated in this kernel; nothing if it was only shown
+    executed: list[Event]  # These ran in this kernel. It is empty if the answer was only shown.
     conversation: Conversation
-    key: str  # of the cell's words and settings
-    batch: MapItems | None = None  # the items, if it is a map
+    key: str  # This is the hash of the cell's prompt and settings.
+    batch: MapItems | None = None  # These are the items, if the cell is a map.
 
 
 @dataclass(frozen=True)
 class AnswerInHistory:
-    """An answer's place in the kernel's history."""
+    """An answer, with what an export needs to know of the cell that asked for it."""
 
-    count: int  # of the cell
+    count: int  # This is the cell's execution count.
     answer: Answer
-    target: str | None  # the variable that holds the result
-    schema: str | None  # as it was written
+    target: str | None  # This variable holds the result.
+    schema: str | None  # This is the argument of --schema, as it was written.
 
 
 class Cells:
+    """The agent cells of one kernel, with an agent for each workspace that they use."""
+
     def __init__(self, settings: AgentSettings, hosting: Hosting) -> None:
         self._settings, self._hosting = settings, hosting
-        self.line, self._memory = Timeline(), KernelMemory()
-        self.notes: list[str] = []  # for the model, with the next prompt that is sent
-        self._homes: dict[Path, tuple[Agent, ConversationIndex]] = {}
+        self.timeline, self._memory = Timeline(), KernelMemory()
+        self.notes: list[str] = []  # The model gets these with the next prompt that is sent.
+        self._by_root: dict[Path, tuple[Agent, ConversationIndex]] = {}
         self._agent: Agent | None = None
         self._is_answering = False
-        self._folder: Path | None = None  # the kernel's, at the last cell
+        self._folder: Path | None = None  # This was the kernel's folder at the last cell.
 
     @property
     def agent(self) -> Agent:
-        return self._agent or self._home(self._settings.workspace)[0]
+        return self._agent or self._agent_and_index(self._settings.workspace)[0]
 
     @property
     def conversations(self) -> ConversationIndex:
-        return self._homes[self.agent.workspace.root][1]
+        return self._by_root[self.agent.workspace.root][1]
 
     @property
     def last(self) -> AnsweredCell | None:
-        return self.line.turns[-1] if self.line.turns else None
+        return self.timeline.cells[-1] if self.timeline.cells else None
 
     def recall(self, hints: Hints) -> None:
-        """After a restart, stand at the notebook's last turn."""
-        if not (self.line.turns or self._is_answering):
-            self.line.recall(self.conversations, hints)
-            self._to_tip()
+        """After a restart, rebuild the timeline and move the agent to its last cell."""
+        if not (self.timeline.cells or self._is_answering):
+            self.timeline.recall(self.conversations, hints)
+            self._return_to_last_cell()
 
-    def ask(self, question: CellRequest, hints: Hints) -> Answer:
-        turns = self.line.turns
-        stays = turns[-1].conversation.store.root if turns and not question.is_new else ""
-        workspace = question.settings.get("workspace") or self._settings.workspace or stays
-        agent, conversations = self._home(workspace)
+    def ask(self, request: CellRequest, hints: Hints) -> Answer:
+        """Find the cell's position in the timeline, and answer it there."""
+        cells = self.timeline.cells
+        stays = cells[-1].conversation.store.root if cells and not request.is_new else ""
+        workspace = request.settings.get("workspace") or self._settings.workspace or stays
+        agent, conversations = self._agent_and_index(workspace)
         self._notice_move(agent.workspace, conversations)
-        key = self._key(question, agent.task(question.prompt, question.schema, **question.settings))
-        with self._away():
-            spot = self.line.place(conversations, key, hints, is_new=question.is_new)
-            if spot.conversation.store.root != agent.workspace.root:
+        key = self._key(request, agent.task(request.prompt, request.schema, **request.settings))
+        with self._leaving_last_cell():
+            position = self.timeline.locate(conversations, key, hints, is_new=request.is_new)
+            if position.conversation.store.root != agent.workspace.root:
                 raise AgentError("A conversation has one workspace. Use --new to change it.")
-            self._stand(agent, spot)
-            task = agent.task(question.prompt, question.schema, **question.settings)
-            task.notes += question.notes
-            if question.over:
-                batch = MapItems.of(question.over[1], agent.workspace)
-                task.work = MapJob(task.prompt, batch, None, question.mode == "fresh")
-            return self._answer(task, spot, key, hints, question.mode)
+            self._move_agent(agent, position)
+            # The task is built again, since the route at this position affects its settings.
+            task = agent.task(request.prompt, request.schema, **request.settings)
+            task.notes += request.notes
+            if request.over:
+                batch = MapItems.of(request.over[1], agent.workspace)
+                task.work = MapJob(task.prompt, batch, None, request.mode == "fresh")
+            return self._answer(task, position, key, hints, request.mode)
 
     def go_on(self, settings: dict[str, Any], schema: Any, hints: Hints) -> Answer:
-        """Continue the last turn, which stopped early."""
-        task, tip = self.agent.continuation(schema, **settings), self.line.turns[-1]
-        if tip.prompt.items:
+        """Continue the last cell's run, which stopped early."""
+        task, last = self.agent.continuation(schema, **settings), self.timeline.cells[-1]
+        if last.prompt.items:
             raise AgentError("To go on with a map, run its cell again. Finished items are kept.")
-        spot = Position(tip.conversation, len(self.line.turns) - 1, tip)
-        with self._away():
-            return self._answer(task, spot, tip.prompt.key, replace(hints, cell=tip.cell), "")
+        position = Position(last.conversation, len(self.timeline.cells) - 1, last)
+        with self._leaving_last_cell():
+            return self._answer(task, position, last.prompt.key, replace(hints, cell=last.cell), "")
 
     def pass_over(self, prompt: str, hints: Hints) -> None:
-        """For a cell that asks nothing now. Later cells were answered after its turn.
+        """Keep the recorded answer of a cell that asks nothing this time, as `%agent fix` may.
 
-        Where cells have ids, they find that turn by themselves.
+        Later cells were answered after it, so they replay only if it is in the timeline. Cells that
+        have ids find it by themselves.
         """
-        if hints.is_batch and not hints.cell and self.line.turns:
-            with self._away():
-                self.line.pass_over(prompt)
+        if hints.is_batch and not hints.cell and self.timeline.cells:
+            with self._leaving_last_cell():
+                self.timeline.pass_over(prompt)
 
     def rewind(self, count: int, hints: Hints) -> list[Prompt]:
-        """Take the last turns off the line, and return their prompts."""
-        if count > len(turns := self.line.turns):
+        """Take the last `count` cells off the timeline, and return their prompts."""
+        if count > len(cells := self.timeline.cells):
             raise AgentError(
-                f"There are only {len(turns)} turns to rewind."
-                if turns
+                f"There are only {len(cells)} turns to rewind."
+                if cells
                 else "There is nothing to rewind."
             )
-        with self._away():
-            dropped, turns[-count:], self.line.has_begun = turns[-count:], [], True
-            for conversation in {turn.conversation for turn in dropped}:
-                self.line.bookmark(self._home(conversation.store.root)[1], conversation, hints)
-        return [turn.prompt for turn in dropped]
+        with self._leaving_last_cell():
+            dropped = cells[-count:]
+            del cells[-count:]
+            self.timeline.has_begun = True
+            for conversation in {answered.conversation for answered in dropped}:
+                self.timeline.bookmark(
+                    self._agent_and_index(conversation.store.root)[1], conversation, hints
+                )
+        return [answered.prompt for answered in dropped]
 
     def _notice_move(self, workspace: Workspace, conversations: ConversationIndex) -> None:
-        """A conversation keeps its workspace when the user changes folder, as with %cd."""
-        root, was, self._folder = workspace.root, self._folder, Path.cwd()
-        if was and self._folder not in (was, root):
+        """If the kernel has changed folder, as with %cd, say that the workspace has not moved."""
+        root, previous_folder = workspace.root, self._folder
+        self._folder = Path.cwd()
+        if previous_folder and self._folder not in (previous_folder, root):
             there = workspace.name(self._folder)
             news = f"The kernel has moved to {there}, and the agent's paths still start from"
             self.notes.append(f"{news} the workspace.")
@@ -156,8 +168,8 @@ class Cells:
                 f"{news} {root}. --new starts a conversation in the new folder."
             )
 
-    def _answer(self, task: Task, spot: Position, key: str, hints: Hints, mode: str) -> Answer:
-        agent, conversations, conversation = self.agent, self.conversations, spot.conversation
+    def _answer(self, task: Task, position: Position, key: str, hints: Hints, mode: str) -> Answer:
+        agent, conversations, conversation = self.agent, self.conversations, position.conversation
         task.notes += self.notes
         task.key, self._memory.cells = key, hints.history
         bookmarked = conversations.marks(conversation.store.name).cells.get(hints.cell, -1)
@@ -165,7 +177,7 @@ class Cells:
             for notice in dict.fromkeys(conversations.notices):
                 host.notify(notice)
             conversations.notices.clear()
-            answering = Answering(
+            answerer = CellAnswerer(
                 agent,
                 task,
                 host,
@@ -173,40 +185,52 @@ class Cells:
                 mode,
                 bookmarked=bookmarked if hints.cell or not hints.is_batch else None,
                 neighbours=conversations.created_beside(conversation, hints),
-                earlier=self.line.turns[: spot.kept],
-                on_opening=lambda prompt: self.line.bookmark(
+                earlier=self.timeline.cells[: position.kept],
+                on_opening=lambda prompt: self.timeline.bookmark(
                     conversations, conversation, hints, prompt
                 ),
             )
             result = Result("interrupted")
             try:
-                result = answering.answer()
+                result = answerer.answer()
             finally:
-                if answering.is_answered:
-                    self._settle(spot, task, hints, result.replayed)
-                if answering.is_answered or answering.has_opened:
-                    self.line.bookmark(conversations, conversation, hints)
+                if answerer.is_answered:
+                    self._add_to_timeline(position, task, hints, result.replayed)
+                if answerer.is_answered or answerer.has_opened:
+                    self.timeline.bookmark(conversations, conversation, hints)
         batch = task.work.batch if isinstance(task.work, MapJob) else None
-        return Answer(result, answering.executed, conversation, key, batch)
+        return Answer(result, answerer.executed, conversation, key, batch)
 
-    def _settle(self, spot: Position, task: Task, hints: Hints, replayed: bool) -> None:
-        branch = spot.conversation.branch()
-        if replayed and _is_local(spot.conversation):
-            route = self._recorded_route(spot.conversation)
+    def _add_to_timeline(
+        self, position: Position, task: Task, hints: Hints, replayed: bool
+    ) -> None:
+        branch = position.conversation.branch()
+        if replayed and _is_local(position.conversation):
+            route = self._recorded_route(position.conversation)
         else:
             route = route_of(task.settings.as_dict(), self._settings)
-        turn = AnsweredCell(spot.conversation, last_prompt(branch), branch[-1].id, hints.cell)
-        self.line.settle(
-            spot,
+        answered = AnsweredCell(
+            position.conversation, last_prompt(branch), branch[-1].id, hints.cell
+        )
+        self.timeline.put(
+            position,
             replace(
-                turn, execution=hints.execution, route=route, schema=task.schema, replayed=replayed
+                answered,
+                execution=hints.execution,
+                route=route,
+                schema=task.schema,
+                replayed=replayed,
             ),
         )
         self.notes = self.notes if replayed else []
 
-    def _key(self, question: CellRequest, task: Task) -> str:
-        """Of what the notebook says. A widget's changes are not in it, so Run All replays."""
-        written, defaults = resolve(self._settings.config, question.settings), AgentSettings()
+    def _key(self, request: CellRequest, task: Task) -> str:
+        """Return the hash by which a cell's recordings are found.
+
+        It covers only what is written in the notebook or its configuration. Changes made with a
+        widget are left out, so that Run All still replays.
+        """
+        written, defaults = resolve(self._settings.config, request.settings), AgentSettings()
         chosen = {
             name: getattr(written, name)
             for name in AgentSettings.tagged("shapes_answer")
@@ -217,25 +241,25 @@ class Cells:
             task.prompt.strip(),
             schema,
             chosen,
-            question.about,
-            question.over and question.over[0],
+            request.about,
+            request.over and request.over[0],
         ]
         return digest(json.dumps(parts, sort_keys=True).encode())[:16]
 
-    def _home(self, workspace: str | Path) -> tuple[Agent, ConversationIndex]:
-        if (root := Workspace(workspace).root) not in self._homes:
+    def _agent_and_index(self, workspace: str | Path) -> tuple[Agent, ConversationIndex]:
+        if (root := Workspace(workspace).root) not in self._by_root:
             # It shares the settings object, so that %config reaches it.
             agent = Agent.from_parts(self._settings, Workspace(root))
-            self._homes[root] = agent, ConversationIndex(root)
-        return self._homes[root]
+            self._by_root[root] = agent, ConversationIndex(root)
+        return self._by_root[root]
 
     @contextmanager
-    def _away(self) -> Iterator[None]:
-        """Leave the last turn, and come back to whichever is last by then."""
+    def _leaving_last_cell(self) -> Iterator[None]:
+        """Let the block move the agent, and afterwards return it to the timeline's last cell."""
         if self._is_answering:
             raise AgentError("An agent cell is running. From its code, use Agent().run instead.")
-        if self.line.turns and (tip := self.line.turns[-1]).conversation.head is not None:
-            tip.head = tip.conversation.head  # a command such as `compact` may have added to it
+        if self.timeline.cells and (last := self.timeline.cells[-1]).conversation.head is not None:
+            last.head = last.conversation.head  # A command such as `compact` may have moved it.
         self._is_answering = True
         try:
             yield
@@ -243,20 +267,20 @@ class Cells:
             raise AgentError(ending(error).message) from None
         finally:
             self._is_answering = False
-            self._to_tip()
+            self._return_to_last_cell()
 
-    def _to_tip(self) -> None:
-        if self.line.turns:
-            tip = self.line.turns[-1]
-            agent = self._home(tip.conversation.store.root)[0]
-            self._stand(agent, Position(tip.conversation, len(self.line.turns), tip))
+    def _return_to_last_cell(self) -> None:
+        if self.timeline.cells:
+            last = self.timeline.cells[-1]
+            agent = self._agent_and_index(last.conversation.store.root)[0]
+            self._move_agent(agent, Position(last.conversation, len(self.timeline.cells), last))
         elif self._agent:
             self._agent.switch_to(self.conversations.new())
             self._agent = None
 
-    def _stand(self, agent: Agent, spot: Position) -> None:
-        conversation, previous = spot.conversation, spot.previous
-        conversation.move_to(spot.head)
+    def _move_agent(self, agent: Agent, position: Position) -> None:
+        conversation, previous = position.conversation, position.previous
+        conversation.move_to(position.head)
         if previous:
             route = previous.route or self._recorded_route(conversation)
             agent.switch_to(conversation, route, previous.schema)
@@ -265,7 +289,11 @@ class Cells:
         self._agent = agent
 
     def _recorded_route(self, conversation: Conversation) -> Route:
-        """A local model stays whatever is configured. A journal from elsewhere sets no route."""
+        """Return the route of the conversation's last run, as its journal records it.
+
+        A local model stays whatever is configured now, and any other only while the defaults are. A
+        journal from another machine sets no route.
+        """
         setup = conversation.view.setup
         if setup is None or setup.id in conversation.journal.foreign:
             return {}

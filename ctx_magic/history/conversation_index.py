@@ -24,24 +24,27 @@ BOOKMARKS = "bookmarks.json"
 
 
 class Bookmarks(BaseModel):
-    notebook: str = ""  # its path from the workspace
-    cells: dict[str, int] = {}  # a cell's id -> its prompt's
-    deleted: set[str] = set()
-    keys: set[str] = set()  # of all the prompts
-    tip: int = 0  # where a new cell goes on from; while a run is open, its prompt
-    created: set[str] = set()  # the files that the agent created
-    opening: str = ""  # the hash of the first cell that the kernel ran
-    adopted: set[str] = set()  # the hashes of the shared files that were read into the journal
+    """Which notebook and which cells a conversation belongs to. They are stored beside it."""
+
+    notebook: str = ""  # This is the notebook's path from the workspace.
+    cells: dict[str, int] = {}  # It maps a cell's id to the id of its prompt.
+    deleted: set[str] = set()  # These are the ids of deleted cells.
+    keys: set[str] = set()  # These are the keys of all the prompts.
+    tip: int = 0  # A new cell follows this event. While a run is open, it is the run's prompt.
+    created: set[str] = set()  # The agent created these files.
+    opening: str = ""  # This is the hash of the first cell that the kernel ran.
+    adopted: set[str] = set()  # Shared files with these hashes have been read into the journal.
     begun: float = 0
     used: float = 0
 
     def bind(self, cell: str, prompt: int) -> None:
+        """Note that this prompt belongs to this cell, and to no other."""
         if cell:
             self.cells = {c: p for c, p in self.cells.items() if p != prompt} | {cell: prompt}
             self.deleted.discard(cell)
 
     def unsaved(self, hints: Hints) -> set[str]:
-        """The cells that the notebook lacks, if it was saved after they were last noted."""
+        """Return the cells that the notebook lacks, if it was saved after these bookmarks."""
         with suppress(OSError):
             is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
             saved = SavedNotebook.at(hints.notebook) if is_newer else None
@@ -50,22 +53,26 @@ class Bookmarks(BaseModel):
         return set()
 
     def cell_of(self, prompt: int) -> str:
+        """Return the id of the cell that has this prompt, or "" if none has."""
         return next((cell for cell, bound in self.cells.items() if bound == prompt), "")
 
 
 class ConversationIndex:
+    """Opens the conversations of one workspace, and reads and writes their bookmarks."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.notices: list[str] = []  # for the next cell to show
+        self.notices: list[str] = []  # The next cell shows these.
         self._open: list[Conversation] = []
 
     def all(self) -> dict[str, Bookmarks]:
-        """By the conversation's name, the oldest first."""
+        """Return the bookmarks of each conversation by its name, the oldest first."""
         names = [path.parent.name for path in (self.root / STORE).glob(f"*/{BOOKMARKS}")]
         found = {name: self.marks(name) for name in names if self._journal(name).exists()}
         return dict(sorted(found.items(), key=lambda pair: pair[1].begun))
 
     def marks(self, name: str) -> Bookmarks:
+        """Return a conversation's bookmarks, or empty ones if they cannot be read."""
         try:
             return Bookmarks.model_validate_json(
                 (self.root / STORE / name / BOOKMARKS).read_bytes()
@@ -85,6 +92,7 @@ class ConversationIndex:
         return conversation
 
     def open(self, name: str) -> Conversation:
+        """Return the conversation with this name, up to date with its journal on disk."""
         conversation = next((c for c in self._open if c.store.name == name), None)
         if conversation and conversation.journal.events and not conversation.journal.path.exists():
             self._open.remove(conversation)  # the user has deleted its folder
@@ -99,7 +107,7 @@ class ConversationIndex:
         journal = conversation.journal
         if journal.path.exists() and journal.is_behind and journal.read():
             with suppress(Busy), journal.locked():
-                pass  # as its writer, we may set the torn line aside
+                pass  # Taking the lock sets a half-written last line aside.
         if torn := journal.torn:
             journal.torn = None
             where = conversation.store.address(torn.name)
@@ -108,19 +116,20 @@ class ConversationIndex:
             )
 
     def created_beside(self, conversation: Conversation, hints: Hints) -> Iterator[str]:
-        """The files that the other conversations of the same notebook created."""
+        """Yield the files that the other conversations of the same notebook created."""
         mine = self.name_of(hints.notebook) or self.marks(conversation.store.name).notebook
         for name, marks in self.all().items():
             if marks.notebook == mine and name != conversation.store.name:
                 yield from marks.created
 
     def name_of(self, notebook: Path | None) -> str:
-        with suppress(ValueError):  # on another drive
+        """Return the notebook's path from the workspace, or "" if the notebook is not known."""
+        with suppress(ValueError):  # On Windows, the notebook may be on another drive.
             return Path(os.path.relpath(notebook, self.root)).as_posix() if notebook else ""
         return str(notebook)
 
     def is_anothers(self, marks: Bookmarks, hints: Hints) -> bool:
-        """It belongs to another notebook, which has not just been renamed to this one."""
+        """Whether the bookmarks belong to another notebook, and not to this one by an old name."""
         if not hints.notebook or marks.notebook in ("", self.name_of(hints.notebook)):
             return False
         if saved := SavedNotebook.at(self.root / marks.notebook):
@@ -128,7 +137,7 @@ class ConversationIndex:
         return (self.root / marks.notebook).exists() or not self.is_renamed(marks, hints)
 
     def is_renamed(self, marks: Bookmarks, hints: Hints) -> bool:
-        """This notebook has its cells, or there is no telling."""
+        """Whether this notebook has any of the bookmarked cells, or there are no ids to check."""
         if not marks.cells or hints.cell in marks.cells:
             return True
         saved = SavedNotebook.at(hints.notebook)

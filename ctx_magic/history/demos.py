@@ -8,6 +8,6 @@ PACKAGE = Path(__file__).parents[1]
 
 
 def folder() -> Path:
-    """In a wheel they are inside the package, and in a clone beside it."""
+    """Return the demos' folder, which is inside the package in a wheel and beside it in a clone."""
     inside = PACKAGE / "demo_notebooks"
     return inside if inside.is_dir() else PACKAGE.parent / "demo_notebooks"

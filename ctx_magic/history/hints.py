@@ -10,12 +10,14 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Hints:
-    cell: str = ""  # its id; later runs of one execution add "#1", "#2" and so on
+    """What is known of the running cell and its notebook."""
+
+    cell: str = ""  # This is its id. If it asks several times, "#1", "#2" and so on are added.
     notebook: Path | None = None
-    deleted: frozenset[str] = frozenset()  # the ids of the cells that were deleted
-    is_batch: bool = False  # each cell is run once, from the top
+    deleted: frozenset[str] = frozenset()  # These are the ids of deleted cells.
+    is_batch: bool = False  # Whether each cell is run once from the top, as by nbclient.
     execution: int = 0
-    history: tuple[str, ...] = field(default=(), repr=False)  # the cells that this kernel has run
+    history: tuple[str, ...] = field(default=(), repr=False)  # The kernel has run these cells.
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,11 @@ class SavedNotebook:
     """A notebook as it was last saved."""
 
     time: float
-    sources: dict[str, str]  # by the cell's id
+    sources: dict[str, str]  # It maps a cell's id to its source.
 
     @classmethod
     def at(cls, path: Path | None) -> SavedNotebook | None:
-        """None if it cannot be read, or its cells have no ids."""
+        """Read a notebook. Return None if it cannot be read, or its cells have no ids."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             if path and path.suffix == ".ipynb":
                 cells = json.loads(path.read_bytes())["cells"]
@@ -39,5 +41,6 @@ class SavedNotebook:
 
 
 def cell_id(cell: str) -> str:
+    """Return a cell's id without the suffix, such as "#1", that `Hints.cell` may have."""
     name, _, number = cell.rpartition("#")
     return name if name and number.isdigit() else cell

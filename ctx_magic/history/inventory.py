@@ -28,13 +28,15 @@ _KEY = re.compile(rb'"([0-9a-f]{64})"')
 
 @dataclass
 class StoredConversation:
+    """A summary of one conversation's folder."""
+
     folder: Path
-    marks: Bookmarks | None  # None if no cell made it, as with `Agent.run`
+    marks: Bookmarks | None  # It is None if no cell made the conversation, as with `Agent.run`.
     used: float
     prompts: list[str] = field(default_factory=list)
     ratings: int = 0
-    sizes: Counter[str] = field(default_factory=Counter)  # bytes, by kind
-    private: set[Path] = field(default_factory=set)  # the private versions that its journal names
+    sizes: Counter[str] = field(default_factory=Counter)  # These are bytes, by kind of file.
+    private: set[Path] = field(default_factory=set)  # Its journal names these private versions.
 
     @property
     def name(self) -> str:
@@ -47,9 +49,11 @@ class StoredConversation:
 
 @dataclass
 class Inventory:
+    """A summary of everything in one workspace's store."""
+
     root: Path
-    conversations: list[StoredConversation]  # the least recently used first
-    others: dict[str, tuple[int, int]]  # any other entry -> its number of files, and their bytes
+    conversations: list[StoredConversation]  # The least recently used comes first.
+    others: dict[str, tuple[int, int]]  # It maps any other entry to its file count and bytes.
 
 
 def take_inventory(root: Path) -> Inventory:

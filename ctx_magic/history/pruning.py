@@ -27,6 +27,7 @@ DAY = 86_400
 
 
 def by_name(inventory: Inventory, names: Sequence[str]) -> list[StoredConversation]:
+    """Return the conversations with these names. An unknown name raises `AgentError`."""
     known = {found.name: found for found in inventory.conversations}
     if unknown := [name for name in names if name not in known]:
         raise AgentError(f"There is no conversation {unknown[0]!r}. `ctx-magic store` lists them.")
@@ -54,7 +55,7 @@ def abandoned(inventory: Inventory, days: float, *, scripts: bool) -> list[Store
 
 @contextmanager
 def held(conversation: StoredConversation) -> Iterator[bool]:
-    """Keep runs out of the conversation meanwhile. Gives False if one is already in it."""
+    """Lock the conversation against runs. Yield False if a run holds the lock already."""
     lock = FileLock((conversation.folder / JOURNAL).with_suffix(".lock"))
     try:
         lock.acquire(blocking=False)
@@ -89,7 +90,7 @@ def unshared_private(inventory: Inventory, pruned: list[StoredConversation]) -> 
 
 
 def delete(conversation: StoredConversation) -> None:
-    """It is renamed first, so that a new run never meets half of it."""
+    """Delete a conversation. It is renamed first, so that a new run never meets half of it."""
     doomed = conversation.folder.with_name(f".pruned-{secrets.token_hex(4)}")
     conversation.folder.rename(doomed)
     (doomed / JOURNAL).unlink()

@@ -29,9 +29,11 @@ CODE_TOOLS = ("python_run", "shell_run")
 
 @dataclass(frozen=True)
 class Written:
+    """One change to a file, with when it was made and whether on another machine."""
+
     change: FileChange
     time: float
-    store: Store  # the one that holds its versions
+    store: Store  # This store holds the file's versions.
     is_foreign: bool
 
 
@@ -42,13 +44,13 @@ class RunChanges:
     store: Store
     title: str
     began: float
-    continues: RunChanges | None = None  # the run that had stopped early
-    events: list[int] = field(default_factory=list)  # their ids
+    continues: RunChanges | None = None  # That run had stopped early.
+    events: list[int] = field(default_factory=list)  # These are the ids of the run's events.
     writes: list[Written] = field(default_factory=list)
     variables: set[str] = field(default_factory=set)
-    last_effect: float = 0  # its time, or 0 if the run had none
+    last_effect: float = 0  # This is a time, or 0 if the run had no effect.
     has_run_code: bool = False
-    is_cut_short: bool = False  # a step ended before its changes were recorded
+    is_cut_short: bool = False  # Whether a step ended before its changes were recorded.
 
     def parts(self) -> list[RunChanges]:
         """Return this run and those that it continued, the latest first."""
@@ -101,7 +103,11 @@ def _add(run: RunChanges, event: Event, store: Store, is_foreign: bool, finished
 
 
 def _changes(event: Event, finished: set[str]) -> Iterator[tuple[float, FileChange]]:
-    """A sub-agent's own trace lists the files that landed here, if it worked on copies."""
+    """Yield each change to a file that the event records, with its time.
+
+    If a sub-agent worked on copies, its own trace lists the files that were copied back, and the
+    changes of its steps are left out.
+    """
     changes: Iterable[FileChange] = ()
     if isinstance(event, Child) and not event.trace.changes:
         yield from ((step.time, change) for step in event.steps for change in step.trace.changes)
@@ -113,7 +119,7 @@ def _changes(event: Event, finished: set[str]) -> Iterator[tuple[float, FileChan
 
 
 def _add_unreported(runs: list[RunChanges], store: Store, events: list[Event]) -> None:
-    """A sub-agent that was killed never reported, so only its own journal knows what it did."""
+    """Add the changes of sub-agents that were killed, which only their own journals record."""
     reported = {event.journal.split("/")[-2] for event in events if _has_journal(event)}
     folder = store.folder / "agents"
     for name in sorted(set(os.listdir(folder)) - reported) if folder.is_dir() else ():

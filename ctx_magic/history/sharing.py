@@ -36,11 +36,13 @@ _FILE = re.compile(rf"{_ADDRESS.pattern}|versions/[0-9a-f]{{64}}")
 
 
 class Branch(BaseModel):
+    """One branch of a conversation, with the stored files that its replay needs."""
+
     name: str = Field(pattern=f"^{_NAME}$")
-    cells: dict[str, int]  # a cell's id -> its prompt's
+    cells: dict[str, int]  # It maps a cell's id to the id of its prompt.
     events: list[Event]
-    texts: dict[str, str] = {}  # the store's files: by path from the workspace, or as versions/HASH
-    binaries: dict[str, str] = {}  # in base64
+    texts: dict[str, str] = {}  # Stored files go by their workspace path, or by versions/HASH.
+    binaries: dict[str, str] = {}  # These files are in base64.
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -50,12 +52,14 @@ class Branch(BaseModel):
 
 
 class Shared(BaseModel):
+    """The content of a shared file. Its seal lets the machine that wrote it recognise it."""
+
     format: int = FORMAT
     seal: str = ""
     conversations: list[Branch]
 
     def as_bytes(self) -> bytes:
-        """One event a line, so that it can be read and compared."""
+        """Return JSON with one event on each line, so that it can be read and compared."""
         data = self.model_dump(mode="json")
         text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
         return (re.sub(r'(?=\{"id":\d+,"parent":)', "\n", text) + "\n").encode()
@@ -79,7 +83,7 @@ def share(
     steps = [event for event in events if isinstance(event, Observation)]
     traces = [trace for _, trace in traces_in(events)]
     written = {change.path for change in changes_in(events)}
-    read = {name for trace in traces for name, seen in trace.reads.items() if seen} - written
+    read = {name for trace in traces for name, state in trace.reads.items() if state} - written
     held = {name for branch in shared.conversations for name in branch.files}
     copied = {change.path for change in changes_in(events) if f"versions/{change.after}" in held}
     lines = [
@@ -100,6 +104,7 @@ def share(
 
 
 def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
+    """Yield each text that is checked for secrets, after a description of where it is."""
     for branch in shared.conversations:
         for event in branch.events[1:]:
             where = f"line {event.id + 1} of {STORE}/{branch.name}/journal.jsonl"
@@ -133,8 +138,8 @@ def _branch(conversations: ConversationIndex, conversation: Conversation, head: 
         f"versions/{key}": store.version(key) for key in sorted(versions) if store.is_shareable(key)
     }
     for address in sorted({a for e in events for a in _ADDRESS.findall(e.model_dump_json())}):
-        if (place := store.root / address).is_file() and not place.is_symlink():
-            files[address] = place.read_bytes()
+        if (path := store.root / address).is_file() and not path.is_symlink():
+            files[address] = path.read_bytes()
     implied = dict(_implied(events))
     for name, data in files.items():
         if implied.get(name) != data:
@@ -159,15 +164,17 @@ def _own_versions(events: list[Event]) -> Iterator[str]:
                 or getattr(event, "tool", "") == "file_write"
             ):
                 own.add(change.after)
-                yield from () if trace.repeatable else [change.after]
+                if not trace.repeatable:
+                    yield change.after
 
 
 def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
-    """The files whose content the events hold already."""
+    """Yield the path and content of each stored file that the events hold already."""
     for event in events:
         if isinstance(event, Observation):
             yield from ((image.path, base64.b64decode(image.data)) for image in event.images)
-            yield from [(event.saved, event.text.encode())] if event.saved else []
+            if event.saved:
+                yield event.saved, event.text.encode()
 
 
 def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
@@ -178,13 +185,13 @@ def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
         is_named = notebook == conversations.name_of(hints.notebook)
         if not is_named and f'"{key}"'.encode() not in data:
             continue
-        mark = digest(data)
-        if any(mark in marks.adopted for marks in conversations.all().values()):
+        file_hash = digest(data)
+        if any(file_hash in marks.adopted for marks in conversations.all().values()):
             continue
         shared = _parse(data, path)
-        is_trusted = mark in _demo_hashes() or _is_sealed(data, shared.seal)
+        is_trusted = file_hash in _demo_hashes() or _is_sealed(data, shared.seal)
         for branch in shared.conversations:
-            _adopt(conversations, branch, notebook, mark, is_trusted)
+            _adopt(conversations, branch, notebook, file_hash, is_trusted)
 
 
 def _parse(data: bytes, path: Path) -> Shared:
@@ -223,7 +230,11 @@ def _demo_hashes() -> set[str]:
 
 
 def _adopt(
-    conversations: ConversationIndex, branch: Branch, notebook: str, mark: str, is_trusted: bool
+    conversations: ConversationIndex,
+    branch: Branch,
+    notebook: str,
+    file_hash: str,
+    is_trusted: bool,
 ) -> None:
     """Graft the branch onto the journal of the same name, which may hold a part of it."""
     conversation = conversations.open(branch.name)
@@ -238,7 +249,8 @@ def _adopt(
         known = {(e.parent, e.kind, e.time): e.id for e in journal.events}
         ids: dict[int, int] = {}
         head: int | None = 0 if journal.events else None
-        for event in branch.events[bool(journal.events) :]:
+        first = 1 if journal.events else 0  # A journal has only one start event.
+        for event in branch.events[first:]:
             found = known.get((head, event.kind, event.time))
             head = journal.copy_in(event, head, trusted=is_trusted).id if found is None else found
             ids[event.id] = head
@@ -247,6 +259,7 @@ def _adopt(
         if prompt in ids and isinstance(journal.events[ids[prompt]], Prompt):
             marks.bind(cell, ids[prompt])
     marks.created |= {c.path for c in changes_in(branch.events) if c.before == ""}
-    marks.notebook = marks.notebook or notebook * (store.root / notebook).exists()
-    marks.tip, marks.adopted = head or 0, marks.adopted | {mark}
+    if not marks.notebook and (store.root / notebook).exists():
+        marks.notebook = notebook
+    marks.tip, marks.adopted = head or 0, marks.adopted | {file_hash}
     conversations.save(conversation, marks)

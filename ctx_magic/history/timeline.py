@@ -1,7 +1,7 @@
-"""The turns of one notebook in order, and the place of a cell among them.
+"""The answered cells of one notebook in order, and the search for a cell's position among them.
 
-Running an earlier cell again leaves the line as it is. Editing one cuts the line there, and what
-followed stays in the journal as an old branch.
+Running an earlier cell again leaves the timeline as it is. Editing one cuts the timeline there, and
+what followed stays in the journal as an old branch.
 """
 
 from __future__ import annotations
@@ -30,29 +30,31 @@ class AnsweredCell:
 
     conversation: Conversation
     prompt: Prompt
-    head: int
-    cell: str = ""
-    execution: int = -1  # none of this kernel's, if it was found in the journal
+    head: int  # This is the id of the answer's last event.
+    cell: str = ""  # This is the cell's id, if the front end gives one.
+    execution: int = -1  # It is -1 if the answer was found in the journal.
     route: Route | None = None
     schema: TypeAdapter[Any] | None = None
     replayed: bool = False
-    is_gone: bool = False  # its cell is not in the saved notebook
+    is_gone: bool = False  # Whether the cell is missing from the saved notebook.
 
     def events(self) -> list[Event]:
+        """Return the events from the cell's prompt to the end of its answer."""
         return self.conversation.journal.branch(self.head, self.prompt.id)
 
 
 @dataclass
 class Position:
-    """Where a cell's turn goes: after the first `kept` turns of the line."""
+    """Where a cell goes: after the first `kept` cells of the timeline."""
 
     conversation: Conversation
     kept: int
-    previous: AnsweredCell | None = None  # none if it opens its conversation
+    previous: AnsweredCell | None = None  # It is None if the cell opens its conversation.
     replaces: AnsweredCell | None = None
 
     @property
     def head(self) -> int | None:
+        """The id of the event that the cell's prompt follows, or None if the journal is empty."""
         if self.previous:
             return self.previous.head
         return 0 if self.conversation.journal.events else None
@@ -60,22 +62,27 @@ class Position:
 
 @dataclass
 class Timeline:
-    turns: list[AnsweredCell] = field(default_factory=list)
-    has_begun: bool = False  # a cell has been placed, so the journal has nothing more to recall
+    """The cells whose answers make up the notebook's conversations, from first to last."""
 
-    def place(
+    cells: list[AnsweredCell] = field(default_factory=list)
+    has_begun: bool = False  # Once a cell has been answered or rewound, nothing is recalled.
+
+    def locate(
         self, conversations: ConversationIndex, key: str, hints: Hints, *, is_new: bool
     ) -> Position:
+        """Return the position of the running cell, whose prompt and settings hash to `key`."""
         home = None
-        self.turns = [turn for turn in self.turns if _is_intact(conversations, turn, is_new)]
+        self.cells = [
+            answered for answered in self.cells if _is_intact(conversations, answered, is_new)
+        ]
         if (index := self._index(key, hints, is_new)) is None:
             home = self._find(conversations, key, hints, is_new)
-            index = len(self.turns)
-        replaces = self.turns[index] if index < len(self.turns) else None
-        while index and self._is_deleted(self.turns[index - 1], hints):
+            index = len(self.cells)
+        replaces = self.cells[index] if index < len(self.cells) else None
+        while index and self._is_deleted(self.cells[index - 1], hints):
             index -= 1
         if index and not is_new:
-            previous = self.turns[index - 1]
+            previous = self.cells[index - 1]
             return Position(previous.conversation, index, previous, replaces)
         if replaces and not anchor(replaces.conversation.journal, replaces.prompt.parent):
             home = replaces.conversation
@@ -88,38 +95,39 @@ class Timeline:
             replaces,
         )
 
-    def settle(self, spot: Position, turn: AnsweredCell) -> None:
-        old = spot.replaces
-        if old and old.conversation is turn.conversation and self._is_same(old, turn):
-            turn.head = old.head
-            self.turns[self.turns.index(old)] = turn
+    def put(self, position: Position, answered: AnsweredCell) -> None:
+        """Put an answered cell at its position. Later cells stay only if its answer is the same."""
+        old = position.replaces
+        if old and old.conversation is answered.conversation and self._is_same(old, answered):
+            answered.head = old.head
+            self.cells[self.cells.index(old)] = answered
         else:
-            self.turns[spot.kept :] = [turn]
+            self.cells[position.kept :] = [answered]
         self.has_begun = True
 
     def pass_over(self, text: str) -> None:
-        """Take up the turn that last followed the tip, if it has these words."""
-        conversation = self.turns[-1].conversation
+        """Append the latest recorded cell that follows the last one, if its prompt is `text`."""
+        conversation = self.cells[-1].conversation
         journal = conversation.journal
-        here = anchor(journal, self.turns[-1].head)
+        here = anchor(journal, self.cells[-1].head)
         for event in reversed(journal.events[here:]):
             if isinstance(event, Prompt) and anchor(journal, event.parent) == here:
                 if event.text == text and (found := recordings(journal, event)):
-                    self.turns.append(AnsweredCell(conversation, event, found[0][-1].id))
+                    self.cells.append(AnsweredCell(conversation, event, found[0][-1].id))
                 return
 
     def recall(self, conversations: ConversationIndex, hints: Hints) -> None:
         """After a restart, take up the notebook's conversations where they were left."""
-        if self.turns or self.has_begun or hints.is_batch:
+        if self.cells or self.has_begun or hints.is_batch:
             return
         for name, marks in sorted(conversations.all().items(), key=lambda pair: pair[1].used):
             if hints.notebook and marks.notebook and not conversations.is_anothers(marks, hints):
                 is_named = marks.notebook == conversations.name_of(hints.notebook)
                 if is_named or (marks.cells and conversations.is_renamed(marks, hints)):
-                    turns = _turns(conversations.open(name), marks, marks.tip, hints)
-                    while turns and self._is_deleted(turns[-1], hints):
-                        turns.pop()
-                    self.turns += turns
+                    cells = _cells_up_to(conversations.open(name), marks, marks.tip, hints)
+                    while cells and self._is_deleted(cells[-1], hints):
+                        cells.pop()
+                    self.cells += cells
             elif not hints.notebook and not marks.notebook and marks.opening == _opening(hints):
                 # With no name to go by, only a run that a kill cut off is taken to be ours.
                 events = (conversation := conversations.open(name)).journal.events
@@ -128,7 +136,7 @@ class Timeline:
                     and isinstance(events[marks.tip], Prompt)
                     and not conversation.journal.is_busy
                 ):
-                    self.turns = _turns(conversation, marks, marks.tip, hints)
+                    self.cells = _cells_up_to(conversation, marks, marks.tip, hints)
 
     def bookmark(
         self,
@@ -137,17 +145,21 @@ class Timeline:
         hints: Hints,
         opened: Prompt | None = None,
     ) -> None:
-        """Note the line's turns in this conversation, or else a turn that has just been opened."""
+        """Save which cell has which prompt in this conversation, and where a new cell goes on.
+
+        `opened` is the prompt of a run that is just starting. It is saved so that the run can be
+        found again if the kernel is killed.
+        """
         marks = conversations.marks(conversation.store.name)
-        turns = [turn for turn in self.turns if turn.conversation is conversation]
-        for turn in turns:
-            marks.bind(turn.cell, turn.prompt.id)
-        marks.tip = turns[-1].head if turns else 0
+        cells = [answered for answered in self.cells if answered.conversation is conversation]
+        for answered in cells:
+            marks.bind(answered.cell, answered.prompt.id)
+        marks.tip = cells[-1].head if cells else 0
         if opened:
             marks.bind(hints.cell, opened.id)
             marks.tip, marks.keys = opened.id, marks.keys | {opened.key}
         marks.deleted |= {cell for cell in marks.cells if cell_id(cell) in hints.deleted}
-        gone = {turn.cell for turn in turns if turn.is_gone} | marks.unsaved(hints)
+        gone = {answered.cell for answered in cells if answered.is_gone} | marks.unsaved(hints)
         marks.deleted |= {cell for cell in gone if cell_id(cell) != cell_id(hints.cell)}
         marks.created |= {c.path for c in changes_in(conversation.journal.events) if c.before == ""}
         marks.notebook = conversations.name_of(hints.notebook) or marks.notebook
@@ -155,51 +167,57 @@ class Timeline:
         conversations.save(conversation, marks)
 
     def _index(self, key: str, hints: Hints, is_new: bool) -> int | None:
-        """Of the turn that this cell has run before."""
+        """Return the index of the running cell in the timeline, if it has been answered before."""
         if hints.cell:
-            return next((i for i, turn in enumerate(self.turns) if turn.cell == hints.cell), None)
-        if hints.is_batch or not self.turns:
+            return next(
+                (i for i, answered in enumerate(self.cells) if answered.cell == hints.cell), None
+            )
+        if hints.is_batch or not self.cells:
             return None
-        tip = self.turns[-1]
+        tip = self.cells[-1]
         if not is_new and prompts_at(tip.conversation.journal, tip.head, key):
             return None
         same = (
             i
-            for i, t in enumerate(self.turns)
-            if t.prompt.key == key and t.execution != hints.execution
+            for i, answered in enumerate(self.cells)
+            if answered.prompt.key == key and answered.execution != hints.execution
         )
         return max(same, default=None)
 
     def _find(
         self, conversations: ConversationIndex, key: str, hints: Hints, is_new: bool
     ) -> Conversation | None:
-        """Add the turns that the journal has before this cell. Returns its conversation."""
-        if self.turns and not is_new:
-            tip = self.turns[-1]
+        """Add the recorded cells that come before the running cell to the timeline.
+
+        Return the conversation that has a bookmark for the cell, if a search found one.
+        """
+        if self.cells and not is_new:
+            tip = self.cells[-1]
             marks = conversations.marks(tip.conversation.store.name)
-            before = _turns_before(tip.conversation, marks, marks.cells.get(hints.cell), hints)
-            heads = [turn.head for turn in before]
+            before = _cells_before(tip.conversation, marks, marks.cells.get(hints.cell), hints)
+            heads = [answered.head for answered in before]
             if (here := anchor(tip.conversation.journal, tip.head)) in heads:
-                self.turns += before[heads.index(here) + 1 :]
+                self.cells += before[heads.index(here) + 1 :]
             return None
         sharing.adopt_all(conversations, key, hints)
         if found := self._bookmarked(conversations, key, hints, is_new):
             conversation, before = found
             if not (before and (is_new or self.has_begun)):
-                self.turns += before
+                self.cells += before
                 return conversation
         elif (
             not is_new
             and not self.has_begun
             and not self._opened_by(conversations, key, hints, 0, is_new)
         ):
-            self.turns = self._asked_later(conversations, key, hints)
+            self.cells = self._asked_later(conversations, key, hints)
             self.recall(conversations, hints)
         return None
 
     def _bookmarked(
         self, conversations: ConversationIndex, key: str, hints: Hints, is_new: bool
     ) -> tuple[Conversation, list[AnsweredCell]] | None:
+        """Return the conversation that has a bookmark for this cell, and the cells before it."""
         holders = [
             (name, marks)
             for name, marks in conversations.all().items()
@@ -219,37 +237,37 @@ class Timeline:
                     conversation,
                     marks.model_copy(update={"notebook": conversations.name_of(hints.notebook)}),
                 )
-            return conversation, _turns_before(conversation, marks, marks.cells[hints.cell], hints)
+            return conversation, _cells_before(conversation, marks, marks.cells[hints.cell], hints)
         return None
 
     def _opened_by(
         self, conversations: ConversationIndex, key: str, hints: Hints, kept: int, is_new: bool
     ) -> Conversation | None:
-        """A conversation that begins with these words, and that no earlier cell has taken."""
-        taken = [turn.conversation for turn in self.turns[:kept]]
+        """Return a conversation that begins with this key, and that no other cell has taken."""
+        taken = [answered.conversation for answered in self.cells[:kept]]
         saved = SavedNotebook.at(hints.notebook) if hints.cell else None
         for name, marks in _holding(conversations, key, hints):
             conversation = _open(conversations, name, is_new)
             if conversation and conversation not in taken:
-                cells = [marks.cell_of(p.id) for p in prompts_at(conversation.journal, 0, key)]
-                if any(not (saved and saved.holds(cell)) or cell == hints.cell for cell in cells):
+                ids = [marks.cell_of(p.id) for p in prompts_at(conversation.journal, 0, key)]
+                if any(not (saved and saved.holds(cell)) or cell == hints.cell for cell in ids):
                     return conversation
         return None
 
     def _asked_later(
         self, conversations: ConversationIndex, key: str, hints: Hints
     ) -> list[AnsweredCell]:
-        """The turns before these words, where they were last asked by a cell with no id."""
+        """Return the cells before the latest prompt with this key that no other cell id claims."""
         for name, marks in [] if hints.is_batch else _holding(conversations, key, hints):
             conversation = conversations.open(name)
             for event in conversation.journal.events[::-1]:
                 is_free = not (hints.cell and marks.cell_of(event.id))
                 if isinstance(event, Prompt) and event.key == key and is_free:
-                    return _turns_before(conversation, marks, event.id, hints)
+                    return _cells_before(conversation, marks, event.id, hints)
         return []
 
-    def _is_deleted(self, turn: AnsweredCell, hints: Hints) -> bool:
-        return turn.is_gone or cell_id(turn.cell) in hints.deleted
+    def _is_deleted(self, answered: AnsweredCell, hints: Hints) -> bool:
+        return answered.is_gone or cell_id(answered.cell) in hints.deleted
 
     def _is_same(self, old: AnsweredCell, new: AnsweredCell) -> bool:
         journal = new.conversation.journal
@@ -257,7 +275,7 @@ class Timeline:
 
 
 def _open(conversations: ConversationIndex, name: str, may_skip: bool) -> Conversation | None:
-    """A journal that cannot be read stops the cell, unless the cell asks for a new one."""
+    """Open a conversation. If it cannot be read, raise, or with `may_skip` leave a notice."""
     try:
         return conversations.open(name)
     except AgentError as error:
@@ -267,20 +285,20 @@ def _open(conversations: ConversationIndex, name: str, may_skip: bool) -> Conver
         return None
 
 
-def _is_intact(conversations: ConversationIndex, turn: AnsweredCell, may_skip: bool) -> bool:
-    """Its journal can be read, and has not been deleted or replaced by a shorter one."""
-    journal = turn.conversation.journal
-    if turn.conversation.store.root == conversations.root and not _open(
-        conversations, turn.conversation.store.name, may_skip
+def _is_intact(conversations: ConversationIndex, answered: AnsweredCell, may_skip: bool) -> bool:
+    """Whether the cell's journal is readable, and was not deleted or replaced by a shorter one."""
+    journal = answered.conversation.journal
+    if answered.conversation.store.root == conversations.root and not _open(
+        conversations, answered.conversation.store.name, may_skip
     ):
         return False
-    return journal.path.exists() and turn.head < len(journal.events)
+    return journal.path.exists() and answered.head < len(journal.events)
 
 
 def _holding(
     conversations: ConversationIndex, key: str, hints: Hints
 ) -> list[tuple[str, Bookmarks]]:
-    """The conversations that this notebook may use, and that have the key. The likeliest first."""
+    """Return the conversations with this key that this notebook may use, the likeliest first."""
 
     def likeness(marks: Bookmarks) -> int:
         saved = SavedNotebook.at(conversations.root / marks.notebook) if marks.notebook else None
@@ -288,26 +306,27 @@ def _holding(
         return sum(cell.strip() in sources for cell in hints.history)
 
     found = [
-        (n, m)
-        for n, m in conversations.all().items()
-        if key in m.keys and not conversations.is_anothers(m, hints)
+        (name, marks)
+        for name, marks in conversations.all().items()
+        if key in marks.keys and not conversations.is_anothers(marks, hints)
     ]
     return sorted(found, key=lambda pair: -likeness(pair[1])) if len(found) > 1 else found
 
 
-def _turns_before(
+def _cells_before(
     conversation: Conversation, marks: Bookmarks, prompt: int | None, hints: Hints
 ) -> list[AnsweredCell]:
+    """Return the cells on the branch that leads to the prompt with this id."""
     journal = conversation.journal
     if prompt is None or prompt >= len(journal.events):
         return []
-    return _turns(conversation, marks, anchor(journal, journal.events[prompt].parent), hints)
+    return _cells_up_to(conversation, marks, anchor(journal, journal.events[prompt].parent), hints)
 
 
-def _turns(
+def _cells_up_to(
     conversation: Conversation, marks: Bookmarks, head: int, hints: Hints
 ) -> list[AnsweredCell]:
-    """Those on the branch that ends at `head`."""
+    """Return the cells on the branch that ends at the event `head`."""
     journal = conversation.journal
     if not journal.events:
         return []
@@ -320,12 +339,13 @@ def _turns(
     ]
     heads = [*(anchor(journal, prompt.parent) for prompt in prompts[1:]), head]
     gone = marks.deleted | marks.unsaved(hints) if prompts else set()
-    turns = []
+    cells = []
     for prompt, last in zip(prompts, heads, strict=False):
         cell = marks.cell_of(prompt.id)
-        turns.append(AnsweredCell(conversation, prompt, last, cell, is_gone=cell in gone))
-    return turns
+        cells.append(AnsweredCell(conversation, prompt, last, cell, is_gone=cell in gone))
+    return cells
 
 
 def _opening(hints: Hints) -> str:
+    """Return a hash of the first cell that this kernel ran."""
     return digest("".join(hints.history[:1]).encode(errors="replace"))[:16]

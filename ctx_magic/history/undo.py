@@ -1,4 +1,4 @@
-"""Taking back what one run did to files, whatever has become of its turn since."""
+"""Taking back what one run did to files, even if its cell has since been edited or rewound."""
 
 from __future__ import annotations
 
@@ -20,14 +20,17 @@ from ctx_magic.journal.store import Store
 from ctx_magic.workspace.files import write_atomically
 from ctx_magic.workspace.paths import STORE, Workspace, is_secret
 
-UNDONE = "undone.json"  # in a conversation: the id of an event of each run that was undone
-LEFT = f"{STORE}/undo.json"  # path -> the state in which undo left it, and when that run began
-MAX_KEPT = 200_000_000  # bytes in a file that undo may replace or remove
+UNDONE = "undone.json"  # It lists one event id for each of a conversation's undone runs.
+# This file maps a path to the state in which undo left it, and to when the undone run began.
+LEFT = f"{STORE}/undo.json"
+MAX_KEPT = 200_000_000  # Undo does not replace or remove a file with more bytes than this.
 _LEFT = TypeAdapter(dict[str, tuple[str, float]])
 
 
 @dataclass
 class UndoReport:
+    """The lines to show the user, and the names of the files that were restored or removed."""
+
     lines: list[str] = field(default_factory=list)
     restored: list[str] = field(default_factory=list)
 
@@ -42,7 +45,7 @@ def reachable(conversations: ConversationIndex, hints: Hints) -> Iterator[Store]
 
 
 def _is_ours(marks: Bookmarks, conversations: ConversationIndex, hints: Hints) -> bool:
-    """Whether they bear this notebook's name, or its cells under a name that is gone."""
+    """Whether the bookmarks have this notebook's name, or its cells under a name that is gone."""
     if marks.notebook == conversations.name_of(hints.notebook):
         return True
     can_tell = bool(hints.notebook and hints.cell and marks.cells)
@@ -54,13 +57,13 @@ def undo(stores: Iterable[Store]) -> UndoReport:
     """Undo the latest run that had effects, and that has not been undone."""
     runs, unread = _latest_first(stores)
     for run in runs:
-        if not (parts := _standing(run)):
+        if not (parts := _not_undone(run)):
             continue
         if journal_of(run.store).is_busy:
             raise AgentError(f"Cannot undo {run.title} while its conversation is running.")
         files, report = _by_path(parts), UndoReport([*unread, f"Undoing {run.title}."])
-        _Restoring(run.store, files, report).run()
-        report.lines += _beyond_reach(parts)
+        _FileRestorer(run.store, files, report).run()
+        report.lines += _caveats(parts)
         _mark_undone(run, files)
         return report
     nothing = "There is nothing to undo: no turn is left in which the agent changed anything."
@@ -84,7 +87,7 @@ def _latest_first(stores: Iterable[Store]) -> tuple[list[RunChanges], list[str]]
     return sorted(whole, key=lambda run: -run.last_effect), unread
 
 
-def _standing(run: RunChanges) -> list[RunChanges]:
+def _not_undone(run: RunChanges) -> list[RunChanges]:
     """Return the run and those that it continued, less any whose effects are undone."""
     undone, parts = set(run.store.read_json(UNDONE) or ()), run.parts()
     for count, part in enumerate(parts):
@@ -129,7 +132,8 @@ def _by_path(parts: list[RunChanges]) -> dict[str, list[Written]]:
     return files
 
 
-def _beyond_reach(parts: list[RunChanges]) -> Iterator[str]:
+def _caveats(parts: list[RunChanges]) -> Iterator[str]:
+    """Yield a sentence for each kind of effect that undo could not take back."""
     if not any(part.writes for part in parts):
         yield "It has no recorded change to a file."
     if any(part.is_cut_short for part in parts):
@@ -140,7 +144,7 @@ def _beyond_reach(parts: list[RunChanges]) -> Iterator[str]:
         yield "Whatever else its code did, apart from the files named here, still stands."
 
 
-class _Restoring:
+class _FileRestorer:
     """Puts one run's files back. What it replaces or removes is first kept as a version."""
 
     def __init__(self, store: Store, files: dict[str, list[Written]], report: UndoReport) -> None:
@@ -149,7 +153,7 @@ class _Restoring:
         self._by_result = {writes[-1].change.after: name for name, writes in files.items()}
 
     def run(self) -> None:
-        """New files go last, since one may be all that is left of a file that the run moved."""
+        """Restore the files. New ones go last, as one may be all that is left of a moved file."""
         is_new = {name: writes[0].change.before == "" for name, writes in self._files.items()}
         lost = ""
         for name in sorted(self._files, key=is_new.__getitem__):
@@ -163,7 +167,10 @@ class _Restoring:
                 lost = name
 
     def _restore(self, name: str, lost: str) -> str:
-        """`lost` is a file that the run removed, and that could not be brought back."""
+        """Restore one file, and return a line that says what was done or why nothing was.
+
+        `lost` is a file that the run removed, and that could not be brought back.
+        """
         writes, path = self._files[name], self._workspace.resolve(name)
         original = writes[0].change.before
         if original is not None and has_state(path, original):
@@ -191,6 +198,7 @@ class _Restoring:
         return line + self._whereabouts(self._store, replaced, "The agent's version")
 
     def _obstacle(self, name: str, path: Path, trail: list[Written]) -> str:
+        """Return the reason why the file must be left alone, or "" if there is none."""
         if not self._workspace.holds(path):
             return "it is outside the workspace"
         if (self._store.root / name).is_symlink():
@@ -219,6 +227,7 @@ class _Restoring:
         return is_there
 
     def _whereabouts(self, store: Store, key: str, subject: str) -> str:
+        """Return a sentence that says where a version is kept, or "" if it is not kept."""
         if not store.has_version(key):
             return ""
         if (store.folder / "versions" / key).is_file():
@@ -244,7 +253,11 @@ def _trail(path: Path, writes: list[Written]) -> list[Written]:
 
 
 def _put(path: Path, data: bytes | None) -> None:
-    """A file keeps its mode. That of a removed file is not known, so a secret gets a strict one."""
+    """Write the file, or remove it if `data` is None.
+
+    An existing file keeps its mode. The mode of a removed file is not known, so a secret that comes
+    back is made readable only by its owner.
+    """
     if data is None:
         path.unlink(missing_ok=True)
         return

@@ -15,6 +15,7 @@ from ctx_magic.settings import AgentSettings
 
 @context_matcher(identifier="ctx_magic")  # type: ignore[untyped-decorator]
 def matcher(context: CompletionContext) -> SimpleMatcherResult:
+    """Return the commands, flags or values that complete the word at the cursor."""
     *before, word = context.text_until_cursor.split(" ")
     options = [option for option in _options([w for w in before if w]) if option.startswith(word)]
     return {
@@ -36,6 +37,6 @@ def _options(before: list[str]) -> list[str]:
     return [flag for flag in known if flag not in before]
 
 
-def _entries(help_text: str, opening: str, place: int) -> list[str]:
-    """What the help lists is what completes, so the two cannot disagree."""
-    return [line.split()[place] for line in help_text.splitlines() if line.startswith(opening)]
+def _entries(help_text: str, prefix: str, column: int) -> list[str]:
+    """Return one word of each help line that has the prefix, so completion matches the help."""
+    return [line.split()[column] for line in help_text.splitlines() if line.startswith(prefix)]

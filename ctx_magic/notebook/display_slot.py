@@ -11,6 +11,8 @@ from ctx_magic.notebook.placeholder import NOTHING
 
 
 class DisplaySlot:
+    """One output, updated by messages sent straight to the front end under its display id."""
+
     def __init__(self, kernel: Any, display_id: str | None = None) -> None:
         self._kernel, self._cell = kernel, kernel.get_parent()
         self._id = display_id or display(NOTHING, raw=True, display_id=True).display_id

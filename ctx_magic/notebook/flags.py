@@ -12,7 +12,8 @@ from typing import Any
 from ctx_magic.errors import AgentError
 from ctx_magic.settings import AgentSettings, suggest
 
-CELL_FLAGS = {  # name -> what it takes ("" for a switch), and its help
+# Each flag has what it takes ("" for a switch) and its help.
+CELL_FLAGS = {
     "to": ("VAR", "Store the Result in this variable."),
     "schema": ("TYPE", "Ask for a value: a pydantic model, a dataclass or a type like list[str]."),
     "map": ("VAR", "Run the prompt on each item of a list or DataFrame, or on each matching file."),
@@ -21,16 +22,19 @@ CELL_FLAGS = {  # name -> what it takes ("" for a switch), and its help
     "keep": ("", "Show the recorded answer whatever has changed, with a label that says so."),
     "redo": ("", "Run the recorded steps again for real, actions included."),
 }
-MODES = ("fresh", "keep", "redo")  # the ways to treat a recorded answer
+MODES = ("fresh", "keep", "redo")  # These are the ways to treat a recorded answer.
 
 
 @dataclass
 class Flags:
+    """A parsed line of flags: those of the cell itself, and those that override settings."""
+
     cell: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
 
 
 def parse(line: str) -> Flags:
+    """Parse the line after `%%agent`. The values of settings are checked later."""
     flags, traits = Flags(), AgentSettings.class_traits(config=True)
     words = _words(line)
     while words:
@@ -67,7 +71,7 @@ def parse(line: str) -> Flags:
 
 
 def _words(line: str) -> list[str]:
-    """Quotes group words, and are dropped from around a whole value. A backslash is literal."""
+    """Split a line into words. Quotes group words, and a backslash is an ordinary character."""
     words = re.findall(r"""(?:[^\s"']|"[^"]*"|'[^']*')+|["']""", line)
     if {'"', "'"} & set(words):
         raise AgentError("A quote in the flags is not closed.")
@@ -75,7 +79,7 @@ def _words(line: str) -> list[str]:
 
 
 def _typed(value: str, kind: type) -> object:
-    """Text that does not convert is passed on, for the settings to say what they take."""
+    """Convert a value to its setting's type, or leave it as text for the setting to refuse."""
     if kind is bool:
         return {"true": True, "on": True, "false": False, "off": False}.get(value.lower(), value)
     try:
@@ -89,6 +93,7 @@ def _spelled(name: str) -> str:
 
 
 def documented(introduction: str | None) -> str:
+    """Return the introduction, followed by the help of every flag."""
     entries = [(f"{_spelled(name)} {takes}", text) for name, (takes, text) in CELL_FLAGS.items()]
     traits = AgentSettings.class_traits(config=True)
     for name in (name for name in vars(AgentSettings) if name in traits):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 @magics_class
 class AgentMagics(Magics):
+    """The two magics. The session behind them is imported and built at their first use."""
+
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.settings = AgentSettings(config=shell.config)
@@ -73,6 +75,7 @@ for _name, _complete in (("agent_cell", flags.documented), ("agent_line", comman
 
 
 def install(shell: Any) -> None:
+    """Register the magics, their settings, cell hooks and completion, unless that is done."""
     if AgentMagics.__name__ not in shell.magics_manager.registry:
         magics = AgentMagics(shell)
         shell.register_magics(magics)

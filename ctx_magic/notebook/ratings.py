@@ -24,12 +24,12 @@ def rate(conversation: Conversation, stars: int, end: int | None = None) -> None
 
 
 def stars(conversation: Conversation, end: int) -> int:
-    """0 if the run is not rated."""
+    """Return the rating of the run that ends at event `end`, or 0 if it has none."""
     return _given(conversation.journal).get(end, 0)
 
 
 def rated_runs(root: Path) -> list[Json]:
-    """A record for each rated run of every conversation in the workspace, oldest first."""
+    """Return a record of each rated run in the workspace, the oldest first."""
     records = []
     for path in (root / STORE).glob("*/journal.jsonl"):
         if b'"kind":"rating"' in path.read_bytes():
@@ -39,6 +39,7 @@ def rated_runs(root: Path) -> list[Json]:
 
 
 def _given(journal: Journal) -> dict[int, int]:
+    """Return the latest rating of each run, by the id of its last event."""
     return {e.parent or 0: e.stars for e in journal.events if e.kind == "rating"}
 
 

@@ -20,30 +20,32 @@ from ctx_magic.subagents.results import Results
 
 @dataclass
 class Origin:
-    """The cell that a turn came from, and how it was last answered."""
+    """What a cell asked and how it was last answered, which `%agent continue` needs."""
 
     flags: Flags
-    question: CellRequest
+    request: CellRequest
     hints: Hints
     answer: Answer
 
 
 class Session:
+    """The state behind the magics in one kernel."""
+
     def __init__(self, shell: Any, settings: AgentSettings, front_end: FrontEnd) -> None:
         self.shell, self.settings, self.front_end = shell, settings, front_end
         self.cells = Cells(settings, CellHost)
-        self.asked: list[AnswerInHistory] = []  # in this kernel, in order
-        self._origins: dict[tuple[str, str], Origin] = {}  # by a cell's key and id
+        self.asked: list[AnswerInHistory] = []  # These are this kernel's answers, in order.
+        self._origins: dict[tuple[str, str], Origin] = {}  # They go by a cell's key and id.
 
     @property
     def agent(self) -> Agent:
-        """Between cells it stands at the notebook's last turn."""
+        """The agent, whose conversation between cells ends with the timeline's last cell."""
         return self.cells.agent
 
     def ask(self, prompt: str, flags: Flags, notes: Sequence[str] = (), about: str = "") -> None:
         """Answer in the present cell, which fails unless the run ends done."""
         over = flags.cell.get("map")
-        question = CellRequest(
+        request = CellRequest(
             prompt.strip("\n"),
             self._schema(flags),
             flags.settings,
@@ -53,20 +55,20 @@ class Session:
             about=about,
             over=None if over is None else (over, self.shell.user_ns.get(over, over)),
         )
-        answer = self.cells.ask(question, hints := self.front_end.hints(asks=True))
-        self._origins[answer.key, hints.cell] = Origin(flags, question, hints, answer)
+        answer = self.cells.ask(request, hints := self.front_end.hints(asks=True))
+        self._origins[answer.key, hints.cell] = Origin(flags, request, hints, answer)
         self._deliver(answer, flags)
 
     def go_on(self, given: Flags) -> None:
-        """With the conversation's last turn, which need not be the cell that ran last."""
-        turn = self.cells.last
-        origin = self._origins.get((turn.prompt.key, turn.cell)) if turn else None
+        """Continue the timeline's last cell, which need not be the cell that ran last."""
+        last = self.cells.last
+        origin = self._origins.get((last.prompt.key, last.cell)) if last else None
         flags = Flags((origin.flags.cell if origin else {}) | given.cell, given.settings)
-        if turn and origin and turn.replayed:
+        if last and origin and last.replayed:
             print("The last cell was replayed to its end, so there is nothing to continue.")
             answer = replace(origin.answer, executed=[])
-        elif origin and (question := origin.question).over:  # a map goes on by being run again
-            again = replace(question, settings=question.settings | given.settings, mode="")
+        elif origin and (request := origin.request).over:  # a map goes on by being run again
+            again = replace(request, settings=request.settings | given.settings, mode="")
             answer = self.cells.ask(again, replace(origin.hints, is_batch=False, execution=-2))
         else:
             answer = self.cells.go_on(given.settings, self._schema(flags), self.front_end.hints())
@@ -75,6 +77,7 @@ class Session:
         self._deliver(answer, flags)
 
     def _deliver(self, answer: Answer, flags: Flags) -> None:
+        """Store the result in the variable that --to names, and raise unless the run is done."""
         target, count = flags.cell.get("to"), len(self.shell.history_manager.input_hist_raw) - 1
         self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
         if target and answer.batch:

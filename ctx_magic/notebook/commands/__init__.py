@@ -24,6 +24,7 @@ def _modules() -> dict[str, Path]:
 
 
 def find(name: str) -> Callable[[Session, str], object]:
+    """Import the command with this name, and return its `run` function."""
     modules = _modules()
     if name not in modules:
         problem = f"%agent has no command {name!r}." if name else "%agent needs a command."
@@ -34,6 +35,7 @@ def find(name: str) -> Callable[[Session, str], object]:
 
 
 def documented(introduction: str | None) -> str:
+    """Return the introduction, followed by the help of every command."""
     lines = [inspect.cleandoc(introduction or ""), ""]
     for name, path in _modules().items():
         text = ast.get_docstring(ast.parse(path.read_bytes())) or ""

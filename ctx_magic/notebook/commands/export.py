@@ -28,7 +28,7 @@ def run(session: Session, arguments: str) -> None:
 
 
 def _outputs(history: Any, count: int) -> list[Any]:
-    """IPython keeps what each cell printed, returned and raised."""
+    """Return what a cell printed, returned and raised, from IPython's history."""
     kept = history.outputs.get(count, ())
     printed = "".join("".join(o.bundle["stream"]) for o in kept if o.output_type == "out_stream")
     outputs = [v4.new_output("stream", text=printed)] if printed else []
@@ -36,6 +36,6 @@ def _outputs(history: Any, count: int) -> list[Any]:
         texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/")}
         outputs.append(v4.new_output("execute_result", texts))
     if error := history.exceptions.get(count):
-        said = {"ename": error["ename"], "evalue": error["evalue"]}
-        outputs.append(v4.new_output("error", **said, traceback=[": ".join(said.values())]))
+        fields = {"ename": error["ename"], "evalue": error["evalue"]}
+        outputs.append(v4.new_output("error", **fields, traceback=[": ".join(fields.values())]))
     return outputs
