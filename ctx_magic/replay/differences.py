@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from ctx_magic.execution.tracing.states import signature
-from ctx_magic.journal.events import StepRecord
+from ctx_magic.journal.events import StepRecord, Trace
 from ctx_magic.replay.comparison import text_output
+from ctx_magic.replay.findings import Change
 from ctx_magic.replay.staging import Staging
 from ctx_magic.tools.base import Outcome
 from ctx_magic.workspace.files import digest, is_data
@@ -19,13 +20,13 @@ from ctx_magic.workspace.text import some
 _OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/|[^:\n]*\.ipynb:).*\n?")
 
 
-def difference(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -> str:
+def difference(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:
     """Return the difference in words, or "" if the model would see the same."""
     if outcome.failed != step.failed:
         last = redact(outcome.text).strip().rpartition("\n")[2]
         return f"an error, “{last:.200}”" if outcome.failed else "no error"
     if step.tool == "file_search" and not step.failed:
-        return _of_search(step, outcome, stage, root)
+        return _of_search(step, outcome, staging, root)
     old, new = redact(step.result), redact(outcome.text)
     if step.tool == "file_read" and outcome.images:
         return "another picture"
@@ -33,20 +34,41 @@ def difference(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -
         if step.tool == "file_read" or step.digest:
             return (not step.digest and text_output.first_difference(old, new)) or "other text"
         old, new = (_OF_OUR_FILES.sub("", text) for text in (old, new))
-        code, ignored = step.argument, stage.is_own
+        code, ignored = step.argument, staging.is_own
         if found := text_output.first_difference(old, new, code, root=str(root), ignored=ignored):
             return found
     is_comparable = bool(step.trace.plots)
     return "another plot" if is_comparable and step.trace.plots != outcome.trace.plots else ""
 
 
-def _of_search(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -> str:
+def file_changes(trace: Trace, staging: Staging, root: Path) -> list[Change]:
+    """Return how the files that a step read or looked for differ from what its trace recorded."""
+    changes = []
+    for name, recorded in trace.reads.items():
+        if staging.sees(name, recorded) is not False:
+            continue
+        if name in staging.written:
+            changes.append(Change(f"{name} now comes out differently", is_input=False))
+        elif not (root / name).exists():
+            changes.append(Change(f"{name} is missing", is_input=True))
+        else:
+            changes.append(
+                Change(f"{name} {'has changed' if recorded else 'is new'}", is_input=True)
+            )
+    for pattern, names in trace.patterns.items():
+        for name, is_new in staging.strays(pattern, names).items():
+            if not staging.is_own(name):
+                changes.append(Change(f"{name} is {'new' if is_new else 'missing'}", is_input=True))
+    return list(dict.fromkeys(changes))
+
+
+def _of_search(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:
     """An unchanged file gives the same matches, whatever a newer converter makes of it."""
     old, new = step.trace, outcome.trace
     if (
         old.corpus
         and old.corpus == new.corpus
-        and all(map(stage.sees, old.reads, old.reads.values()))
+        and all(map(staging.sees, old.reads, old.reads.values()))
     ):
         return ""
 
@@ -54,11 +76,13 @@ def _of_search(step: StepRecord, outcome: Outcome, stage: Staging, root: Path) -
         if not is_data(name) or name.startswith(f"{STORE}/"):
             return False
         if name in old.reads:
-            return not stage.sees(name, old.reads[name])
+            return not staging.sees(name, old.reads[name])
         found = None if old.corpus else signature(root / name)
         if found and found[2] / 1e9 < step.time:  # no hash was recorded, but the file is older
             return False
-        return name in stage.written or not stage.is_own(name) or stage.outputs.is_edited(name)
+        return (
+            name in staging.written or not staging.is_own(name) or staging.outputs.is_edited(name)
+        )
 
     names = sorted(n for n in old.found.keys() | new.found.keys() if has_changed(n))
     moved = [name for name in names if old.found.get(name) != new.found.get(name)]

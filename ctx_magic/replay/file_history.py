@@ -11,7 +11,7 @@ from ctx_magic.journal.events import FileChange
 
 
 class FileHistory:
-    """A difference that these changes explain is the agent's own later work, and no new data.
+    """Tells whether a file differs only through the agent's own later work, which is no new data.
 
     A map's workers write at the same time, so their changes are not `ordered`.
     """

@@ -26,6 +26,8 @@ WATCHDOG = ["/bin/sh", "-c", 'read _ || exec "$@"', "sh", sys.executable, "-P", 
 
 
 class Guard:
+    """The backups of one replay, and the process that restores them if the kernel dies."""
+
     def __init__(self, root: Path) -> None:
         self.backups = Backups(root / FOLDER / f"{os.getpid()}-{secrets.token_hex(4)}")
         self._watchdog: subprocess.Popen[bytes] | None = None

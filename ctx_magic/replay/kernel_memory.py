@@ -1,6 +1,6 @@
-"""What the agent has done to this kernel's variables and files, which outlasts its turns.
+"""What the agent has done to this kernel's variables and files, which outlasts its runs.
 
-A turn is known here by the time of its prompt.
+A cell's run, with any runs that continue it, is known here by the time of its prompt.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ from ctx_magic.workspace.text import some
 
 @dataclass
 class VariableEdit:
-    """A turn took a variable from one fingerprint to another. It is "" for no variable."""
+    """A run took a variable from one fingerprint to another. It is "" for no variable."""
 
-    turn: float
+    run: float
     before: str
     after: str
     cell: int  # how many cells the kernel had run
@@ -30,11 +30,15 @@ class VariableEdit:
 
 @dataclass
 class Leftovers:
-    """What remains of turns that have left the conversation."""
+    """What remains of runs that have left the conversation."""
 
     variables: list[str]
     files: list[str]
-    turns: set[float]
+    runs: set[float]
+
+    @property
+    def turns(self) -> set[float]:
+        return self.runs
 
     def for_model(self) -> str:
         advice = (
@@ -62,17 +66,19 @@ class Leftovers:
 
 @dataclass
 class KernelMemory:
+    """The edits that the agent has made in this kernel, so that none is applied twice."""
+
     cells: Sequence[str] = ()  # the code of every cell that the kernel has run
-    lost: dict[str, str] = field(default_factory=dict)  # see `Player`
-    unexplained: dict[str, str] = field(default_factory=dict)  # the same, with fingerprints
-    told: dict[float, set[float]] = field(default_factory=dict)  # a turn -> those told of it
+    lost: dict[str, str] = field(default_factory=dict)  # see `ReplayedVariables`
+    unexplained: dict[str, str] = field(default_factory=dict)  # came out otherwise, for no cause
+    told: dict[float, set[float]] = field(default_factory=dict)  # a run -> those told of it
     # The traces of the steps that were last repeated with the same result, by their time.
     confirmed: dict[float, Trace] = field(default_factory=dict)
     _edits: dict[str, list[VariableEdit]] = field(default_factory=dict)
     _left: dict[float, dict[str, str]] = field(default_factory=dict)
     _files: dict[float, dict[Path, Signature | None]] = field(default_factory=dict)
 
-    def add(self, turn: float, traces: list[Trace], values: Mapping[str, object]) -> dict[str, str]:
+    def add(self, run: float, traces: list[Trace], values: Mapping[str, object]) -> dict[str, str]:
         """Note what these steps did in the kernel. Returns the fingerprints that they left.
 
         The inputs are looked at again, since a step can change one through another name.
@@ -89,42 +95,42 @@ class KernelMemory:
             edits = self._lasting(name, was)
             if name in assigned and name not in inputs:  # made anew, which ends the earlier edits
                 self._edits[name] = [
-                    VariableEdit(turn, edits[0].before if edits else was, now, cell)
+                    VariableEdit(run, edits[0].before if edits else was, now, cell)
                 ]
             elif verdict or (verdict is None and name in assigned):
-                edits.append(VariableEdit(turn, was, now, cell))
-        self._left.setdefault(turn, {}).update({name: left.get(name, "") for name in before})
+                edits.append(VariableEdit(run, was, now, cell))
+        self._left.setdefault(run, {}).update({name: left.get(name, "") for name in before})
         return {name: left[name] for name in assigned & left.keys()}
 
-    def add_named(self, turn: float, prompt: Prompt, values: Mapping[str, object]) -> None:
+    def add_named(self, run: float, prompt: Prompt, values: Mapping[str, object]) -> None:
         """Note the variables that a prompt names, since the briefing has described them."""
         names = set(re.findall(r"\w+", prompt.text)) & prompt.variables.keys() & values.keys()
-        left = self._left.setdefault(turn, {})
+        left = self._left.setdefault(run, {})
         left |= fingerprints({name: values[name] for name in sorted(names - left.keys())})
 
-    def rename(self, turn: float, new: float) -> None:
-        """A refresh has taken over what a replay of the old turn did."""
+    def rename(self, run: float, new: float) -> None:
+        """A refresh has taken over what a replay of the old run did."""
         for edit in (edit for edits in self._edits.values() for edit in edits):
-            edit.turn = new if edit.turn == turn else edit.turn
-        self._left[new], self._files[new] = self._left.pop(turn, {}), self._files.pop(turn, {})
+            edit.run = new if edit.run == run else edit.run
+        self._left[new], self._files[new] = self._left.pop(run, {}), self._files.pop(run, {})
 
-    def add_files(self, turn: float, paths: Iterable[Path]) -> None:
-        self._files.setdefault(turn, {}).update({path: signature(path) for path in paths})
+    def add_files(self, run: float, paths: Iterable[Path]) -> None:
+        self._files.setdefault(run, {}).update({path: signature(path) for path in paths})
 
     def altered(self, names: Iterable[str], earlier: set[float], now: dict[str, str]) -> list[str]:
-        """Return those of a turn's inputs that it, or any turn but the earlier ones, has edited."""
+        """Return those of a run's inputs that it, or any run but the earlier ones, has edited."""
         edits = ((n, e) for n in names for e in self._lasting(n, now.get(n, "")))
-        return sorted({name for name, e in edits if e.turn not in earlier and e.before})
+        return sorted({name for name, e in edits if e.run not in earlier and e.before})
 
-    def holds(self, turn: float, values: Mapping[str, object]) -> bool:
-        """Whether all that the turn used and made is as it, or the agent after it, left it."""
-        if (left := self._left.get(turn)) is None:
+    def holds(self, run: float, values: Mapping[str, object]) -> bool:
+        """Whether all that the run used and made is as it, or the agent after it, left it."""
+        if (left := self._left.get(run)) is None:
             return False
         now = fingerprints({name: values[name] for name in left if name in values})
 
         def is_as_left(name: str, mark: str) -> bool:
             for edit in self._edits.get(name, ()):
-                if edit.turn != turn and not differs(edit.before or "?", mark or "?"):
+                if edit.run != run and not differs(edit.before or "?", mark or "?"):
                     mark = edit.after
             return (
                 not differs(mark, now[name]) if mark and name in now else mark == now.get(name, "")
@@ -133,26 +139,26 @@ class KernelMemory:
         return all(is_as_left(name, mark) for name, mark in left.items())
 
     def leftovers(self, kept: set[float], values: Mapping[str, object], root: Path) -> Leftovers:
-        """Return the changes of discarded turns that none of the `kept` turns was told about."""
+        """Return the changes of discarded runs that none of the `kept` runs was told about."""
 
-        def is_news(turn: float) -> bool:
-            return turn not in kept and kept.isdisjoint(self.told.get(turn, ()))
+        def is_news(run: float) -> bool:
+            return run not in kept and kept.isdisjoint(self.told.get(run, ()))
 
-        suspects = [n for n, edits in self._edits.items() if any(is_news(e.turn) for e in edits)]
+        suspects = [n for n, edits in self._edits.items() if any(is_news(e.run) for e in edits)]
         now = fingerprints({name: values[name] for name in suspects if name in values})
         found = Leftovers([], [], set())
         for name in sorted(suspects):
             edits = self._lasting(name, now.get(name, ""))
-            turns = {edit.turn for edit in edits if is_news(edit.turn)}
-            if turns and (edits[0].before or edits[0].turn in kept):
+            runs = {edit.run for edit in edits if is_news(edit.run)}
+            if runs and (edits[0].before or edits[0].run in kept):
                 found.variables.append(name)
-                found.turns |= turns
-        for turn in filter(is_news, self._files):
-            for path in (p for p, left in self._files[turn].items() if signature(p) == left):
+                found.runs |= runs
+        for run in filter(is_news, self._files):
+            for path in (p for p, left in self._files[run].items() if signature(p) == left):
                 found.files.append(
                     path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
                 )
-                found.turns.add(turn)
+                found.runs.add(run)
         found.files = sorted(set(found.files))
         return found
 

@@ -16,22 +16,27 @@ Recording = list[Event]
 
 
 def opens_turn(event: Event) -> bool:
+    """Whether the event is a prompt that the user wrote, and not one that continues a run."""
     return isinstance(event, Prompt) and not event.continues
 
 
 def last_prompt(branch: list[Event]) -> Prompt:
+    """Return the last prompt that the user wrote, passing over those that continue a run."""
     return next(event for event in branch[::-1] if isinstance(event, Prompt) and opens_turn(event))
 
 
 def anchor(journal: Journal, head: int | None) -> int:
-    """The `End` or `Start` at which a head stands, whatever was noted after it."""
+    """Return the id of the last prompt, reply, `End` or `Start` at or before the head.
+
+    Two heads with the same anchor have the same history, since only bookkeeping lies between.
+    """
     while head and not isinstance(journal.events[head], End | Start | Reply | Prompt):
         head = journal.events[head].parent
     return head or 0
 
 
 def prompts_at(journal: Journal, head: int | None, key: str) -> list[Prompt]:
-    """Those with this key that follow the same history."""
+    """Return the prompts with this key that were asked after the same history as `head`."""
     here = anchor(journal, head)
     return [
         event
@@ -70,7 +75,7 @@ def of_cell(
 
 
 def recordings(journal: Journal, prompt: Prompt) -> list[Recording]:
-    """The newest first."""
+    """Return every recording that begins with this prompt, the newest first."""
     inside, parents = {prompt.id}, set()
     for event in journal.events[prompt.id + 1 :]:
         if event.parent in inside and not opens_turn(event) and not is_leaf(event, journal.events):
@@ -83,7 +88,7 @@ def recordings(journal: Journal, prompt: Prompt) -> list[Recording]:
 
 
 def _trimmed(path: Recording) -> Recording:
-    """Less what follows its last run, and less last runs in which nothing was answered."""
+    """Drop what follows the last run, and any last runs in which the model never replied."""
     size, is_open, has_turn = 0, False, False
     for index, event in enumerate(path, 1):
         if isinstance(event, Prompt):
@@ -96,7 +101,7 @@ def _trimmed(path: Recording) -> Recording:
 
 
 def runs(recording: Recording) -> list[list[Event]]:
-    """Cut after each `End`."""
+    """Split a recording into its runs, by cutting after each `End`."""
     parts: list[list[Event]] = [[]]
     for event in recording:
         parts[-1].append(event)
@@ -106,10 +111,12 @@ def runs(recording: Recording) -> list[list[Event]]:
 
 
 def was_killed(run: list[Event]) -> bool:
+    """Whether the process died before it could write the last `End` of these events."""
     return not isinstance(end := run[-1], End) or end.killed
 
 
 def descendants(journal: Journal, heads: set[int]) -> Iterator[Event]:
+    """Yield every event that comes after one of these, on any branch."""
     inside = set(heads)
     for event in journal.events[min(heads) + 1 :]:
         if event.parent in inside:

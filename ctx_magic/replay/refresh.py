@@ -28,12 +28,13 @@ from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import wrapped
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison import text_output
-from ctx_magic.replay.player import describe
+from ctx_magic.replay.findings import describe
 from ctx_magic.replay.recordings import Recording
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
 MAX_MOVED = 20  # results whose differences are spelled out
+MAX_DIFF_LINES = 80
 MAX_REST = 20_000  # characters of the steps that a refresh did not reach
 REVISE = (
     "Check that the steps still suit the data, and keep the method unless they do not. Then give "
@@ -42,7 +43,7 @@ REVISE = (
 
 
 def graft(run: Run, recording: Recording) -> None:
-    """Continue the conversation with a turn that was answered after another history."""
+    """Continue the conversation with a cell that was answered after another history."""
     conversation = run.conversation
     foreign = conversation.journal.foreign
     setups = [e for e in conversation.journal.branch(recording[-1].id) if isinstance(e, Setup)]
@@ -57,12 +58,21 @@ def graft(run: Run, recording: Recording) -> None:
 
 
 def summary(replay: CellReplay, changes: list[FileChange]) -> Refresh:
+    """Return the event that says what had changed, which results moved, and what was written."""
     moved: list[str] = []
     for (_, step), played in zip(replay.steps, replay.played, strict=False):
         if played.difference and played.outcome and len(moved) < MAX_MOVED:
-            lines = text_output.diff(step.result, redact(played.outcome.text), step.argument)
+            lines = _diff(step.result, redact(played.outcome.text), step.argument)
             moved.append(f"{describe(step)}\n{lines}" if lines else played.difference)
     return Refresh(causes=tuple(replay.findings.causes), moved=tuple(moved), changes=tuple(changes))
+
+
+def _diff(old: str, new: str, code: str) -> str:
+    """Return the lines that differ, as they were printed, each after a minus or a plus."""
+    printed = {" ".join(line.split()): line for line in f"{old}\n{new}".splitlines()}
+    lines = text_output.diff(old, new, code, MAX_DIFF_LINES).splitlines()
+    changed = (line for line in lines if not line.startswith("@@"))
+    return "\n".join(f"{line[0]} {printed.get(line[1:], line[1:])}".rstrip() for line in changed)
 
 
 def carry_over(run: Run, replay: CellReplay, refresh: Refresh) -> None:

@@ -41,7 +41,10 @@ class FileReport:
 
 
 class Staging:
-    """`approve` is called before recorded content is written, with the path and the content."""
+    """Tracks the files through a replay, and puts them in place for each repeated step.
+
+    `approve` is called before recorded content is written, with the path and the content.
+    """
 
     def __init__(
         self,
@@ -63,6 +66,7 @@ class Staging:
 
     @property
     def is_disturbed(self) -> bool:
+        """Whether any file on the disk is not as the replay found it."""
         return bool(self._staged)
 
     def sees(self, name: str, recorded: str) -> bool | None:
@@ -170,6 +174,7 @@ class Staging:
         return found
 
     def is_as_recorded(self, name: str) -> bool:
+        """Whether the steps made this file just as they did when they were recorded."""
         return self.written[name] == self._recorded.get(name)
 
     def install(self, name: str) -> FileChange | None:
@@ -232,7 +237,7 @@ class Staging:
         return True
 
     def _restore(self, name: str, is_same: bool) -> bool:
-        """The agent's later changes are restored with it."""
+        """Bring back a missing output, with the changes that the agent made to it later."""
         made = self.written[name]
         latest = self._history.latest(name, made) if is_same else made
         is_restored = not latest or self._write(name, latest) or self._write(name, made)
@@ -268,7 +273,7 @@ class Staging:
 
 
 def _is_database(path: Path) -> bool:
-    """An open database must not be swapped under its connection."""
+    """Whether the file is a database, which must not be swapped under an open connection."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

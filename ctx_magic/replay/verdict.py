@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ctx_magic.journal.events import Event, Observation
 from ctx_magic.loop.run import Run
 from ctx_magic.replay.cell_replay import CellReplay
+from ctx_magic.replay.refresh import stale_files
 from ctx_magic.tools.offload import pictures
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
@@ -18,6 +19,8 @@ OTHER_HISTORY = "the agent cells above it have changed; --fresh asks with them a
 
 @dataclass(frozen=True)
 class Verdict:
+    """A replay's label and the lines under it, with the lists that go into its `Result`."""
+
     label: str
     lines: list[str]
     stale: list[str]
@@ -25,6 +28,7 @@ class Verdict:
 
 
 def of(replay: CellReplay, has_other_history: bool) -> Verdict:
+    """Return the verdict on a replay whose recorded answer is shown."""
     findings, files = replay.findings, replay.files
     stale = [
         *(findings.causes if replay.differences or files.outdated else ()),
@@ -32,6 +36,7 @@ def of(replay: CellReplay, has_other_history: bool) -> Verdict:
     ]
     stale += [*findings.stale, *filter(None, [replay.missing])]
     stale += [f"{name} is not what these steps make now" for name in (*files.outdated, *files.left)]
+    stale += [f"{name} holds values from the old results" for name in stale_files(replay)]
     stale += [f"{n} lacks this cell's change to it; --redo applies that" for n in files.unapplied]
     stale += [f"{name} is missing; --redo makes it again" for name in files.missing]
     if has_other_history:
@@ -41,43 +46,49 @@ def of(replay: CellReplay, has_other_history: bool) -> Verdict:
     label = f"Replayed from {day}: no request, no cost"
     if stale:
         label = f"Kept from {day}, and may be out of date: no request, no cost"
-    lines = [_checked(replay), *about_files(replay)]
-    for title, items in (("Changed", stale), ("Not checked", unchecked)):
+    lines = []
+    for title, items in (("Differs", stale), ("Not checked", unchecked)):
         lines += [f"{title}: {item}." for item in items[:MAX_LINES]]
         if len(items) > MAX_LINES:
             lines.append(f"{title}: and {len(items) - MAX_LINES:,} more.")
+    if replay.differences and not replay.is_held and replay.findings.checked["repeated"]:
+        lines.append("The steps ran on the data as it is now, so the variables hold new values.")
+    lines += [*about_files(replay), _checked(replay)]
     return Verdict(label, lines, stale, unchecked)
 
 
 def about_files(replay: CellReplay) -> list[str]:
+    """Return a line for each file that the guard kept the steps from changing."""
     lines = [f"Your edit of {some(replay.files.edited)} was kept."] if replay.files.edited else []
     for name in replay.files.left[:MAX_LINES]:
-        where = replay.player.stage.set_aside(name)
+        where = replay.player.staging.set_aside(name)
         put_back = f"{name} changed while the steps ran again, and was put back."
         lines.append(f"{put_back} What it had become is in {where}." if where else put_back)
     return lines
 
 
 def news(replay: CellReplay) -> str:
+    """Return the sentence that names what has changed."""
     found = [*replay.findings.causes] or replay.differences[:1]
     found = found or [f"{some(replay.files.outdated)} no longer holds what its steps make"]
     return redact(f"Since this cell was answered, {some(found)}.")
 
 
 def question(replay: CellReplay, budget: float) -> str:
+    """Return the question that offers a refresh."""
     if not replay.differences:
         outputs = some(replay.files.outdated)
         return f"{news(replay)} The answer still holds. Refresh {outputs}, at no cost?"
     if replay.altered:
         return remake(replay, news(replay))
-    result = f" So {replay.differences[0]}." if replay.differences[0] not in news(replay) else ""
     return (
-        f"{news(replay)}{result} Refresh the answer, by running the same code on the new data and "
-        f"having the model revise it, for at most ${budget:g}?"
+        f"{news(replay)} Refresh the answer? The same code runs on the new data, and the model "
+        f"revises its answer, usually in one request (the budget is ${budget:g})."
     )
 
 
 def remake(replay: CellReplay, opening: str) -> str:
+    """Return the message that asks the user to make an altered input variable again."""
     names = some(replay.altered)
     return (
         f"{opening} The agent has changed {names} in this kernel, so its steps cannot be run "
@@ -87,6 +98,7 @@ def remake(replay: CellReplay, opening: str) -> str:
 
 
 def missing(replay: CellReplay) -> str:
+    """Return the message for a replay that stopped for want of a variable."""
     has_action = "action" in replay.missing or any(step.trace.action for _, step in replay.steps)
     redo = ", or use --redo on the cell whose action made it" if has_action else ""
     return (
@@ -122,7 +134,7 @@ def _checked(replay: CellReplay) -> str:
     checked = replay.findings.checked
     parts = [
         f"{count:,} {'step' if count == 1 else 'steps'} {how}"
-        for kind, how in (("repeated", "done again"), ("traced", "by the files and variables used"))
+        for kind, how in (("repeated", "done again"), ("traced", "by trace alone"))
         if (count := checked[kind])
     ]
     return f"Checked: {', '.join(parts) or 'the variables that it names'}."

@@ -41,7 +41,7 @@ class Backup:
 
 @dataclass
 class Backups:
-    """If it is `strict`, a file that cannot be backed up raises. Otherwise it is passed over."""
+    """A folder of backups. A file that cannot be copied raises if `strict`, or else is skipped."""
 
     folder: Path
     strict: bool = True
@@ -136,7 +136,7 @@ class Backups:
         self._kept.discard(str(entry.path))
 
     def _keep_all(self, paths: list[str], sizes: dict[str, int]) -> None:
-        """A file that the user cannot write needs no copy."""
+        """Copy these files, apart from those that the user has no right to write."""
         paths = sorted((path for path in paths if os.access(path, os.W_OK)), key=sizes.__getitem__)
         if self.strict and sum(sizes[path] for path in paths) > self.room:
             raise Unguarded(f"it could change {paths[-1]}, and that is too much to back up")

@@ -34,7 +34,9 @@ DATABASE_LOGS = ("-wal", "-journal", ".wal")
 
 
 class FileTracer:
-    """`expected` are the changes that the step made when it was recorded, if it is a repeat.
+    """Traces the files of one step, and backs up those that it is about to change.
+
+    `expected` are the changes that the step made when it was recorded, if it is a repeat.
 
     A step that `is_alone` is taken to have made every change in the workspace while it ran.
     """

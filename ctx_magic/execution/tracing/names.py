@@ -25,7 +25,7 @@ def variables_in(code: str) -> tuple[set[str], set[str]]:
 
 
 class _NameVisitor(ast.NodeVisitor):
-    """Visits in the order of evaluation."""
+    """Collects the names that code reads and binds, visiting in the order of evaluation."""
 
     def __init__(self, bound: Iterable[str] = ()) -> None:
         self.bound = set(bound)

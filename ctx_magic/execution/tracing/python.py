@@ -22,7 +22,10 @@ from ctx_magic.workspace.paths import STORE
 
 @dataclass
 class Tracer:
-    """The arguments are those of `FileTracer`. `trace` is set even if the step is interrupted."""
+    """Traces the files and variables of one step. `trace` is set even if it is interrupted.
+
+    The other fields are the arguments of `FileTracer`.
+    """
 
     root: Path
     backups: Backups

@@ -1,0 +1,44 @@
+"""What a replay has found out so far, and how it names a step to the user."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ctx_magic.journal.events import StepRecord
+
+MAX_QUOTED = 50  # characters of a step's code
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file or a variable is not as a step's trace recorded it."""
+
+    text: str  # as in "data.csv has changed"
+    is_input: bool  # False if an earlier step made it, so that it is an effect and not a cause
+    is_variable: bool = False
+
+
+@dataclass
+class Findings:
+    """Each dictionary is a set of sentences that keeps their order."""
+
+    causes: dict[str, None] = field(default_factory=dict)  # the inputs that have changed
+    stale: dict[str, None] = field(default_factory=dict)  # differences that no request would mend
+    unchecked: dict[str, None] = field(default_factory=dict)
+    checked: Counter[str] = field(default_factory=Counter)  # "repeated" and "traced" steps
+
+    def add_causes(self, changes: Iterable[Change]) -> None:
+        self.causes |= dict.fromkeys(change.text for change in changes if change.is_input)
+
+
+def describe(step: StepRecord) -> str:
+    """Name a step for the user, as in: the command “wc -l a.csv”."""
+    kinds = {"python_run": "the Python step", "shell_run": "the command"}
+    lines = step.argument.splitlines()
+    telling = [line for line in lines if not line.startswith(("import ", "from ", "#"))] or lines
+    words = " ".join(" ".join(telling).split())
+    if len(words) > MAX_QUOTED:
+        words = f"{words[:MAX_QUOTED]}…"
+    return f"{kinds.get(step.tool, step.tool)} “{words}”"
