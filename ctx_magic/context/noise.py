@@ -86,7 +86,7 @@ def raised(level: float, repeated: int) -> float:
     return min(1.0, level * (1 + repeated))
 
 
-def rut(view: View) -> str:
+def repetition_warning(view: View) -> str:
     """Return a warning if the latest turn repeated a call and its result too often, or else ""."""
     latest = view.exchanges[-1]
     calls = {call.id: call for call in latest.calls}

@@ -18,7 +18,7 @@ from ctx_magic.evaluation import checker
 from ctx_magic.evaluation.catalog import BUILT_IN, TaskFile
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.processes import command_environment, run_process
-from ctx_magic.execution.sandbox import Unconfinable, enclosure
+from ctx_magic.execution.sandbox import Unconfinable, writable_confinement
 from ctx_magic.tools.answers import mistakes
 from ctx_magic.workspace.paths import STORE, Workspace
 from ctx_magic.workspace.secrets import redact
@@ -39,17 +39,19 @@ class TaskFolder:
         self.task, self.stop = task, threading.Event()
         (folder / STORE).mkdir(0o700, parents=True)
         self.workspace = Workspace(folder)
-        self.cage: list[str] = []
+        self.sandbox_command: list[str] = []
         if hidden is not None:
             paths = [BUILT_IN, *(path for path in hidden if path.parent != BUILT_IN)]
             try:
-                self.cage = enclosure(self.workspace, command_environment(), paths)
+                self.sandbox_command = writable_confinement(
+                    self.workspace, command_environment(), paths
+                )
             except Unconfinable as reason:
                 raise AgentError(f"The model's code cannot be confined: {reason}.") from None
-        self.workspace.cage = self.cage
+        self.workspace.sandbox_command = self.sandbox_command
         self._expected = task.set_up(self.workspace.root, seed)
 
-    def objection(self, answer: Any) -> str:
+    def correction_request(self, answer: Any) -> str:
         """Return why the check fails, or "" if it passes. Call it after the model's code ends."""
         if schema := adapter(self.task.schema):
             answer = schema.dump_python(answer, mode="json", by_alias=True)
@@ -59,7 +61,14 @@ class TaskFolder:
         job_file.write_text(
             json.dumps([self.task.source, str(self.task.path), answer, self._expected])
         )
-        command = [*self.cage, sys.executable, "-P", "-m", checker.__name__, str(job_file)]
+        command = [
+            *self.sandbox_command,
+            sys.executable,
+            "-P",
+            "-m",
+            checker.__name__,
+            str(job_file),
+        ]
         try:
             code = run_process(command, root, CHECK_SECONDS, output, self.stop)
         finally:
@@ -87,9 +96,9 @@ def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
                 raise AgentError(
                     f"{task.path}: what {solution} returns does not fit SCHEMA: {mistakes(error)}"
                 ) from None
-            objection = task_folder.objection(answer)
-        if solution == "right" and objection:
-            raise AgentError(f"{task.path}: the right solution fails: {objection}")
-        if solution == "wrong" and not objection:
+            correction_request = task_folder.correction_request(answer)
+        if solution == "right" and correction_request:
+            raise AgentError(f"{task.path}: the right solution fails: {correction_request}")
+        if solution == "wrong" and not correction_request:
             raise AgentError(f"{task.path}: the wrong solution passes. Make the check stricter.")
     return len(solutions) == 2

@@ -55,7 +55,10 @@ def settings_for(arm: AgentSettings, own: dict[str, Any]) -> AgentSettings:
 def attempt(begun: Trial, folder: TaskFolder, settings: AgentSettings, model: Model) -> Trial:
     """Run the task in its folder, and return the trial with its measures and its verdict."""
     settings = settings.replace(workspace=folder.workspace.root)
-    python, connection = ProcessPython({}, folder.stop, folder.cage), _WatchedConnection(model)
+    python, connection = (
+        ProcessPython({}, folder.stop, folder.sandbox_command),
+        _WatchedConnection(model),
+    )
     agent = Agent.from_parts(settings, folder.workspace, python, connection)
     try:
         result = _converse(agent, folder)
@@ -66,7 +69,9 @@ def attempt(begun: Trial, folder: TaskFolder, settings: AgentSettings, model: Mo
     verdict: dict[str, Any] = {"status": result.status, "reason": reason}
     if result.status == "done":
         try:
-            reason = folder.objection(result.text if folder.task.schema is None else result.value)
+            reason = folder.correction_request(
+                result.text if folder.task.schema is None else result.value
+            )
             verdict |= {"passed": not reason, "reason": reason}
         except KeyboardInterrupt:
             verdict |= {"status": "interrupted"}

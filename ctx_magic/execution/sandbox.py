@@ -61,7 +61,7 @@ def confinement(workspace: Workspace, environment: dict[str, str]) -> list[str]:
     return [*words, "--remount-ro", "/", "--"]
 
 
-def enclosure(
+def writable_confinement(
     workspace: Workspace, environment: dict[str, str], hidden: Iterable[Path]
 ) -> list[str]:
     """Return a prefix like `confinement`'s for a throwaway workspace.

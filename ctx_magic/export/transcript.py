@@ -35,7 +35,8 @@ from ctx_magic.journal.events import (
     Trace,
 )
 from ctx_magic.journal.steps import changes_in, steps_in
-from ctx_magic.replay.player import CODE, describe
+from ctx_magic.replay.findings import describe
+from ctx_magic.replay.player import CODE
 from ctx_magic.replay.recordings import runs, was_killed
 from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.workspace.paths import Workspace

@@ -67,7 +67,7 @@ class CellAnswerer:
         self._conversation, self._root = self.agent.conversation, self.agent.workspace.root
         self._run = self.agent.run_for(self.task, self.host, NoModel())
         self._baseline = Baseline(self._run)
-        prompts = (e for e in self._conversation.branch() if recordings.opens_turn(e))
+        prompts = (e for e in self._conversation.branch() if recordings.opens_run(e))
         self._above = {p.time for p in chain(prompts, (cell.prompt for cell in self.earlier))}
 
     def answer(self) -> Result:
@@ -199,7 +199,7 @@ class CellAnswerer:
         if self.mode == "redo":
             return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
         names, replay.files.outdated = replay.files.outdated, []
-        stage = replay.player.stage
+        stage = replay.player.staging
         return [*stage.added, *filter(None, map(stage.install, names))]
 
     def _show(self, replay: CellReplay, changes: list[FileChange]) -> Result:
@@ -295,7 +295,7 @@ class CellAnswerer:
                 self.on_opening(opened := last_prompt(conversation.branch()))
                 self._above.add(opened.time)
             leftovers = memory.leftovers(self._above, self.host.python.variables(), self._root)
-            if leftovers.turns:
+            if leftovers.runs:
                 self.host.notify(leftovers.for_user())
                 task.notes = [*task.notes, leftovers.for_model()]
             try:
@@ -307,7 +307,7 @@ class CellAnswerer:
                 self.executed += events
                 self.is_answered = any(isinstance(event, Prompt) for event in events)
                 if self.is_answered:
-                    self._remember_run(events, refreshed, leftovers.turns)
+                    self._remember_run(events, refreshed, leftovers.runs)
 
     def _remember_run(self, events: list[Event], refreshed: float | None, told: set[float]) -> None:
         """Note what a live run left in the kernel, and whose leftovers the model was told of."""

@@ -22,7 +22,7 @@ from ctx_magic.journal.migration import Migration
 from ctx_magic.journal.seal import Notary
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.replay.recordings import opens_turn
+from ctx_magic.replay.recordings import opens_run
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import SHARED, digest, write_atomically
 from ctx_magic.workspace.paths import STORE
@@ -88,7 +88,7 @@ def share(
     copied = {change.path for change in changes_in(events) if f"versions/{change.after}" in held}
     lines = [
         f"Wrote {name}{SHARED} ({len(data) / 1000:,.0f} kB). It holds:",
-        f"- {sum(map(opens_turn, events))} prompts with their answers, and {len(steps)} steps "
+        f"- {sum(map(opens_run, events))} prompts with their answers, and {len(steps)} steps "
         "with their code, output and plots",
         "- the names and shapes of your variables",
     ]

@@ -19,7 +19,7 @@ from ctx_magic.history.hints import Hints, SavedNotebook, cell_id
 from ctx_magic.journal.events import End, Event, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.replay.recordings import anchor, opens_turn, prompts_at, recordings
+from ctx_magic.replay.recordings import anchor, opens_run, prompts_at, recordings
 from ctx_magic.settings import Route
 from ctx_magic.workspace.files import digest
 
@@ -335,7 +335,7 @@ def _cells_up_to(
         found = recordings(journal, opened)
         head = found[0][-1].id if found else anchor(journal, opened.parent)
     prompts = [
-        event for event in journal.branch(head) if isinstance(event, Prompt) and opens_turn(event)
+        event for event in journal.branch(head) if isinstance(event, Prompt) and opens_run(event)
     ]
     heads = [*(anchor(journal, prompt.parent) for prompt in prompts[1:]), head]
     gone = marks.deleted | marks.unsaved(hints) if prompts else set()

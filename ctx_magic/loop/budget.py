@@ -18,9 +18,9 @@ class BudgetSpent(Exception):
 class Budget:
     """A limit on spending. Each request first reserves its highest cost, so none can overshoot."""
 
-    def __init__(self, dollars: float, at_stake: Callable[[float], object] | None = None) -> None:
-        """Before each request, `at_stake` is told the most that will have been spent after it."""
-        self.limit, self.spent, self._at_stake = dollars, 0.0, at_stake
+    def __init__(self, dollars: float, on_reserve: Callable[[float], object] | None = None) -> None:
+        """Before each request, `on_reserve` is told the most that will have been spent after it."""
+        self.limit, self.spent, self._on_reserve = dollars, 0.0, on_reserve
         self._reserved: list[float] = []
         self._changed = threading.Condition()
 
@@ -45,8 +45,8 @@ class Budget:
                 raise BudgetSpent
             self._reserved.append(held := prompt + token * granted)
         try:
-            if self._at_stake:
-                self._at_stake(self.spent + sum(self._reserved))
+            if self._on_reserve:
+                self._on_reserve(self.spent + sum(self._reserved))
             yield granted
         finally:
             self._release(held)

@@ -32,7 +32,7 @@ CORRECTION_ADVICE = (
 )
 
 
-def objection(run: Run, answer: str) -> str:
+def correction_request(run: Run, answer: str) -> str:
     """Return a message that tells the model which quotations were not found, or "".
 
     The model is told only once in a run.

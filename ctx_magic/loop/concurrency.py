@@ -26,7 +26,7 @@ class ConcurrencyLimit:
         self._changed = threading.Condition()
 
     @contextmanager
-    def passage(self, stop: threading.Event) -> Iterator[int]:
+    def slot(self, stop: threading.Event) -> Iterator[int]:
         """Hold a slot for one request, waiting if necessary. Yield the ticket for `narrow`."""
         with self._changed:
             while self._inside + 1 > (1 if self._is_cold else self._width):

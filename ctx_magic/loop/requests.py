@@ -26,7 +26,7 @@ def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> R
     for attempt in count():
         run.check_stop()
         try:
-            with run.gate.passage(run.stop):
+            with run.concurrency_limit.slot(run.stop):
                 return _attempt(run, request, max_tokens, purpose)
         except Transient as fault:
             run.check_stop()  # which may be what broke the connection
@@ -71,7 +71,7 @@ class RunListener:
 
     def began(self, usage: Usage) -> None:
         self.usage = usage
-        self._run.gate.warm()
+        self._run.concurrency_limit.warm()
 
     def waiting(self, done: int = 0, total: int = 0) -> None:
         self._run.check_stop()

@@ -65,7 +65,7 @@ class Run:
     usual_reply: int = 32_000  # tokens; doubled when a reply is cut off
     spawner: Spawner | None = None
     # Sub-agents that run side by side share one limit.
-    gate: ConcurrencyLimit = field(default_factory=ConcurrencyLimit)
+    concurrency_limit: ConcurrencyLimit = field(default_factory=ConcurrencyLimit)
     connection: Connection = field(default_factory=Connection)  # which gave the model
 
     @property

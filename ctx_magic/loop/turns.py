@@ -12,7 +12,7 @@ from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Compaction, Note, Plan, Reply, Status
 from ctx_magic.loop.budget import SHORTEST_REPLY, BudgetSpent
-from ctx_magic.loop.citations import objection
+from ctx_magic.loop.citations import correction_request
 from ctx_magic.loop.keepalive import cache_kept
 from ctx_magic.loop.reduction import make_room
 from ctx_magic.loop.requests import ask, worst_case
@@ -73,7 +73,7 @@ def _is_sent_back(run: Run, answer: str, allowed_turns: int) -> bool:
     """Whether the answer needs another turn, because the user has spoken or it misquotes."""
     if _record_steering(run):
         return True
-    if not (misses := objection(run, answer)) or _approaching_limit(run, allowed_turns):
+    if not (misses := correction_request(run, answer)) or _approaching_limit(run, allowed_turns):
         return False
     _tell(run, misses)
     return True
@@ -132,7 +132,7 @@ def _prepare(run: Run, is_last: bool) -> None:
         last_words = LAST_DELIVERY if run.schema else LAST_TURN
         _tell(run, last_words if is_last else masking.announcement(run.view.mask, mask))
         run.record(mask)
-    _tell(run, noise.rut(run.view))
+    _tell(run, noise.repetition_warning(run.view))
     make_room(run)
     if run.settings.plan != "none" and (note := recitation(run.view)):
         run.record(note)

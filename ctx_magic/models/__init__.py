@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
-from ctx_magic.models.base import KEY_PREFIX, Model, Nobody, NoKey, User
+from ctx_magic.models.base import KEY_PREFIX, Model, NoKey, NoUser, User
 from ctx_magic.models.local import DEFAULT_DESCRIBED, HOW_TO_INSTALL, LOCAL, is_local, runtime
 from ctx_magic.settings import AgentSettings
 
@@ -46,7 +46,7 @@ class Connection:
             route = _route(settings)
             if self._held is None or self._held[0] != route:
                 self._held = None  # so that two local models are not in memory at once
-                self._held = (route, self._open(settings, user or Nobody()))
+                self._held = (route, self._open(settings, user or NoUser()))
             return self._held[1]
 
     def _open(self, settings: AgentSettings, user: User) -> Model:

@@ -46,7 +46,7 @@ class User(Protocol):
     def progress(self, label: str, done: int, total: int, detail: str = "") -> None: ...
 
 
-class Nobody:
+class NoUser:
     """Stands in for the user when there is none. It shows nothing and declines everything."""
 
     def notify(self, message: str) -> None:

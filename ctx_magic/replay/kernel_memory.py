@@ -36,10 +36,6 @@ class Leftovers:
     files: list[str]
     runs: set[float]
 
-    @property
-    def turns(self) -> set[float]:
-        return self.runs
-
     def for_model(self) -> str:
         advice = (
             " Unless the user has made them anew since, do not take those variables for the "

@@ -103,10 +103,6 @@ class Player:
         self._end_process()
         return self.staging.roll_back()
 
-    @property
-    def stage(self) -> Staging:
-        return self.staging
-
     def close(self) -> None:
         self.staging.guard.close()
 
@@ -222,7 +218,10 @@ class Player:
             self._end_process()
             run, values = self._run, self.variables.values()
             given = {n: values[n] for n in self.variables.given if n in values}
-            self._process = name, ProcessPython(given, run.stop, run.workspace.cage or ())
+            self._process = (
+                name,
+                ProcessPython(given, run.stop, run.workspace.sandbox_command or ()),
+            )
         return self._process[1]
 
     def _end_process(self) -> None:

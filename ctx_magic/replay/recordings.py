@@ -15,14 +15,14 @@ from ctx_magic.journal.file import Journal
 Recording = list[Event]
 
 
-def opens_turn(event: Event) -> bool:
+def opens_run(event: Event) -> bool:
     """Whether the event is a prompt that the user wrote, and not one that continues a run."""
     return isinstance(event, Prompt) and not event.continues
 
 
 def last_prompt(branch: list[Event]) -> Prompt:
     """Return the last prompt that the user wrote, passing over those that continue a run."""
-    return next(event for event in branch[::-1] if isinstance(event, Prompt) and opens_turn(event))
+    return next(event for event in branch[::-1] if isinstance(event, Prompt) and opens_run(event))
 
 
 def anchor(journal: Journal, head: int | None) -> int:
@@ -78,7 +78,7 @@ def recordings(journal: Journal, prompt: Prompt) -> list[Recording]:
     """Return every recording that begins with this prompt, the newest first."""
     inside, parents = {prompt.id}, set()
     for event in journal.events[prompt.id + 1 :]:
-        if event.parent in inside and not opens_turn(event) and not is_leaf(event, journal.events):
+        if event.parent in inside and not opens_run(event) and not is_leaf(event, journal.events):
             inside.add(event.id)
             parents.add(event.parent)
     paths = [_trimmed(journal.branch(leaf, prompt.id - 1)) for leaf in inside - parents]

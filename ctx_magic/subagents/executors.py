@@ -75,14 +75,14 @@ class ExecutorClient:
 
         If it exceeds its allowance, restart it with a larger one while the budget permits.
         """
-        run, gate = self._run, self._pool.gate
+        run, gate = self._run, self._pool.concurrency_limit
         share = run.budget.left / (run.settings.concurrency + 1)
         wanted, earlier = (
             max(SMALLEST_ALLOWANCE, share),
             SubagentReport.unrun(assignment.name, "failed", ""),
         )
         while True:
-            with gate.passage(run.stop) as ticket, run.budget.allowance(wanted, run.stop) as given:
+            with gate.slot(run.stop) as ticket, run.budget.allowance(wanted, run.stop) as given:
                 result = self._send(assignment, item, given)
                 run.budget.spend(result.report.dollars + result.lost)
                 if result.was_throttled:

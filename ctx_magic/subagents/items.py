@@ -69,7 +69,7 @@ class MapItem:
 class MapItems:
     """All the items of one map, with their labels."""
 
-    pieces: list[MapItem]
+    items: list[MapItem]
     labels: Any  # one for each piece: a table's own index, or a list
 
     @classmethod
@@ -99,7 +99,7 @@ class MapItems:
         return cls(pieces, labels)
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
-        return digest(" ".join(item.fingerprint(original) for item in self.pieces).encode())
+        return digest(" ".join(item.fingerprint(original) for item in self.items).encode())
 
 
 def named_files(text: str, workspace: Workspace) -> list[MapItem]:

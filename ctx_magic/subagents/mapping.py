@@ -63,13 +63,13 @@ class MapRun:
 
     def run_all(self, executor: Any = None, is_fresh: bool = False) -> None:
         """Run every item that has no reusable answer, or all of them if `is_fresh` is set."""
-        run, total = self._run, len(self._batch.pieces)
+        run, total = self._run, len(self._batch.items)
         finished = FinishedItems(run, self._job([]))
         named = named_files(self._assignment.task, run.workspace)
         job = self._job(
             [p.fingerprint(finished.original) for p in named if finished.original(p.name)]
         )
-        keys = _keys(job, (item.fingerprint(finished.original) for item in self._batch.pieces))
+        keys = _keys(job, (item.fingerprint(finished.original) for item in self._batch.items))
         missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(finished, i, key)]
         remote = (
             ExecutorClient(self._pool, executor, self._assignment) if executor and missing else None
@@ -80,7 +80,7 @@ class MapRun:
             if not self._admit():
                 return
             assignment = replace(self._assignment, name=self._name(position))
-            reads = (item := self._batch.pieces[position]).reads()
+            reads = (item := self._batch.items[position]).reads()
             report = work(assignment, item)
             child, is_again = report.child, keys[position] in finished.unexplained
             report = report.replace(
@@ -106,7 +106,7 @@ class MapRun:
 
     def digest(self) -> str:
         """Save the results, and return a summary of a few lines with the path of their file."""
-        total, children = len(self._batch.pieces), dict(sorted(self.children.copy().items()))
+        total, children = len(self._batch.items), dict(sorted(self.children.copy().items()))
         statuses: Counter[str] = Counter(child.status for child in children.values())
         counts = {**statuses, "not started": total - len(children)}
         reused = sum(child.reused for child in children.values())
@@ -207,13 +207,13 @@ class MapRun:
     def _check_projection(self) -> None:
         """If the budget will not last, ask the user to raise it while the other workers wait."""
         budget, relay = self._run.budget, self._pool.relay
-        to_do = len(self._batch.pieces) - len(self.children)
+        to_do = len(self._batch.items) - len(self.children)
         still_to_pay = (self._projected() or 0) - (self._dollars or 0)
         if not to_do or still_to_pay * (1 - self._under_way / to_do) <= budget.left:
             return
         enough = math.ceil(100 * (budget.spent + MARGIN * still_to_pay + 2 * FIRST_GUESS)) / 100
         forecast = (
-            f"All {len(self._batch.pieces):,} items will cost about ${self._projected():.2f}, "
+            f"All {len(self._batch.items):,} items will cost about ${self._projected():.2f}, "
             f"and the budget is ${budget.limit:g}."
         )
         if not relay.call(has_user):
@@ -227,14 +227,14 @@ class MapRun:
     def _projected(self) -> float | None:
         if self._dollars is None or not (ended := self._statuses.total()):
             return None
-        return self._dollars * (1 + (len(self._batch.pieces) - len(self.children)) / ended)
+        return self._dollars * (1 + (len(self._batch.items) - len(self.children)) / ended)
 
     def _progress(self) -> None:
-        numbers = (len(self.children), len(self._batch.pieces), self._detail())
+        numbers = (len(self.children), len(self._batch.items), self._detail())
         self._pool.tell(partial(self._run.host.progress, "Map", *numbers))
 
     def _detail(self) -> str:
-        parts = [f"{len(self.children):,} of {len(self._batch.pieces):,}"]
+        parts = [f"{len(self.children):,} of {len(self._batch.items):,}"]
         if failed := self._statuses.total() - self._statuses["done"]:
             parts.append(f"{failed:,} not done")
         parts.append("cost unknown" if self._dollars is None else f"${self._dollars:.2f} so far")

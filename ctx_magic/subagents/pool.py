@@ -62,7 +62,7 @@ class Pool:
 
     def __init__(self, run: Run, *, is_lone: bool = False, is_cold: bool = False) -> None:
         self.run, self._is_lone = run, is_lone
-        self.gate = ConcurrencyLimit(run.settings.concurrency, is_cold)
+        self.concurrency_limit = ConcurrencyLimit(run.settings.concurrency, is_cold)
         self._parent_host = run.host if isinstance(run.host, ChildHost) else None
         self.relay = self._parent_host.relay if self._parent_host else Relay(run.host, run.stop)
         self._connecting = threading.Lock()
@@ -112,7 +112,7 @@ class Pool:
                 assignment,
                 history,
                 host=host,
-                gate=self.gate,
+                concurrency_limit=self.concurrency_limit,
                 is_alone=run.is_alone and self._is_lone,
                 model=model,
                 settings=child_settings(settings, assignment),
@@ -183,7 +183,7 @@ class Pool:
         run = self.run
         values = {} if assignment.is_common else run.host.python.variables()
         python = ProcessPython(
-            named_in(assignment.task, values), run.stop, run.workspace.cage or ()
+            named_in(assignment.task, values), run.stop, run.workspace.sandbox_command or ()
         )
         try:
             yield python

@@ -138,7 +138,7 @@ def _run_in_folder(request: WorkRequest, budget: Budget) -> WorkResult:
     reads = {name: digest(data) for name, data in request.files.items()}
     steps = tuple(step.model_copy(update={"trace": Trace()}) for step in report.child.steps)
     report = report.replace(steps=steps, trace=Trace(reads=reads))
-    return WorkResult(report, changed, originals, pool.gate.narrowings > 0)
+    return WorkResult(report, changed, originals, pool.concurrency_limit.narrowings > 0)
 
 
 def _work(pool: Pool, request: WorkRequest) -> SubagentReport:

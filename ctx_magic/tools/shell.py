@@ -30,7 +30,7 @@ def shell_run(
     seconds = min(seconds, step.settings.timeout)
     step.begin()
     words, root = [*cage, *shell_words(command)], step.workspace.root
-    is_confined = bool(cage) and step.workspace.cage is None
+    is_confined = bool(cage) and step.workspace.sandbox_command is None
     named = in_command(command, root)
     named.may_write = named.could_write = not is_confined
     with backups_for(step) as backups:
@@ -56,8 +56,8 @@ def shell_run(
 
 def _sandbox_prefix(step: Step, command: str, unconfined: bool) -> list[str]:
     """Return the sandbox's command prefix, or none if running unconfined is approved."""
-    if step.workspace.cage is not None:
-        return step.workspace.cage
+    if step.workspace.sandbox_command is not None:
+        return step.workspace.sandbox_command
     action = Action("shell", "Run a shell command, unconfined", command)
     is_free = unconfined or REACHES_OUT.search(command) or step.settings.approve == "auto"
     if step.backups or not is_free:

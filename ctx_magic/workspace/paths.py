@@ -42,7 +42,9 @@ class Workspace:
 
     def __init__(self, root: str | Path = "") -> None:
         self.root = Path(root).expanduser().resolve()
-        self.cage: list[str] | None = None  # If set, this sandbox command wraps all model code.
+        self.sandbox_command: list[str] | None = (
+            None  # If set, this sandbox command wraps all model code.
+        )
         if not self.root.is_dir():
             raise AgentError(f"The workspace {self.root} is not a folder. Create it first.")
 

@@ -79,7 +79,8 @@ def test_a_report_is_checked_whatever_its_name(api, agent, step):
 def test_a_sub_agents_report_is_checked_whatever_its_name(api, agent):
     step = call("python_run", code=f"open('final report.md', 'w').write({ALTERED!r})")
     api.play(call("agent_delegate", task="Write."), step, say("Done."), say("Done."), say("So."))
-    agent.run("Go.")
+    api.play(say("So."))  # The parent is told too, since the report still misquotes.
+    assert [c.verified for c in agent.run("Go.").citations] == [False]
     assert "in final report.md" in api.seen(3)
 
 

@@ -135,8 +135,8 @@ def test_a_replay_says_what_was_paid_now(api, kernel, folder):
     assert "When recorded: $" in replayed
     assert "no cost" not in changed
     assert "a.txt" in changed
-    assert "Partly replayed" in changed
-    assert "paid now" in changed
+    assert "Refreshed" in changed
+    assert "1 turn" in changed  # The steps that it took over cost nothing.
 
 
 def test_flags_and_commands_complete(kernel):

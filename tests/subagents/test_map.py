@@ -168,7 +168,7 @@ values = st.recursive(
 
 @given(st.lists(st.lists(values, max_size=3), max_size=3))
 def test_plain_data_reaches_workers_unchanged(items):
-    pieces = MapItems.of(items, Workspace()).pieces
+    pieces = MapItems.of(items, Workspace()).items
     assert [json.loads(piece.text) for piece in pieces] == items
 
 
