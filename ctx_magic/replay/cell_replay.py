@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
+from ctx_magic.execution.tracing.mentions import SQL_WRITE
 from ctx_magic.journal.events import Child, End, Event, Observation, Refresh, StepRecord
 from ctx_magic.journal.steps import calls_in, changes_in, steps_in
 from ctx_magic.loop.run import Run
@@ -101,12 +102,13 @@ class CellReplay:
         self.altered = self._memory.altered(names, self._earlier, self._now)
         holds = self._memory.holds(self.prompt.time, self._values())
         is_slow = sum(trace.seconds for trace in self._traces) > SLOW
+        is_better_held = is_slow or not self.is_done or self._fills_hidden_database()
         causes = self._briefing_changes()
         if self.altered:
             self._why_held = f"the agent has since changed {some(self.altered)}"
             if not holds:
                 causes += [f"the variable {name} has changed" for name in self.altered]
-        elif holds and (is_slow or not self.is_done) and not self._redo and self.fits():
+        elif holds and is_better_held and not self._redo and self.fits():
             self._why_held = "this kernel still holds its results"
         self.differences += causes
         self.findings.causes |= dict.fromkeys(causes)
@@ -215,6 +217,14 @@ class CellReplay:
             else:
                 continue
             self.files.outdated.remove(name)
+
+    def _fills_hidden_database(self) -> bool:
+        """Whether the steps change tables that no variable or file holds, as `duckdb.sql` can."""
+        code = "\n".join(
+            s.argument for _, s in self.steps if s.tool == "python_run" and not s.process
+        )
+        writes = (found[0].lower() for found in SQL_WRITE.finditer(code))
+        return "connect(" not in code and any("or replace" not in write for write in writes)
 
     def _files_fit(self) -> bool:
         """Whether the files that the steps read, less those that they create, are the same."""

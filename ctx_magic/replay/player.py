@@ -197,6 +197,8 @@ class Player:
         if step.process and step.tool == "python_run":
             repeat.python, repeat.is_alone = self._process_of(step.process), False
         if not self._redo:
+            if step.tool == "python_run":
+                self.staging.guard.arm()
             repeat.backups, repeat.expected = self.staging.guard.backups, step.trace.changes
             if not self._is_foreign:
                 repeat.approvals = Approvals("auto", run.host, set())

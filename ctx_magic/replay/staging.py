@@ -99,8 +99,6 @@ class Staging:
 
     def prepare(self, trace: Trace) -> str:
         """Set the files up for a repeat. Returns one that could not be, or ""."""
-        if trace.changes:
-            self.guard.arm()
         for name, wanted, is_needed in list(self._wanted(trace)):
             if not self._put(name, wanted) and is_needed:
                 return name

@@ -90,3 +90,28 @@ def test_an_undo_cell_undoes_again_under_run_all(api, shell, folder):
     api.play(call("file_write", path="report.md", content="1"), say("Written."))
     for _ in range(2):
         assert "Removed report.md" in shell.restart().run_all(f"{AUTO}\nWrite.", "%agent undo").text
+
+
+@pytest.mark.slow
+def test_a_table_in_duckdbs_own_memory_is_not_filled_twice(api, shell):
+    api.play(python("duckdb.sql('insert into birds values (1)');"), say("Added."))
+    shell.run("import duckdb; duckdb.sql('create or replace table birds (n int)')")
+    shell.run_all(f"{AUTO}\nAdd.", f"{AUTO}\nAdd.", "rows = duckdb.sql('from birds').fetchall()")
+    assert (shell["rows"], shell["r"].replayed) == ([(1,)], True)
+
+
+def test_only_threads_that_work_for_a_step_are_heard(api, shell):
+    shell.run(
+        """
+import threading, time
+from concurrent.futures import ThreadPoolExecutor
+over, pool = threading.Event(), ThreadPoolExecutor(1)
+pool.submit(time.sleep, 0).result()
+def worker():
+    while not over.is_set():
+        print("private"); time.sleep(0.005)
+(thread := threading.Thread(target=worker)).start(); time.sleep(0.05)"""
+    )
+    api.play(python("pool.submit(print, 'asked for').result(); time.sleep(0.1)"), say("Ok."))
+    shell.run_all(f"{AUTO}\nGo.", "over.set(); thread.join(); pool.shutdown()")
+    assert "asked for" in api.results()[0] and "private" not in api.results()[0]

@@ -12,6 +12,7 @@ from ctx_magic.workspace.files import Signature, signature_of
 
 MAX_HASHED = 200_000_000  # bytes in one file, and in all the files of one step
 MAX_SECONDS = 0.2  # for hashing the files of one step
+MIN_HASHED = 20  # files are hashed whatever the time, so that a busy machine changes nothing
 MAX_CACHED = 200_000
 
 _hashes: dict[Signature, str] = {}
@@ -64,10 +65,13 @@ class Hasher:
 
     def __init__(self) -> None:
         self._bytes, self._seconds = MAX_HASHED, MAX_SECONDS
+        self._files = 0
 
     def state(self, path: str | Path) -> str:
         found = signature(path)
-        if found is None or found in _hashes or found[0] > self._bytes or self._seconds < 0:
+        self._files += 1
+        is_late = self._seconds < 0 and self._files > MIN_HASHED
+        if found is None or found in _hashes or found[0] > self._bytes or is_late:
             return known_state(found)
         began = time.monotonic()
         digest = state(path)

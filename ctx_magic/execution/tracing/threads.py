@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 
+POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 AWAIT_THREAD = "ctx-magic await"
 
 
@@ -17,7 +18,7 @@ def users_threads() -> set[threading.Thread]:
 
     def is_idle_worker(thread: threading.Thread) -> bool:
         frame = frames.get(thread.ident or 0)
-        return frame is not None and frame.f_code.co_name in ("_worker", "worker")
+        return frame is not None and frame.f_globals.get("__name__") in POOLS
 
     others = set(threading.enumerate()) - {threading.current_thread()}
     return {
