@@ -61,7 +61,8 @@ def test_a_step_whose_files_cannot_be_backed_up_is_not_run(api, shell, monkeypat
 def test_files_come_back_when_the_kernel_is_killed_during_a_replay(api, new_kernel, folder):
     code = "import os, time\nopen('out.txt', 'w').write('made')\nwhile os.path.exists('go'): pass"
     api.play(call("python_run", code=code), say("Done."))
-    assert (kernel := new_kernel()).run(CELL).status == "ok"
+    kernel = new_kernel()
+    assert kernel.run(CELL).status == "ok"
     (out := folder / "out.txt").write_text("mine")
     (folder / "go").touch()
     kernel.start(CELL)
