@@ -26,6 +26,7 @@ class Result:
     message: str = ""  # why a run that is not done stopped, and what to do about it
     turns: list[Json] = field(default_factory=list, repr=False)  # one for each request
     citations: list[Citation] = field(default_factory=list, repr=False)
+    evidence: dict[str, Citation] = field(default_factory=dict, repr=False)  # by field of `value`
     replayed: bool = field(default=False, repr=False)  # nothing was sent or spent for it
     stale: list[str] = field(default_factory=list, repr=False)  # changes since a kept answer
     unchecked: list[str] = field(default_factory=list, repr=False)  # what a replay could not check

@@ -14,7 +14,7 @@ ONLY_IMAGE = "(This page is an image, with little or no text. Look at it to read
 PLACE = re.compile(r"^\[((?:page|slide|cell) \d+|sheet [^\n]+)(?:, \w+)?\]$", re.MULTILINE)
 LOCATOR = re.compile(r"(#.*|:[\d-]+|,? \(?(pp?\.|pages?|lines?|slide) ?[\d–-]+\)?)$")
 QUOTES = '"“”„«»「」『』'
-_CITATION = re.compile(
+CITATION = re.compile(
     rf"""\[source: (?:
         \s* (?P<source> (?: [^{QUOTES}\[\]\n] | \[(?!source:)[^"\[\]\n]*\] ){{1,2000}}+ )
         (?: \s*[{QUOTES}] (?P<quote> (?:(?!\[source:).){{0,5000}}? ) [{QUOTES}]
@@ -32,18 +32,18 @@ def page_mark(number: int) -> str:
 
 def cited(text: str) -> list[tuple[str, str]]:
     """Return each distinct source and quotation in order. A malformed citation is all source."""
-    return list(dict.fromkeys(map(_parts, _CITATION.finditer(text))))
+    return list(dict.fromkeys(map(_parts, CITATION.finditer(text))))
 
 
 def without_citations(text: str) -> str:
     """Remove the citations, and keep their line breaks so that line numbers do not change."""
-    return _CITATION.sub(lambda found: "\n" * found[0].count("\n"), text)
+    return CITATION.sub(lambda found: "\n" * found[0].count("\n"), text)
 
 
 def numbered(text: str, citations: Sequence[Citation]) -> str:
     """Replace each citation with [1], [2] and so on, by its position in `citations`."""
     numbers = {(c.source, c.quote): f"[{n}]" for n, c in enumerate(citations, 1) if not c.report}
-    return _CITATION.sub(lambda found: numbers.get(_parts(found), found[0]), text)
+    return CITATION.sub(lambda found: numbers.get(_parts(found), found[0]), text)
 
 
 def _parts(found: re.Match[str]) -> tuple[str, str]:

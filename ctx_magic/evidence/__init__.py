@@ -1,0 +1,1 @@
+"""Tracing the numbers of an answer to where the model saw them. It uses no model."""

@@ -1,0 +1,54 @@
+"""The digits in prose that state no quantity: dates, list numbers, names, code and conventions."""
+
+from __future__ import annotations
+
+import re
+
+from ctx_magic.sources.documents.marks import CITATION
+
+BLANK = "\x00"  # It is no space, so the words on its two sides do not become neighbours.
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\b\.?"
+)
+_NOUNS = (
+    "table|figure|fig|page|pp?|section|chapter|step|line|slide|sheet|appendix|equation|eq|item|note"
+    "|footnote|exhibit|article|phase|stage|type|grade|wave|model|cell|row|column|version|python|no"
+    "|vol|question|option|part|level|cluster|group|seed|id|form|rule|annex|day|week"
+)
+_WHOLE = r"(?![.,]?\d|\s?%)"
+_YEAR = r"(?:1[6-9]|20)\d\d"
+_LABELS = (
+    # Code, unless it is a bare number or a block of output
+    r"^[ \t]*(?P<fence>```|~~~)(?!text|\s)(?s:.*?)(?:^[ \t]*(?P=fence)|\Z)",
+    r"(?<!`)`(?![-−$]?[\d.,]+%?`)[^`\n]+`(?!`)|`[-−$]?(?=[\d.,]+%?`)|(?<=[\d%])`",
+    # Addresses, files, markup and references
+    r"\b(?:https?://|www\.|doi:|10\.\d{4,}/)\S+|\]\([^)\s]*\)|</?[a-z][^<>\n]*>|&#?\w+;",
+    r"(?<![\w./-])[\w./-]+\.[a-z][a-z0-9]{1,6}\b|\[\^?\d{1,2}\]|[#§] ?\d[\d.]*",
+    # The numbers of list items, headings and a table's rows
+    r"^[ \t>*_]*\d{1,3}[.)](?=[\s*])|^#+ +\d[\d.]*|^\| *\d\d? *(?=\|)|(?<!\S)\(\d\)(?= [^\W\d])",
+    # Dates, times and versions
+    rf"\b{_YEAR}-\d\d(?:-\d\d(?:T[\d:.]+)?)?\b|\b\d\d?/\d\d?/\d{{2,4}}\b|\b\d\d?:\d\d(?::\d\d)?\b",
+    rf"\b\d\d?(?:[-–]\d\d?)? {_MONTH}(?:,? {_YEAR}\b)?|\b{_MONTH} \d\d?{_WHOLE}",
+    r"\b\d+(?:\.\d+){2,}",
+    # A year, unless it is given as a value or counts something
+    rf"(?<![\d.,$€£=])(?<!= )\b{_YEAR}(?:s|[-–/]\d\d\b)?{_WHOLE}"
+    r"(?!\** (?:rows|records|cases|patients|participants|observations|samples|files|words|k?g)\b)",
+    # Names with a number, and ordinals
+    rf"(?i:\b(?:{_NOUNS})s?)\.? \d{{1,4}}(?:\.\d\d?)?(?:(?:[-–]| and | to )\d{{1,4}})?{_WHOLE}"
+    r"(?<!\b[pP] 0\.\d\d)",
+    r"\b(?:PEP|RFC|ISO|PMID|ISBN)s? \d+(?:(?:, | and |, and )\d+)*",
+    r"\b[A-Z][A-Za-z]*\d*-\d+(?:\.\d+)?|\b\d+-[A-Z]\b|\b\d+(?:st|nd|rd|th|D)\b|\b\d+[a-z]+\d\w*",
+    r"(?<!10)\^\{?\d\}?|_\{\d+\}",
+    # Conventions of statistics
+    r"\b(?:90|95|99) ?\\?%(?= ?\(?(?:CI|CrI|HDI|[Cc]onfidence|credible|interval|bootstrap|level))",
+    r"(?:\b[pPq]\b[*_]?(?:-values?)? ?[<>≤≥]|(?:α|alpha) ?=) ?0?\.0*[15]\b|\bper 10*(?:,000)*\b",
+)
+_LABEL = re.compile("|".join(_LABELS), re.MULTILINE)
+
+
+def without_labels(text: str) -> str:
+    """Blank out all that is no figure, so that what is left keeps its position."""
+    for pattern in (CITATION, _LABEL):
+        text = pattern.sub(lambda found: BLANK * len(found[0]), text)
+    return text

@@ -1,0 +1,149 @@
+"""Finding the figures that a text states, and looking for a figure in another text.
+
+A figure is found where a number rounds to it. The two may differ in separators, and in being a
+percentage or a fraction, or in millions or units. A figure without a sign is found with either.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+from ctx_magic.evidence import notation
+from ctx_magic.evidence.labels import without_labels
+
+LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
+_HEDGE = re.compile(
+    r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
+    r"|(?:more|less|fewer) than|close to)|[~≈])[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number that a text states."""
+
+    text: str  # as written, less any unit or scale word
+    start: int
+    end: int
+    value: Decimal  # its exponent is the place to which it may have been rounded
+    power: int = 0  # of ten: 6 before "million", and -2 before "%"
+    unit: str = ""  # the word after it
+    is_approximate: bool = False  # a word such as "about" stands before it
+
+    @cached_property
+    def digits(self) -> str:
+        """Its significant digits."""
+        return "".join(map(str, self.value.as_tuple().digits))
+
+    def is_rounding_of(self, amount: Decimal) -> bool:
+        """Whether an amount in this figure's own scale rounds to it, whatever the signs."""
+        half = Decimal(5).scaleb(int(self.value.as_tuple().exponent) - 1)
+        return abs(abs(amount) - abs(self.value)) <= half
+
+    @property
+    def may_be_rounded(self) -> bool:
+        """A lone digit, as in "3 groups", is a count. That 2.7 stood somewhere is no evidence."""
+        return len(self.text.lstrip("-−–")) > 1 or self.is_approximate or self.power != 0
+
+    @cached_property
+    def _beginnings(self) -> list[re.Pattern[str]]:
+        """Patterns for the first digits of any number that rounds to it, in any scale."""
+        beginnings = [self.digits.rstrip("0") or "0"]
+        if self.may_be_rounded and self.value:
+            below = str(int(self.digits) - 1).lstrip("0")
+            beginnings += [below] if below else list("56789")
+        # A pattern that begins with a plain character is searched for many times faster.
+        return [
+            re.compile(notation.SEPARATOR.join([f"{first}(?<![1-9].)", *rest[:5]]))
+            for first, *rest in beginnings
+        ]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """Where a figure was found."""
+
+    start: int
+    end: int
+    is_exact: bool  # it was not rounded
+
+
+def figures(text: str) -> list[Figure]:
+    """Return the figures of a text in Markdown, but not its dates, list numbers and the like."""
+    prose = without_labels(text)
+    return [_figure(prose, found) for found in notation.STATED.finditer(prose)]
+
+
+def is_found(number: float | str, text: str) -> bool:
+    """Whether a number, such as 0.25 or "$46.1 billion", is in the text.
+
+    A string must hold at least one number, and all that it holds must be found.
+    """
+    wanted = figures_of(number)
+    return bool(wanted) and all(any(occurrences(figure, text)) for figure in wanted)
+
+
+def figures_of(value: float | str) -> list[Figure]:
+    """Return every number of a value, including any that prose would take for a year."""
+    written = value if isinstance(value, str) else repr(value).removesuffix(".0")
+    return [_figure(written, found) for found in notation.STATED.finditer(written)]
+
+
+def occurrences(figure: Figure, text: str) -> Iterator[Occurrence]:
+    """Yield each place in the text at which a number stands that the figure may have come from."""
+    for beginning in figure._beginnings:
+        for found in beginning.finditer(text):
+            for reading in notation.readings(text, found.start()):
+                if occurrence := _compare(figure, reading, text):
+                    yield occurrence
+                    break
+    for start, end in notation.spelled_out(figure.value, text):
+        yield Occurrence(start, end, is_exact=True)
+
+
+def _figure(text: str, found: re.Match[str]) -> Figure:
+    start, end = found.span()
+    value = notation.value_of(found[0])
+    is_approximate = bool(_HEDGE.search(text, max(0, start - LOOKBACK), start))
+    # Final zeros may stand for rounding: always after "about", and otherwise as in 46,000.
+    if found[0].endswith("0") and "." not in found[0]:
+        _, digits, zeros = value.normalize().as_tuple()
+        if is_approximate or (len(digits) >= 2 and int(zeros) >= 2):
+            value = value.normalize()
+    power, unit = notation.scale_after(text, end)
+    return Figure(found[0], start, end, value, power, unit, is_approximate)
+
+
+def _compare(figure: Figure, reading: notation.Reading, text: str) -> Occurrence | None:
+    if figure.value < 0 and not reading.is_negative:
+        return None
+    for shift in _shifts(figure, reading):
+        amount = reading.value.scaleb(shift)
+        is_exact = amount == abs(figure.value)
+        may_round = figure.may_be_rounded and not reading.is_doubtful
+        if not (is_exact or (may_round and figure.is_rounding_of(amount))):
+            continue
+        # A short figure would be found by chance in some scale, so the text must name that scale.
+        is_guess = figure.power > 0 and not reading.power and figure.power + shift != 0
+        if is_guess and len(figure.digits) < 3 and not notation.names(figure.power + shift, text):
+            continue
+        return Occurrence(reading.start, reading.end, is_exact)
+    return None
+
+
+def _shifts(figure: Figure, reading: notation.Reading) -> list[int]:
+    """Return the powers of ten that may take the number in the source to the figure's scale."""
+    if figure.power and reading.power:
+        return [reading.power - figure.power]
+    if figure.power > 0:  # A table may be in units, thousands, millions or billions.
+        return [power - figure.power for power in range(0, figure.power + 4, 3)]
+    if figure.power or reading.power:
+        return [0, reading.power - figure.power]
+    if figure.unit in notation.METRIC_UNITS and len(figure.digits) > 1:
+        return [0, -3, 3]
+    return [0]
