@@ -60,7 +60,7 @@ class Figure:
         # A pattern that begins with a plain character is searched for many times faster.
         return [
             re.compile(notation.SEPARATOR.join([f"{first}(?<![1-9].)", *rest[:5]]))
-            for first, *rest in beginnings
+            for first, *rest in map(list, beginnings)
         ]
 
 
