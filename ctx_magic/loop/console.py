@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
 from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.events import Citation, End, Event, Note, Observation, Plan
@@ -54,6 +55,9 @@ class Console:
         bundles = [{kind: data, "text/plain": "A plot"} for kind, data in pictures]
         for bundle in [*bundles, *observation.details.get("displays", ())]:
             shell.display_pub.publish(bundle)
+
+    def watch(self, output: Output) -> None:
+        """Receive the output of the step that is about to run. The console does not show it."""
 
     def stream(self, text: str) -> None:
         pass

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.journal.events import Json
+
+SVG = "image/svg+xml"
+FIGURES = (SVG, "application/vnd.plotly", "application/vnd.vega")  # prefixes of MIME types
 
 
 @dataclass
@@ -18,7 +23,25 @@ class Execution:
     cut_short: bool = False  # a limit stopped it
     images: list[bytes] = field(default_factory=list)
     plots: list[str] = field(default_factory=list)  # a hash of what each image shows
-    displays: list[Json] = field(default_factory=list)  # other figures, as MIME bundles
+    displays: list[Json] = field(default_factory=list)  # all else that it showed, as MIME bundles
+
+    @property
+    def details(self) -> Json:
+        """What the step's observation keeps for the user alone."""
+        return {"displays": self.displays} if self.displays else {}
+
+
+class Interrupted(Cancelled):
+    """An interrupt ended the code. `execution` holds what it had shown by then."""
+
+    def __init__(self, execution: Execution) -> None:
+        super().__init__()
+        self.execution = execution
+
+
+def last_frames(text: str) -> str:
+    """Drop the text that a carriage return writes over, such as a progress bar's old frames."""
+    return re.sub(r"(?m)^.*\r(?=[^\r\n])", "", text) if "\r" in text else text
 
 
 class Python(Protocol):
