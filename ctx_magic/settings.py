@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
-from traitlets import Enum, Float, Int, TraitError, Unicode
+from traitlets import Bool, Enum, Float, Int, TraitError, Unicode
 from traitlets.config import Config, Configurable
 
 from ctx_magic.errors import AgentError
@@ -81,6 +81,18 @@ class AgentSettings(Configurable):
     ).tag(config=True, shapes_answer=True)
     worker_model = Unicode(
         "", help="The model for map workers and isolated sub-agents. By default, the same."
+    ).tag(config=True, shapes_answer=True)
+    audit = Int(
+        0,
+        min=0,
+        help="With a worker model, have the main model redo a map's unsupported and failed items, "
+        "and this many others.",
+    ).tag(config=True, shapes_answer=True)
+    batch = Bool(
+        False, help="Send a map's requests as batches: half the price, and up to a day's wait."
+    ).tag(config=True)
+    evidence = Bool(
+        True, help="Whether each field of a map over files or long texts needs a checked quotation."
     ).tag(config=True, shapes_answer=True)
     concurrency = Int(16, min=1, help="The most sub-agents that one agent runs at once.").tag(
         config=True

@@ -266,6 +266,13 @@ class Child(Node):
     stale: tuple[str, ...] = ()  # of a reused item: what differs for no known cause
     unchecked: tuple[str, ...] = ()  # of a reused item: what could not be checked
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
+    item: str = ""  # the hash of its item alone
+    duplicate_of: int | None = None  # the position of an earlier record of the same work
+    evidence: dict[str, Citation] = {}  # field -> the item's words that back it
+    derived: dict[str, str] = {}  # field -> how its number was worked out, as the worker says
+    unsupported: tuple[str, ...] | None = None  # fields with no verified evidence, if checked
+    audit: str = ""  # why the main model redid the item: unsupported, failed, sample or all
+    disputed: Json = {}  # field -> the worker model's value, where the main model's differs
 
 
 class PlanItem(Frozen):

@@ -51,9 +51,12 @@ def parse(line: str) -> Flags:
         if is_switch and has_value:
             raise AgentError(f"{flag} takes no value.")
         if not is_switch and not has_value:
-            if not words or words[0].startswith("--"):
+            if words and not words[0].startswith("--"):
+                value = words.pop(0)
+            elif name in traits and isinstance(traits[name].default(), bool):
+                value = "on"
+            else:
                 raise AgentError(f"{flag} needs a value. See %%agent? for what it takes.")
-            value = words.pop(0)
         while words and (value.endswith(",") or value.count("[") > value.count("]")):
             if words[0].startswith("--"):
                 break
@@ -99,6 +102,8 @@ def documented(introduction: str | None) -> str:
     for name in (name for name in vars(AgentSettings) if name in traits):
         trait = traits[name]
         takes = "|".join(getattr(trait, "values", ())) or name.rpartition("_")[2].upper()
+        if isinstance(trait.default(), bool):
+            takes = "[on|off]"
         default = f" Default: {trait.default()}." if trait.default() != "" else ""
         entries.append((f"{_spelled(name)} {takes}", trait.help + default))
     lines = [
