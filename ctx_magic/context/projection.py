@@ -66,6 +66,8 @@ def _breakpoints(view: View, count: int, now: float) -> dict[int, Json]:
     """
     stable = ONE_HOUR if view.has_paused or view.expired(now) else FIVE_MINUTES
     just_reduced = view.cached_cut != view.compacted
+    if count == 1 and view.prompt and view.prompt.is_common:
+        return {-1: stable}  # Most items of a map take one turn, so none would read its own text.
     held = view.cached_cut - 1 if just_reduced else count - 2
     return {
         index: stable if index < view.compacted else FIVE_MINUTES
