@@ -67,6 +67,11 @@ class AgentSettings(Configurable):
     budget = Float(5.0, min=0, help="The most dollars that one cell or call may spend.").tag(
         config=True
     )
+    prices = Unicode(
+        "",
+        help="For a model with no list price: dollars per million tokens of input, output and, "
+        "optionally, cache reads, such as 3,15,0.3.",
+    ).tag(config=True, stays=True)
     max_turns = Int(100, min=1, help="The most replies that one agent may give in a cell.").tag(
         config=True
     )

@@ -150,7 +150,8 @@ class Agent:
         view = self.conversation.view
         if view.prompt is None or (view.end and view.end.status == "done"):
             raise AgentError("There is nothing to continue: no run has stopped early.")
-        kept = {"tools": view.setup.settings["tools"]} if view.setup else {}
+        used = view.setup.settings if view.setup else {}
+        kept = {"tools": used["tools"], "budget": float(used["budget"])} if used else {}
         task = self.task(GO_ON, schema, **(kept | changes))
         task.schema, task.continues = task.schema or self.schema, True
         if view.prompt.answer_schema and not task.schema:

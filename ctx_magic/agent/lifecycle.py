@@ -5,6 +5,7 @@ from __future__ import annotations
 from urllib.parse import urlsplit
 
 from ctx_magic.agent.task import Task
+from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python import variables
 from ctx_magic.execution.tracing.outputs import outputs_of
@@ -121,7 +122,8 @@ def _prompt(run: Run, task: Task) -> Prompt:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
     prompt = new_prompt(run, task.prompt, notes, end.variables if end else None)
     if task.continues:
-        return prompt.model_copy(update={"continues": True})
+        earlier = run_totals(run.conversation.branch())
+        return prompt.model_copy(update={"continues": True, "earlier": earlier})
     items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
     next_id = len(run.conversation.journal.events)
     prompt = prompt.model_copy(update={"key": task.key, "items": items, "id": next_id})

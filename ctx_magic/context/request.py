@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ctx_magic.journal.events import Json, Mask
+from ctx_magic.journal.events import Json, Mask, Usage
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,16 @@ class Prices:
     read: float
     write: float
     write_1h: float
+
+    def of(self, usage: Usage) -> float:
+        """Return the cost of these tokens."""
+        return (
+            usage.uncached * self.input
+            + usage.output * self.output
+            + (usage.read or 0) * self.read
+            + ((usage.written or 0) - usage.written_1h) * self.write
+            + usage.written_1h * self.write_1h
+        )
 
 
 @dataclass(frozen=True)

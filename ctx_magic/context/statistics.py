@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from ctx_magic.context.view import View
-from ctx_magic.journal.events import Compaction, Event, Json, Reply, Summary
+from ctx_magic.journal.events import Child, Compaction, Event, Json, Prompt, Reply, Summary
+from ctx_magic.journal.events import Totals as Totals
 
 KINDS = ("system", "tools", "user", "notes", "replies", "thinking", "results", "errors", "images")
 NEARLY_ALL = 0.98
@@ -54,8 +54,9 @@ def turns(events: Iterable[Event]) -> list[Json]:
                     "written": usage.written,
                     "uncached": usage.uncached,
                     "output": usage.output,
-                    "hit_rate": _share(usage.read, usage.prompt),
+                    "hit_rate": _totals_of(event).hit_rate,
                     "dollars": event.dollars,
+                    "estimated": _is_estimated(event),
                     "saved": _saved(event),
                     "first_token": event.first_token,
                     "miss": event.miss,
@@ -68,38 +69,65 @@ def turns(events: Iterable[Event]) -> list[Json]:
     return records
 
 
-@dataclass(frozen=True)
-class Totals:
-    """The turns, cost and cache use of some events. None stands for an unknown value."""
+class Ledger:
+    """Adds up what events cost. Every view of cost is made by this class.
 
-    turns: int
-    dollars: float | None
-    saved: float | None
-    hit_rate: float | None
+    A continued run and an item of a map carry what was spent on them before. That is counted
+    unless the ledger has seen the earlier part itself. A copied request cost nothing.
+    """
+
+    def __init__(self) -> None:
+        self.own = Totals()  # of the requests among the events
+        self._earlier = Totals()
+        self._has_prompt = False
+        self._items: set[str] = set()
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Reply) and not event.copied:
+            self.own += _totals_of(event)
+        elif isinstance(event, Prompt):
+            if event.earlier and not (self._has_prompt or event.copied):
+                self._earlier += event.earlier
+            self._has_prompt = True
+        elif isinstance(event, Child):
+            if event.earlier and event.key not in self._items:
+                self._earlier += event.earlier
+            self._items.add(event.key)
+
+    @property
+    def totals(self) -> Totals:
+        return self.own + self._earlier
 
 
 def totals(events: Iterable[Event]) -> Totals:
-    replies = [event for event in events if isinstance(event, Reply) and not event.copied]
-    read = _sum(reply.usage.read for reply in replies)
+    ledger = Ledger()
+    for event in events:
+        ledger.add(event)
+    return ledger.totals
+
+
+def run_totals(branch: list[Event]) -> Totals:
+    """Return the totals of a branch's last run, with the runs that it continues."""
+    openings = [i for i, e in enumerate(branch) if isinstance(e, Prompt) and not e.continues]
+    return totals(branch[max(openings, default=0) :])
+
+
+def _totals_of(reply: Reply) -> Totals:
     return Totals(
-        turns=sum(reply.purpose in ("turn", "sub-agent") for reply in replies),
-        dollars=_sum(reply.dollars for reply in replies),
-        saved=_sum(map(_saved, replies)),
-        hit_rate=_share(read, sum(reply.usage.prompt for reply in replies)),
+        dollars=reply.dollars,
+        saved=_saved(reply),
+        turns=int(reply.purpose in ("turn", "sub-agent")),
+        prompt=reply.usage.prompt,
+        read=reply.usage.read,
+        estimated=_is_estimated(reply),
     )
+
+
+def _is_estimated(reply: Reply) -> bool:
+    return reply.estimated or reply.purpose == "lost"
 
 
 def _saved(reply: Reply) -> float | None:
     if reply.dollars is None or reply.dollars_uncached is None:
         return None
     return reply.dollars_uncached - reply.dollars
-
-
-def _share(part: float | None, whole: int) -> float | None:
-    return None if part is None or not whole else part / whole
-
-
-def _sum(values: Iterable[float | None]) -> float | None:
-    """Return the sum, or None if any value is unknown."""
-    listed = list(values)
-    return None if None in listed else sum(filter(None, listed))

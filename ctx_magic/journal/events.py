@@ -48,6 +48,34 @@ class Setup(Node):
     settings: Json
 
 
+class Totals(Frozen):
+    """The cost, turns and cache use of some requests. None stands for an unknown value."""
+
+    dollars: float | None = 0.0
+    saved: float | None = 0.0
+    turns: int = 0
+    prompt: int = 0  # tokens
+    read: int | None = 0  # how many of those came from the cache
+    estimated: bool = False  # the server did not report all that it billed
+
+    @property
+    def hit_rate(self) -> float | None:
+        return None if self.read is None or not self.prompt else self.read / self.prompt
+
+    def __add__(self, other: Totals) -> Totals:
+        def added(mine: Any, theirs: Any) -> Any:
+            return None if mine is None or theirs is None else mine + theirs
+
+        return Totals(
+            dollars=added(self.dollars, other.dollars),
+            saved=added(self.saved, other.saved),
+            turns=self.turns + other.turns,
+            prompt=self.prompt + other.prompt,
+            read=added(self.read, other.read),
+            estimated=self.estimated or other.estimated,
+        )
+
+
 class Prompt(Node):
     """The user's words, which begin a run."""
 
@@ -57,6 +85,7 @@ class Prompt(Node):
     variables: dict[str, str] = {}  # the type and shape of each of the user's variables
     answer_schema: Json | None = None
     continues: bool = False  # it carries on the previous run, which stopped early
+    earlier: Totals | None = None  # what the run that it carries on had cost
     key: str = ""  # a cell's words and the settings that shape its answer, hashed
     named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
     items: str = ""  # the hash of a map's items
@@ -118,9 +147,11 @@ class Reply(Node):
     endpoint: str
     message_id: str | None = None
     content: list[Json] = []
+    notes: str = ""  # the words before its calls, where they came back as thinking
     stop: str | None = None
     stop_detail: str = ""
     usage: Usage = Usage()
+    estimated: bool = False  # the stream broke or was stopped, so its output was not reported
     dollars: float | None = None
     dollars_uncached: float | None = None  # the price of the same request with no cache
     sent: float = 0
@@ -263,6 +294,7 @@ class Child(Node):
     label: str = ""  # of that item, if it has one: a file's name, a key or a row's index
     key: str = ""  # the hash of the item, the prompt and all else that shapes a worker's answer
     reused: bool = False  # an earlier map had done this item
+    earlier: Totals | None = None  # what earlier runs of the map spent on this item
     stale: tuple[str, ...] = ()  # of a reused item: what differs for no known cause
     unchecked: tuple[str, ...] = ()  # of a reused item: what could not be checked
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
@@ -296,6 +328,7 @@ class Compaction(Node):
     reason: str
     freed: int = 0  # estimated tokens
     hides_errors: bool = False  # the failures that the model has seen are blanked too
+    keeps_thinking: bool = False  # the latest reply, whose calls are open, stays as it was
 
 
 class Summary(Node):

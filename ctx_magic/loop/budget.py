@@ -6,9 +6,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ctx_magic.context.request import Prices
 from ctx_magic.errors import Cancelled
+from ctx_magic.journal.events import Usage
 
 SHORTEST_REPLY = 1000  # tokens: with room for fewer, a request is not worth sending
+# A model with no known price is held to the tokens that its budget would buy of the default model.
+STAND_IN = Prices(input=4e-6, output=20e-6, read=0.2e-6, write=5e-6, write_1h=8e-6)
+
+
+def charge(usage: Usage, dollars: float | None) -> float:
+    """Return what a request counts against the budget: its cost, or a stand-in for that."""
+    return STAND_IN.of(usage) if dollars is None else dollars
 
 
 class BudgetSpent(Exception):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Event, Json, Observation, Prompt, Setup
 from ctx_magic.journal.file import Journal
@@ -67,7 +68,7 @@ class ComparedRun:
         about = {
             "name": name,
             "prompt": prompt.text,
-            "dollars": result.cost,
+            "dollars": run_totals(branch).dollars,
             "settings": setup.settings | {"model": setup.model},
         }
         return cls(text, join(parts), about)

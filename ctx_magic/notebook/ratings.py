@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ctx_magic.context.statistics import totals
+from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Prompt, Rating, Setup
 from ctx_magic.journal.file import Journal
@@ -45,9 +45,9 @@ def _given(journal: Journal) -> dict[int, int]:
 
 def _record(journal: Journal, end: int, stars: int) -> Json:
     branch = journal.branch(end)
-    prompt = next(event for event in reversed(branch) if isinstance(event, Prompt))
+    prompt = next(e for e in reversed(branch) if isinstance(e, Prompt) and not e.continues)
     setup = next(event for event in reversed(branch) if isinstance(event, Setup))
-    summed = totals(event for event in branch if event.id > prompt.id)
+    summed = run_totals(branch)
     return {
         "stars": stars,
         "time": prompt.time,

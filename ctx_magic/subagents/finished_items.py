@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 
-from ctx_magic.journal.events import FORMAT, Child, FileChange, Frozen
+from ctx_magic.journal.events import FORMAT, Child, FileChange, Frozen, Totals
 from ctx_magic.journal.migration import text_in, upgrade_map_entry
 from ctx_magic.journal.seal import Notary
 from ctx_magic.journal.steps import changes_in, steps_of
@@ -27,6 +27,8 @@ class FinishedItem(Frozen):
     changes: tuple[FileChange, ...] = ()
     given: dict[str, str] = {}  # noqa: RUF012  # its input files, before the map changed any
     store: str = ""  # the conversation that holds the versions of its files
+    spent: Totals | None = None  # on the item, in this run and those that had left it unfinished
+    unfinished: str = ""  # the key of an item that did not finish
 
 
 class FinishedItems:
@@ -48,7 +50,10 @@ class FinishedItems:
         }
         changes: list[FileChange] = []
         self._given: dict[str, str] = {}
+        self.spent_on_unfinished: dict[str, Totals | None] = {}
         for entry, is_foreign in self._entries():
+            self.spent_on_unfinished[entry.unfinished] = entry.spent
+            self.spent_on_unfinished.pop(entry.key, None)
             self._known[entry.key] = (entry, is_foreign)
             changes += entry.changes
             self._given |= entry.given
@@ -84,24 +89,28 @@ class FinishedItems:
         findings = player.findings
         if not (differs or files.outdated or files.unapplied or files.missing):
             notes = {"stale": tuple(findings.stale), "unchecked": tuple(findings.unchecked)}
-            return child.model_copy(update=notes)
+            return child.model_copy(update={**notes, "earlier": entry.spent})
         if differs and not findings.causes:
             self.unexplained.add(key)
         # Withdraw the answer, or a later write could pass the change off as the map's own.
         self._append(FinishedItem(key=key))
         return None
 
-    def add(self, child: Child) -> None:
-        """Store an item's answer, or only its file changes if it did not finish."""
+    def add(self, child: Child, spent: Totals) -> None:
+        """Store an item's answer, or only its cost and file changes if it did not finish."""
         changes = tuple(changes_in([child]))
         given = {c.path: self._given[c.path] for c in changes if c.path in self._given}
         entry = FinishedItem(
-            key="", changes=changes, given=given, store=self._run.conversation.store.name
+            key="",
+            changes=changes,
+            given=given,
+            store=self._run.conversation.store.name,
+            spent=spent + (child.earlier or Totals()),
         )
         if child.status == "done":
             self._append(entry.model_copy(update={"key": child.key, "child": child}))
-        elif changes:
-            self._append(entry)
+        elif changes or spent.prompt:
+            self._append(entry.model_copy(update={"unfinished": child.key}))
 
     def _entries(self) -> Iterator[tuple[FinishedItem, bool]]:
         self._path.parent.mkdir(exist_ok=True)

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ctx_magic.context.statistics import totals
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.console import has_user
 from ctx_magic.loop.run import Run, Stopped
@@ -86,10 +87,11 @@ class MapRun:
             report = report.replace(
                 **self._position_fields(position),
                 key=keys[position],
+                earlier=None if is_fresh else finished.spent_on_unfinished.get(keys[position]),
                 trace=child.trace.replace(reads=child.trace.reads | reads),
                 steps=tuple(s.model_copy(update={"refreshed": is_again}) for s in child.steps),
             )
-            finished.add(report.child)
+            finished.add(report.child, totals(report.requests))
             self.children[position] = report.child
             self._pool.file(report, self._call, is_unseen=bool(remote))
             self._count(report)

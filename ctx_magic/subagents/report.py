@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ctx_magic.journal.events import Child, End, Event, Observation, Reply, Status, StepRecord
 from ctx_magic.journal.steps import steps_in
+from ctx_magic.loop.budget import charge
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.subagents.relay import RelayedPython
@@ -54,7 +55,8 @@ class SubagentReport:
 
     @property
     def dollars(self) -> float:
-        return sum(request.dollars or 0 for request in self.requests)
+        """What its requests count against the budget."""
+        return sum(charge(request.usage, request.dollars) for request in self.requests)
 
     def replace(self, **changes: object) -> SubagentReport:
         """Return a copy in which these fields of the child differ."""

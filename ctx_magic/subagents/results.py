@@ -87,6 +87,7 @@ def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[int
     In the journal, a worker's requests come just before its `Child` event.
     """
     requests: list[Event] = []
+    has_sent = bool(whole.turns) and not whole.replayed
     for event in whole.events:
         if isinstance(event, Reply):
             requests.append(event)
@@ -96,7 +97,7 @@ def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[int
                 status=event.status,
                 text=event.text,
                 value=validated(schema, event.value) if schema and has_value else None,
-                cost=0.0 if whole.replayed else statistics.totals(requests).dollars,
+                cost=statistics.totals([*requests, event]).dollars if has_sent else 0.0,
                 message=event.message,
                 turns=statistics.turns(requests),
                 citations=list(event.citations),

@@ -155,7 +155,7 @@ def test_the_budget_is_never_passed(api, agent, folder, budget):
     assert result.status == "budget"
     assert result.cost <= budget
     api.script = lambda *_: say("Finished.")
-    assert agent.resume().text == "Finished."
+    assert agent.resume(budget=1).text == "Finished."
 
 
 def test_the_last_turn_asks_where_things_stand(api, agent):

@@ -6,7 +6,7 @@ import json
 from collections import deque
 from dataclasses import dataclass, field
 
-from ctx_magic.context.statistics import Totals, totals
+from ctx_magic.context.statistics import Ledger, Totals, totals
 from ctx_magic.journal.events import (
     Begun,
     Call,
@@ -30,29 +30,10 @@ MAX_SUBAGENT_STEPS = 6
 
 
 @dataclass
-class Spending:
-    """Running totals of cost and tokens. A map makes too many requests to keep each one."""
-
-    dollars: float | None = 0.0
-    saved: float = 0.0
-    read: int | None = 0
-    prompt: int = 0
-
-    def add(self, reply: Reply) -> None:
-        one, read = totals([reply]), reply.usage.read
-        self.dollars = (
-            None if self.dollars is None or one.dollars is None else self.dollars + one.dollars
-        )
-        self.read = None if self.read is None or read is None else self.read + read
-        self.saved += one.saved or 0
-        self.prompt += reply.usage.prompt
-
-
-@dataclass
 class SubagentState:
     """A sub-agent's cost, status and latest steps, each as a tool name and a short argument."""
 
-    spending: Spending = field(default_factory=Spending)
+    spending: Totals = field(default_factory=Totals)
     lines: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=MAX_SUBAGENT_STEPS))
     steps: int = 0
     status: str = "running"
@@ -83,7 +64,7 @@ class CellState:
         self.notices: dict[str, None] = {}
         self.replaying = ""  # the label of the replay, for as long as it lasts
         self.verdict: list[str] = []  # what the replay checked, and what it found
-        self.paid = Spending()  # This leaves out replayed requests.
+        self.paid = Totals()  # This leaves out replayed requests.
         self._first_plan = plan
         self._begin()
 
@@ -94,14 +75,15 @@ class CellState:
         self.items: list[Child] = []  # Only a `--map` cell has items.
         self.end: End | None = None
         self.refresh: Refresh | None = None
-        self.overall = Spending()  # This includes replayed requests.
-        self._turns = 0
+        self._ledger = Ledger()  # This includes replayed requests.
         self._by_call: dict[str, StepState] = {}
         self._pending_text = ""
 
     def add(self, event: Event) -> None:
         if isinstance(event, Prompt) and not event.continues and not self.paid.prompt:
             self._begin()  # The run starts over, so drop what was replayed.
+        if isinstance(event, Prompt):
+            self._ledger.add(event)
         if isinstance(event, Reply | Compaction | Summary):
             self.requests.append(event)
         if isinstance(event, Reply):
@@ -131,11 +113,13 @@ class CellState:
         child = self._by_call[call].children.setdefault(name, SubagentState())
         if isinstance(event, Reply):
             self._count(event)
-            child.spending.add(event)
+            child.spending += totals([event])
             child.lines += [(call.name, gist(call)) for call in event.calls]
             child.steps += len(event.calls)
         elif isinstance(event, End | Child):
             child.status = event.status
+        if isinstance(event, Child):
+            self._ledger.add(event)
         if isinstance(event, Child) and event.position is not None and not call:
             self.items.append(event)
         if isinstance(event, Child) and not child.steps:  # it is replayed, or was done before
@@ -144,13 +128,12 @@ class CellState:
 
     @property
     def totals(self) -> Totals:
-        overall = self.overall
-        share = (
-            overall.read / overall.prompt if overall.read is not None and overall.prompt else None
-        )
-        return Totals(
-            turns=self._turns, dollars=overall.dollars, saved=overall.saved, hit_rate=share
-        )
+        return self._ledger.totals
+
+    @property
+    def overall(self) -> Totals:
+        """The totals of this cell's own requests, whether they were paid now or replayed."""
+        return self._ledger.own
 
     @property
     def label(self) -> str:
@@ -168,8 +151,8 @@ class CellState:
         """The footer, which tells what was paid now from what was paid before."""
         line, paid = footer(self.totals), self.paid.dollars
         if self.replaying:
-            return f"When recorded: {line}" if self.overall.prompt else "Replayed"
-        is_mixed = self.paid.prompt < self.overall.prompt and paid is not None
+            return f"When recorded: {line}" if self.totals.prompt else "Replayed"
+        is_mixed = self.paid.prompt < self.totals.prompt and paid is not None
         return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
     @property
@@ -181,13 +164,14 @@ class CellState:
         return sum(len(step.children) for step in self._by_call.values())
 
     def _count(self, reply: Reply) -> None:
-        self.overall.add(reply)
-        self._turns += totals([reply]).turns
+        self._ledger.add(reply)
         if not self.replaying:
-            self.paid.add(reply)
+            self.paid += totals([reply])
 
     def _turn(self, reply: Reply) -> None:
         self._flush_pending_text()
+        if reply.notes:
+            self.steps.append(Remark(reply.notes))
         self._pending_text = reply.text
         if reply.calls:
             self._flush_pending_text()

@@ -86,7 +86,7 @@ def plan(items: tuple[PlanItem, ...]) -> Markup:
 def footer(summed: Totals) -> str:
     """Return one line with the cost, the turns, the cache share and the savings."""
     cost = "cost unknown" if summed.dollars is None else dollars(summed.dollars)
-    parts = [cost]
+    parts = [f"{cost} (estimated)" if summed.estimated and summed.dollars else cost]
     if summed.turns:
         parts.append(counted(summed.turns, "turn"))
     if summed.turns or summed.hit_rate is not None:
