@@ -15,6 +15,7 @@ class Output:
     def __init__(self) -> None:
         self._data = bytearray()
         self.catch_up: Callable[[], None] = lambda: None  # appends what others have printed
+        self.preview: Callable[[], str] = str  # gives what still changes, such as a progress bar
 
     @property
     def is_full(self) -> bool:
@@ -36,6 +37,11 @@ class Output:
         if self._data and not self._data.endswith(b"\n"):
             self._data += b"\n"
         self._data += f"{text[:MAX_BYTES]}\n".encode(errors="replace")
+
+    def tail(self, size: int) -> str:
+        """Return the last `size` bytes and the preview. Any thread may call this during a step."""
+        printed = without_colours(bytes(self._data[-size:])).decode(errors="replace")
+        return "\n".join(filter(None, [printed.rstrip("\n"), self.preview()]))
 
     def text(self) -> str:
         """Return the output as text without colour codes, or a short notice if it is binary."""

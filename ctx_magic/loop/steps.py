@@ -6,6 +6,7 @@ from functools import partial
 from itertools import takewhile
 
 from ctx_magic.context import noise
+from ctx_magic.execution.python.base import Execution, Interrupted, last_frames
 from ctx_magic.execution.tracing.states import has_state
 from ctx_magic.journal.events import Begun, Call, Observation, Trace
 from ctx_magic.loop.conversation import Conversation
@@ -20,6 +21,7 @@ MIN_PAGE = 500
 CHARACTERS_A_TOKEN = 4
 CUT_SHORT = "This was cut short after it had started, so it may have had effects."
 NOT_RUN = "This was not run: the run stopped first."
+AFTER_DENIAL = "This was not run: the user declined an earlier call in the same reply."
 
 
 def answer_calls(run: Run) -> None:
@@ -32,15 +34,32 @@ def answer_calls(run: Run) -> None:
             room = _answer_together(run, run.spawner, delegations, room)
             continue
         step = step_for(run, call := calls[0], room)
+        run.host.watch(step.output)
         try:
             outcome = dispatch(step, run.view.mask)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             run.conversation.recover()
-            if (so_far := step.output.text()) or step.trace.action:
-                text = f"{CUT_SHORT} Output so far:\n{so_far}" if so_far else CUT_SHORT
-                observe(run, call, Outcome(text, True, cut_short=True, trace=step.trace), room)
+            if step.output.text() or step.trace.action:
+                observe(run, call, _interrupted(step, interrupt), room)
             raise
         room -= _size(observe(run, call, outcome, room))
+        if outcome.declined:  # The later calls were written on the assumption that this one ran.
+            for later in calls[1:]:
+                observe(run, later, Outcome(AFTER_DENIAL, failed=True, declined=True), room)
+
+
+def _interrupted(step: Step, interrupt: KeyboardInterrupt) -> Outcome:
+    """Return what a step had printed and shown when an interrupt ended it."""
+    done = interrupt.execution if isinstance(interrupt, Interrupted) else Execution()
+    so_far = last_frames(step.output.text())
+    return Outcome(
+        f"{CUT_SHORT} Output so far:\n{so_far}" if so_far else CUT_SHORT,
+        failed=True,
+        cut_short=True,
+        images=tuple(done.images),
+        trace=step.trace,
+        details=done.details,
+    )
 
 
 def _answer_together(run: Run, spawner: Spawner, calls: list[Call], room: int) -> int:

@@ -99,6 +99,9 @@ class ChildHost:
         label = f"{label} ({self.name})"
         self.relay.post(partial(self.relay.host.progress, label, done, total, detail))
 
+    def watch(self, output: Output) -> None:
+        pass
+
     def stream(self, text: str) -> None:
         pass
 

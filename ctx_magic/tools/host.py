@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.events import Event, Note, Plan
 
@@ -45,6 +46,9 @@ class Host(Protocol):
 
     def progress(self, label: str, done: float, total: float, detail: str = "") -> None:
         """Show how far a long job has come. It is over when `done` reaches `total`."""
+
+    def watch(self, output: Output) -> None:
+        """Show what the step that is about to run prints, for as long as it runs."""
 
     def stream(self, text: str) -> None:
         """Show more text of the reply that is arriving."""

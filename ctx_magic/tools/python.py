@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.python.base import Execution, last_frames
 from ctx_magic.execution.tracing import mentions, snapshots
 from ctx_magic.execution.tracing.names import assigned_into, variables_in
 from ctx_magic.execution.tracing.outputs import outputs_of
@@ -38,11 +38,11 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
             step.python.made.update(n for n, (was, _) in trace.assigned.items() if not was)
             step.trace = trace.replace(repeatable=not trace.action, plots=tuple(done.plots))
     return Outcome(
-        step.output.text(),
+        last_frames(step.output.text()),
         failed=done.failed,
         cut_short=done.cut_short,
         images=tuple(done.images),
-        details={"displays": done.displays} if done.displays else {},
+        details=done.details,
     )
 
 
