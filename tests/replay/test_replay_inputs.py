@@ -16,9 +16,9 @@ NEW_RUN = WRITE.format("runs/b.csv", "")
 
 # The user's first cell, the agent's code, the user's change, and how it is named.
 CHANGES = {
-    "a variable in a query": ("n = 1", "df.query('mass > @n')", "n = 2000", "n has changed"),
-    "a cached function": (CACHED.format(1), "rate()", CACHED.format(2), "rate has changed"),
-    "a private variable": ("_n = 1", "_n", "_n = 2", "_n has changed"),
+    "a variable in a query": ("n = 1", "df.query('mass > @n')", "n = 2000", "the variable n"),
+    "a cached function": (CACHED.format(1), "rate()", CACHED.format(2), "the variable rate"),
+    "a private variable": ("_n = 1", "_n", "_n = 2", "the variable _n"),
     "a missing variable": ("pass", "survey", "survey = 1", "survey is new"),
     "a missing file": ("pass", "open('runs/' + 'b.csv')", NEW_RUN, "runs/b.csv is new"),
     "a test for a file": ("import os", "os.path.exists('runs/b.csv')", NEW_RUN, "b.csv is new"),
@@ -29,7 +29,7 @@ CHANGES = {
         "from helpers import score",
         "score()",
         WRITE.format("helpers.py", "def score(): return 22") + RELOAD,
-        "score has changed",
+        "the variable score",
     ),
     "a module that is loaded already": (
         "import helpers",

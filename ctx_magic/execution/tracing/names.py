@@ -89,12 +89,14 @@ class _NameVisitor(ast.NodeVisitor):
 
 
 def assigned_into(code: str) -> set[str]:
-    """Return `df` for `df.mass /= 2`, `df["a"] = 1`, `df += 1` and `df.fillna(0, inplace=True)`."""
+    """Return `df` for `df.mass /= 2`, `df["a"] = 1`, `del df` and `df.fillna(0, inplace=True)`."""
     names = set()
     for node in ast.walk(parsed(code) or ast.Pass()):
         root: ast.AST | None = None
         if isinstance(node, ast.AugAssign):
             root = node.target
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del):
+            root = node
         elif isinstance(node, ast.Attribute | ast.Subscript):
             root = None if isinstance(node.ctx, ast.Load) else node
         elif isinstance(node, ast.Call) and any(k.arg == "inplace" for k in node.keywords):
