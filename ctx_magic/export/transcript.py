@@ -139,7 +139,7 @@ class Transcript:
 
     def _add_answer(self, asked: AnswerInHistory) -> None:
         events, journal = asked.answer.executed, asked.answer.conversation.journal
-        stale = [change for change in asked.answer.result.stale if change != OTHER_HISTORY]
+        stale = [news for news in asked.answer.result.stale if not news.startswith(OTHER_HISTORY)]
         if events and stale:
             news = f"The answer of cell {asked.count} may be out of date: {some(stale)}."
             self.warnings.append(f"{news} It will not verify if a step now gives something else.")

@@ -208,12 +208,14 @@ class CellAnswerer:
         journal = conversation.journal
         here = recordings.anchor(journal, conversation.head)
         is_elsewhere = recordings.anchor(journal, replay.prompt.parent) != here
-        outcome = verdict.of(replay, is_elsewhere or replay.prompt.copied)
+        has_other_history = is_elsewhere or replay.prompt.copied
+        given = recordings.history_of(journal, replay.prompt) if has_other_history else None
+        outcome = verdict.of(replay, given)
         self.host.replaying(outcome.label, outcome.lines)
         shown = verdict.events(replay, self._run)
         if is_elsewhere:
             with self._writing():
-                refresh.graft(self._run, recording)
+                refresh.graft(conversation, recording, journal)
         else:
             conversation.move_to(replay.prompt.parent)
             for event in recording:

@@ -89,6 +89,7 @@ class Prompt(Node):
     key: str = ""  # a cell's words and the settings that shape its answer, hashed
     named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
     items: str = ""  # the hash of a map's items
+    files: tuple[str, ...] = ()  # the names in the folder, if the model was told of them
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
 
 
@@ -192,6 +193,16 @@ class FileChange(Frozen):
     how: Literal["write", "edit", "unknown"] = "write"
 
 
+class SeenCell(Frozen):
+    """What a step showed of one of the notebook's cells."""
+
+    kind: str
+    source: str  # a hash
+    limit: int  # the characters to which its output was cut
+    output: str | None  # its text, or None if that was not known
+    pictures: tuple[str, ...] | None  # a hash of each, or None if they were not shown
+
+
 class Trace(Frozen):
     """What a step read and what it changed."""
 
@@ -207,6 +218,7 @@ class Trace(Frozen):
     plots: tuple[str, ...] = ()  # a hash of each plot's data and labels
     found: dict[str, str] = {}  # path -> a hash of what a search showed of that file
     corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
+    cells: tuple[SeenCell, ...] = ()  # the cells above that it showed
     gaps: tuple[str, ...] = ()  # what could not be traced
     seconds: float = 0
 

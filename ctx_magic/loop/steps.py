@@ -102,6 +102,7 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         schema=run.schema,
         search=partial(provider_search, run),
         spawner=run.spawner,
+        notebook=run.notebook,
         is_alone=run.is_alone,
     )
 

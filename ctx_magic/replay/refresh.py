@@ -22,7 +22,9 @@ from ctx_magic.journal.events import (
     Setup,
     Usage,
 )
+from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import calls_in
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import wrapped
@@ -42,11 +44,13 @@ REVISE = (
 )
 
 
-def graft(run: Run, recording: Recording) -> None:
-    """Continue the conversation with a cell that was answered after another history."""
-    conversation = run.conversation
-    foreign = conversation.journal.foreign
-    setups = [e for e in conversation.journal.branch(recording[-1].id) if isinstance(e, Setup)]
+def graft(conversation: Conversation, recording: Recording, source: Journal) -> None:
+    """Continue the conversation with a cell that was answered after another history.
+
+    `source` is the journal that holds the recording.
+    """
+    foreign = source.foreign
+    setups = [e for e in source.branch(recording[-1].id) if isinstance(e, Setup)]
     for event in [*setups[-1:], *recording]:
         if isinstance(event, Reply) and event.purpose == "turn":
             conversation.record(_bare(event), trusted=event.id not in foreign)

@@ -11,10 +11,11 @@ from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.refresh import stale_files
 from ctx_magic.tools.offload import pictures
 from ctx_magic.workspace.secrets import redact
-from ctx_magic.workspace.text import some
+from ctx_magic.workspace.text import clip, some
 
 MAX_LINES = 5  # of each kind in the cell; the `Result` has them all
-OTHER_HISTORY = "the agent cells above it have changed; --fresh asks with them as they are now"
+OTHER_HISTORY = "the agent cells above it have changed"
+MAX_QUOTED = 40  # characters of a prompt
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,11 @@ class Verdict:
     unchecked: list[str]
 
 
-def of(replay: CellReplay, has_other_history: bool) -> Verdict:
-    """Return the verdict on a replay whose recorded answer is shown."""
+def of(replay: CellReplay, other_history: list[str] | None) -> Verdict:
+    """Return the verdict on a replay whose recorded answer is shown.
+
+    `other_history` holds the prompts after which it was answered, if the history is another now.
+    """
     findings, files = replay.findings, replay.files
     stale = [
         *(findings.causes if replay.differences or files.outdated else ()),
@@ -39,8 +43,8 @@ def of(replay: CellReplay, has_other_history: bool) -> Verdict:
     stale += [f"{name} holds values from the old results" for name in stale_files(replay)]
     stale += [f"{n} lacks this cell's change to it; --redo applies that" for n in files.unapplied]
     stale += [f"{name} is missing; --redo makes it again" for name in files.missing]
-    if has_other_history:
-        stale.append(OTHER_HISTORY)
+    if other_history is not None:
+        stale.append(_given(other_history))
     stale, unchecked = redact(list(dict.fromkeys(stale))), redact(list(findings.unchecked))
     day = time.strftime("%Y-%m-%d %H:%M", time.localtime(replay.recording[-1].time))
     label = f"Replayed from {day}: no request, no cost"
@@ -55,6 +59,15 @@ def of(replay: CellReplay, has_other_history: bool) -> Verdict:
         lines.append("The steps ran on the data as it is now, so the variables hold new values.")
     lines += [*about_files(replay), _checked(replay)]
     return Verdict(label, lines, stale, unchecked)
+
+
+def _given(prompts: list[str]) -> str:
+    """Say which history the answer was given, by its last few prompts."""
+    names = [f"“{clip(' '.join(text.split()), MAX_QUOTED)}”" for text in prompts[-MAX_LINES:]]
+    if len(prompts) > MAX_LINES:
+        names.insert(0, f"{len(prompts) - MAX_LINES:,} earlier cells")
+    given = f"after {', '.join(names)} as answered then" if names else "with none above it"
+    return f"{OTHER_HISTORY}: it was asked {given}; --fresh asks with them as they are now"
 
 
 def about_files(replay: CellReplay) -> list[str]:

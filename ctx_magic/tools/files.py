@@ -23,6 +23,7 @@ from ctx_magic.journal.events import FileChange, Trace
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import page_mark
+from ctx_magic.tools import notebook
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import write_atomically
@@ -56,6 +57,8 @@ def file_read(
 ) -> Outcome:
     """Read a file from a line on: a long page, or only so many lines. Documents come as text,
     unless raw. Shows an image or one pdf_page, or lists a folder."""
+    if path.startswith(notebook.PREFIX):
+        return notebook.read(step, path)
     real_path = readable(step, path)
     name = step.workspace.name(real_path)
     # A link is traced by its own name, since it can be pointed at another file.

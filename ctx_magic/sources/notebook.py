@@ -1,0 +1,78 @@
+"""The cells of the notebook in which the agent runs, as far as they are known."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Output = dict[str, Any]  # This is an output as nbformat defines it.
+PICTURES = ("image/png", "image/jpeg")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One cell of a notebook."""
+
+    id: str
+    source: str
+    kind: str = "code"
+    outputs: list[Output] | None = None  # It is None if they are not known.
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Cell:
+        """Read a cell as nbformat defines it. Old notebooks have no ids."""
+        source = "".join(fields["source"])
+        return cls(fields.get("id", ""), source, fields["cell_type"], fields.get("outputs"))
+
+    @property
+    def is_agents(self) -> bool:
+        """Whether it begins with `%%agent` or `%agent`."""
+        return self.kind == "code" and self.source.split()[:1] in (["%%agent"], ["%agent"])
+
+    def agent_parts(self) -> tuple[list[str], str] | None:
+        """Return the flags and the prompt of an `%%agent` cell, or None for any other cell."""
+        first, _, prompt = self.source.strip().partition("\n")
+        words = first.split()
+        return (words[1:], prompt.strip()) if self.is_agents and words[0] == "%%agent" else None
+
+    def text(self) -> str:
+        """Return what the cell printed, showed and raised, with a mark for each picture."""
+        return "\n".join(part.rstrip() for part in map(_text, self.outputs or ())).strip("\n")
+
+    def pictures(self) -> Iterator[bytes]:
+        for output in self.outputs or ():
+            if data := _picture(output):
+                yield data if isinstance(data, bytes) else base64.b64decode("".join(data))
+
+
+@dataclass(frozen=True)
+class Page:
+    """The notebook's cells in their order, and the index of the running one.
+
+    `origin` says where the order comes from: the browser, the saved notebook, or failing both the
+    order in which this kernel ran the cells.
+    """
+
+    cells: tuple[Cell, ...] = ()
+    index: int = 0
+    origin: Literal["browser", "file", "kernel"] = "kernel"
+
+    @property
+    def above(self) -> tuple[Cell, ...]:
+        return self.cells[: self.index]
+
+
+def _picture(output: Output) -> Any:
+    data = output.get("data", {})
+    return next((data[kind] for kind in PICTURES if kind in data), None)
+
+
+def _text(output: Output) -> str:
+    if output["output_type"] == "error":
+        return f"{output['ename']}: {output['evalue']}"
+    if _picture(output):
+        return "[picture]"
+    data = output.get("data", {})
+    return "".join(output.get("text") or data.get("text/markdown") or data.get("text/plain", ""))
