@@ -364,6 +364,7 @@ class End(Node):
     variables: dict[str, str] = {}  # name -> description, of those that changed
     files: dict[str, str] = {}  # path -> created, changed or deleted
     citations: tuple[Citation, ...] = ()  # the answer's in order, then those of written reports
+    coverage: str = ""  # how much of a folder was read, as in "read 16 of 639 files, searched all"
     trace: Trace = Trace()  # of work that no step holds; only format 1 has any
     killed: bool = False  # its process died, and a later one wrote this event
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 Rule = tuple[str, str | Callable[[str], str]]  # a regular expression, and what replaces a match
 
 LETTER = r"[^\W\d_]"
+UNSPACED = r"[\u0e00-\u0eff\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f]"  # Thai, Chinese and Japanese
 SAME = dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟«»", '"') | dict.fromkeys("‐‑‒–−", "-")
 SAME["µ"] = "μ"  # the micro sign and the Greek letter
 SPACES: tuple[Rule, ...] = ((r"\s{2,}", " "),)
@@ -26,6 +27,7 @@ MARKS: tuple[Rule, ...] = (
     (rf"[—―]|---?(?=\s)|-(?<=\w-)--?(?={LETTER})|-(?<=\s-)(?=\s{LETTER})", " "),
     (rf"-(?<={LETTER}-)\s*(?={LETTER})", ""),
     (r"-(?<=\w-)[ \t]*\n\s*", "-"),
+    (rf"\s(?<={UNSPACED}\s)\s*|\s(?<!\s\s)\s*+(?={UNSPACED})", ""),
 )
 ALL_RULES = MARKS + SPACES
 
