@@ -30,6 +30,12 @@ class Approvals:
         shared._host = host
         return shared
 
+    def allowing(self, grant: str) -> Approvals:
+        """Return a copy that also allows one more action, which the original does not."""
+        wider = copy.copy(self)
+        wider._granted = self._granted | {grant: {grant}}
+        return wider
+
     def require(self, action: Action) -> None:
         """Ask unless the action is already approved. Raise `Denied` if the user declines."""
         with self._one_at_a_time:
