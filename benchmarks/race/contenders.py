@@ -20,10 +20,15 @@ OURS = Dialect(
 )
 
 
-def ctx_magic(model: str) -> tuple[Dialect, Ask]:
+def ctx_magic(model: str, **settings: Any) -> tuple[Dialect, Ask]:
     from ctx_magic import Agent
 
-    return OURS, Agent(model=model, approve="auto", max_turns=1000, budget=1000).run
+    return OURS, Agent(model=model, approve="auto", max_turns=1000, budget=1000, **settings).run
+
+
+def ctx_magic_full(model: str) -> tuple[Dialect, Ask]:
+    """The yardstick for comparisons: it leaves the prompt alone until that is full."""
+    return ctx_magic(model, compaction="full")
 
 
 def sdk_loop(model: str) -> tuple[Dialect, Ask]:
@@ -106,5 +111,6 @@ def pydantic_tuned(model: str) -> tuple[Dialect, Ask]:
 
 
 CONTENDERS: dict[str, Callable[[str], tuple[Dialect, Ask]]] = {
-    c.__name__: c for c in (ctx_magic, sdk_loop, deepagents, pydantic_ai, pydantic_tuned)
+    c.__name__: c
+    for c in (ctx_magic, ctx_magic_full, sdk_loop, deepagents, pydantic_ai, pydantic_tuned)
 }

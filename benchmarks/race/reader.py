@@ -23,13 +23,19 @@ SUMMARY = "The findings so far are in the notes folder, and the work goes on fro
 class Cell:
     pause: int  # seconds since the previous cell ended
     steps: int
+    a_turn: int = 0  # if set, it compares `steps` documents, and reads this many in each turn
 
 
 WORKLOADS = {
     "task": [Cell(0, 50)],
     "afternoon": [Cell(m * 60, 12) for m in (0, 2, 9, 1, 14, 6, 3, 75, 4, 11)],
     "marathon": [Cell(0, 250)],
+    "short": [Cell(0, 2)] * 12,
+    "short_paused": [Cell(600, 2)] * 12,
+    **{f"compare_{n}_by_{k}": [Cell(0, n, k)] for n in (15, 22, 30) for k in (1, 3, 6, 10)},
 }
+COMPARED_BYTES = (4_000, 20_000)  # the sizes of the documents to compare, so that 30 fit
+MAX_PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,8 @@ class Reader:
         """Start a cell, and return its prompt."""
         self._cells += 1
         task = f"Question {self._cells}: compare how the files in corpus/ argue for a change."
-        self._steps, self._started, self.finished = self._work(cell.steps), False, False
+        self._steps = self._compare(cell) if cell.a_turn else self._work(cell.steps)
+        self._started = self.finished = False
         self.watch.prompts.append(task)
         return task
 
@@ -102,10 +109,35 @@ class Reader:
             step = order.pop() if self._read else self._study
             self._must_write += THINKING_TOKENS * (step != self._recall)
             sight = yield from step(sight)
+        yield self._answer()
+
+    def _compare(self, cell: Cell) -> Generator[Reply, Sight, None]:
+        """Read documents, and then again those that have left the prompt, until all are in it."""
+        texts = {path: "\n".join(self._lines[path]) for path in self._unread}
+        low, high = COMPARED_BYTES
+        paths = [path for path, text in texts.items() if low < len(text) < high][: cell.steps]
+        self._must_read += sum(tokens(texts[path]) for path in paths)
+        missing, reads = paths, 0
+        while missing:
+            if reads > MAX_PASSES * len(paths):
+                raise Refused("reader: the documents are never in sight together")
+            calls = [self._dialect.read(path, 1) for path in missing[: cell.a_turn]]
+            reads += len(calls)
+            sight = yield sum(calls, Reply([]))
+            unread = paths[reads:]
+            missing = unread or [
+                path
+                for path in paths
+                if not all(line in sight.everything for _, line in _telling(self._lines[path]))
+            ]
+        self.rereads += reads - len(paths)
+        yield self._answer()
+
+    def _answer(self) -> Reply:
         answer = f"Answer {self._cells}. " + "The files differ in scope and in evidence. " * 30
         self._must_write += tokens(answer)
         self.finished = True
-        yield say(answer)
+        return say(answer)
 
     def _study(self, _: Sight) -> Steps:
         path = self._unread.pop()

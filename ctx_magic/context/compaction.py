@@ -6,21 +6,28 @@ every n turns costs g·n/2 + 4·g·k/n reads a turn, since four results of the t
 That is least when the dead text is √(k/2) times the tail, and nearly as low for a good way beyond.
 We wait for √k, because the rewrite is certain and the saving is not: the work may end soon, and the
 model may need the text again.
+
+Two things keep a model that compares documents from being starved. What it may still be using stays
+whole: see `View.in_use_from`. And once it goes back for something that was dropped, compaction
+backs off. None comes while it is reading again, and what it reads again delays the next one.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from math import sqrt
 
 from ctx_magic.context.exchange import can_shrink
+from ctx_magic.context.lifetime import ONE_HOUR
 from ctx_magic.context.request import Limits, Prices
-from ctx_magic.context.view import View
+from ctx_magic.context.view import KEEP, View
 from ctx_magic.journal.events import Compaction
 
-KEEP = 5  # the latest results, which stay whole
 SMALL_PROMPT = 20_000
 FULL = 0.92  # This share of the limit is full. The rest allows for notes and estimation error.
+BACK_OFF = 2  # A token that is read again is not dead, and suggests that one more is not.
+PRICE_STEP = 2  # A price that is this many times higher for a long prompt is worth avoiding.
 MAX_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
 MAX_IMAGE_BYTES = 16_000_000
 
@@ -54,22 +61,12 @@ def pays(freed: int, rewritten: int, rewritten_next: int, prices: Prices) -> boo
     return freed >= rewritten * sqrt(k) and freed >= (rewritten - rewritten_next) * k
 
 
-def tail_start(view: View, keep: int = KEEP) -> int:
-    """Return the index of the first exchange that must stay whole to keep `keep` results.
-
-    The latest exchange always stays whole, because the model has yet to see its results.
-    """
-    cut = len(view.exchanges) - 1
-    kept = len(view.exchanges[cut].observations)
-    while cut > 0 and kept < keep:
-        cut -= 1
-        kept += len(view.exchanges[cut].observations)
-    return cut
+def forecast(view: View, keep: int = KEEP, turns: int = 1) -> Forecast:
+    """Estimate the effect of compacting all but the latest `keep` results and `turns` turns."""
+    return _forecast_at(view, view.tail_start(keep, turns))
 
 
-def forecast(view: View, keep: int = KEEP) -> Forecast:
-    """Estimate the effect of compacting all but the latest `keep` results."""
-    cut = max(view.compacted, tail_start(view, keep))
+def _forecast_at(view: View, cut: int) -> Forecast:
     live = list(enumerate(view.exchanges[view.compacted :], view.compacted))
     before = sum(exchange.form(compact=False).size for _, exchange in live)
     after = [exchange.form(compact=i < cut, thinking=False).size for i, exchange in live]
@@ -81,27 +78,47 @@ def forecast(view: View, keep: int = KEEP) -> Forecast:
     )
 
 
-def by_price(view: View, now: float, prices: Prices, limits: Limits) -> Compaction | None:
-    """Return a compaction that saves money now, if there is one."""
-    plan = forecast(view)
+def by_price(
+    view: View, now: float, prices_at: Callable[[int], Prices], limits: Limits
+) -> Compaction | None:
+    """Return a compaction that saves money now, if there is one.
+
+    `prices_at` gives the prices for a prompt of some size.
+    """
+    if view.exchanges[-1].goes_back:
+        return None
+    plan = _forecast_at(view, view.in_use_from())
     shrinking = (o for e in view.exchanges[view.compacted : plan.cut] for o in e.observations)
     if plan.before < min(SMALL_PROMPT, limits.prompt // 2) or not any(map(can_shrink, shrinking)):
         return None
+    prices = prices_at(view.tokens)
+    if view.rhythm(now).lifetime == ONE_HOUR:
+        prices = replace(prices, write=prices.write_1h)
     if view.expired(now) or view.breaks:
-        return plan.because("the cache was lost anyway")
-    # One more result pushes the oldest out of the tail, and the latest is then cached too.
-    rewritten_next = forecast(view, KEEP - 1).after - round(view.stable_size * view.scale)
-    if pays(plan.freed, plan.rewritten, rewritten_next, prices):
-        return plan.because("old results cost more than a rewrite")
-    return None
+        reason, rewritten, rewritten_next = "the cache was lost anyway", 0, 0
+    elif prices.output > PRICE_STEP * prices_at(plan.after).output:  # one turn repays the rewrite
+        reason, rewritten, rewritten_next = "a longer prompt has a higher price", 0, 0
+    else:
+        reason, rewritten = "old results cost more than a rewrite", plan.rewritten
+        # One more turn pushes the oldest out of the tail, and the latest is then cached too.
+        after_next = _forecast_at(view, view.in_use_from(KEEP - 1)).after
+        rewritten_next = after_next - round(view.stable_size * view.scale)
+    dead = plan.freed - round(BACK_OFF * view.reread * view.scale)
+    return plan.because(reason) if pays(dead, rewritten, rewritten_next, prices) else None
 
 
-def is_full(view: View, limits: Limits) -> bool:
-    """Whether the next request is near the limit on tokens, or over a limit on images."""
+def when_full(view: View, keep: int, limits: Limits) -> Forecast:
+    """Return the compaction that keeps `keep` results, and as many turns as leave room to work."""
+    plans = [forecast(view, keep, turns) for turns in range(max(1, keep), 0, -1)]
+    return next((plan for plan in plans if plan.after <= limits.prompt // 2), plans[-1])
+
+
+def is_full(view: View, limits: Limits, *, has_margin: bool = True) -> bool:
+    """Whether the next request is near the limit on tokens, or over a limit on images.
+
+    With `has_margin`, text that the server has not counted yet is taken to be dense.
+    """
+    size = view.tokens if has_margin else view.tokens - view.unmeasured_margin
     live = view.exchanges[view.compacted :]
     images = [len(i.data) for exchange in live for o in exchange.observations for i in o.images]
-    return (
-        view.sizes().total() * view.scale > FULL * limits.prompt
-        or len(images) > MAX_IMAGES
-        or sum(images) > MAX_IMAGE_BYTES
-    )
+    return size > FULL * limits.prompt or len(images) > MAX_IMAGES or sum(images) > MAX_IMAGE_BYTES

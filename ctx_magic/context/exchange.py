@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from string import ascii_letters
 
 from ctx_magic.context.instructions import from_harness
 from ctx_magic.journal.events import Call, Json, Note, Observation, Prompt, Reply
@@ -13,11 +14,21 @@ from ctx_magic.journal.events import Call, Json, Note, Observation, Prompt, Repl
 THINKING = ("thinking", "redacted_thinking")
 KEPT_OF_FAILURE = 300  # characters at each end
 HIDDEN = "[result removed]"
+ANSWERED = "The user's answer follows."
+_PROSE = (ascii_letters + " ").encode()
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def tokens(text: str) -> int:
-    """Estimate the tokens in a text. `View.scale` corrects this by what the server reports."""
-    return len(text.encode()) // 4 + 1
+    """Estimate the tokens in a text. `View.scale` corrects this by what the server reports.
+
+    Digits and punctuation make far more tokens than letters do, and a CJK character makes about
+    one. They are weighed apart, so that a scale learned on prose also holds for a table.
+    """
+    data = text.encode()
+    rest = data.translate(None, _PROSE)
+    symbols = len(rest.translate(None, _NOT_ASCII))
+    return int((len(data) - len(rest)) / 4 + (len(rest) - symbols) / 3 + symbols * 0.6) + 1
 
 
 def text_block(text: str) -> Json:
@@ -48,7 +59,10 @@ class Exchange:
 
     reply: Reply | None  # the opening exchange has none
     withdrawn: tuple[str, ...] = ()  # the tools that are hidden at its end
-    thinks: bool = True  # its thinking is still valid
+    effort: str = ""  # what a message has changed the effort to by its end, if any has
+    thinks: bool = True  # its thinking is still sent
+    is_stale: bool = False  # its thinking is sent though history has changed, so the API drops it
+    goes_back: bool = False  # it reads again something that a compaction dropped
     observations: list[Observation] = field(default_factory=list)
     texts: list[Prompt | Note] = field(default_factory=list)
     _renderings: dict[tuple[bool, bool, int], Rendering] = field(default_factory=dict)
@@ -72,6 +86,10 @@ class Exchange:
 
     def drop_thinking(self) -> None:
         self.thinks = False
+        self._renderings.clear()
+
+    def keep_stale_thinking(self) -> None:
+        self.is_stale = True
         self._renderings.clear()
 
     def hide_failures(self) -> None:
@@ -105,10 +123,15 @@ class Exchange:
                     **({"is_error": True} if observation.failed else {}),
                 }
             )
-        for event in self.texts:
-            for kind, text in _texts(event, compact):
-                sizes[kind] += tokens(text)
-                user.append(text_block(text))
+        # The model takes a user's words inside a result for an injection, so they follow it.
+        texts = [("user", answer.text) for answer in self.observations if is_answer(answer)]
+        if thinking and self.is_stale and self.reply and self.reply.notes:
+            quoted = json.dumps(self.reply.notes, ensure_ascii=False).replace("<", "\\u003c")
+            texts.insert(0, ("replies", from_harness(f"You noted before those calls: {quoted}")))
+        texts += [text for event in self.texts for text in _texts(event, compact)]
+        for kind, text in texts:
+            sizes[kind] += tokens(text)
+            user.append(text_block(text))
         return Rendering(assistant, user, sizes)
 
     def _assistant(self, compact: bool, thinking: bool, sizes: Counter[str]) -> list[Json]:
@@ -122,6 +145,8 @@ class Exchange:
         blocks = [
             block for block in self.reply.content if thinking or block["type"] not in THINKING
         ]
+        if self.reply.notes and not any(block["type"] in THINKING for block in blocks):
+            blocks.insert(0, text_block(self.reply.notes))  # its findings outlive its thinking
         for index, block in enumerate(blocks):
             if gone := saved.get(block.get("id", "")):
                 # Left out, not replaced: a model that copied a placeholder would write it to disk.
@@ -141,7 +166,14 @@ def can_shrink(observation: Observation) -> bool:
     return bool(observation.saved or observation.saved_arguments or observation.images)
 
 
+def is_answer(observation: Observation) -> bool:
+    """Whether the result is the user's answer to a question."""
+    return observation.tool == "user_ask" and "exchange" in observation.details
+
+
 def _whole(observation: Observation) -> str:
+    if is_answer(observation):
+        return ANSWERED
     return "\n".join(filter(None, (observation.opening, observation.text, observation.closing)))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from hashlib import sha256
 
+from ctx_magic.context import lifetime
 from ctx_magic.context.exchange import THINKING, Exchange, Rendering, text_block
 from ctx_magic.context.request import Request
 from ctx_magic.context.view import View
@@ -22,15 +23,17 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     """
     count, question, mask = aside or (len(view.exchanges), "", view.mask)
     features = view.setup.features if view.setup else ()
-    marks = _breakpoints(view, count, now) if "cache_markers" in features else {}
+    rhythm = view.rhythm(now)
+    marks = _breakpoints(view, count, rhythm) if "cache_markers" in features else {}
     messages: list[Json] = []
     hidden: tuple[str, ...] = ()
+    effort = ""
     for index, exchange in enumerate(view.exchanges[:count]):
         form, is_last = view.form(index), index == count - 1
         if index in marks:
             form = _with_marker(form, marks[index])
         if index == 0 and marks and not view.compacted:
-            form = replace(form, user=_common_part_marked(form.user, exchange))
+            form = replace(form, user=_common_part_marked(form.user, exchange, marks))
         if is_last and question:
             form = replace(form, user=[*form.user, text_block(question)])
         messages += form.messages
@@ -39,6 +42,10 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
             if withdrawn != hidden and "tool_changes" in features:
                 messages.append(_tool_changes(hidden, withdrawn))
                 hidden = withdrawn
+            if exchange.effort != effort:
+                effort = exchange.effort
+                change = {"role": "system", "content": [], "output_config": {"effort": effort}}
+                messages.append(change)
     system = [text_block(view.start.system)]
     sizes = {kind: round(size * view.scale) for kind, size in view.sizes().items() if size}
     left_out = sum(view.form(index).size for index in range(count, len(view.exchanges)))
@@ -47,7 +54,8 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
         tools=view.start.tools,
         messages=messages,
         mask=mask,
-        tokens=sum(sizes.values()) - round(left_out * view.scale),
+        tokens=view.tokens - round(left_out * view.scale),
+        lifetime=rhythm.lifetime,
         sizes=sizes,
         previous_id=view.last_turn.message_id if view.last_turn else None,
         conversation=sha256(f"{view.start.time}".encode()).hexdigest()[:32],
@@ -55,22 +63,23 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     )
 
 
-def _breakpoints(view: View, count: int, now: float) -> dict[int, Json]:
+def _breakpoints(view: View, count: int, rhythm: lifetime.Rhythm) -> dict[int, Json]:
     """Return up to four cache markers, by the index of the exchange that each one ends.
 
     The index -1 stands for the system prompt.
 
     They sit after the system prompt, at the last reduction, at the end of what the cache already
     holds, and at the present end. The API looks back only 20 blocks from each, hence the third.
-    Once the user has paused for longer than the cache lasts, the stable part is kept for an hour.
+    Once the user has paused, the stable part is kept for an hour. The rhythm decides for the rest.
     """
-    stable = ONE_HOUR if view.has_paused or view.expired(now) else FIVE_MINUTES
+    stable = ONE_HOUR if rhythm.has_paused else FIVE_MINUTES
+    recent = ONE_HOUR if rhythm.lifetime == lifetime.ONE_HOUR else FIVE_MINUTES
     just_reduced = view.cached_cut != view.compacted
     if count == 1 and view.prompt and view.prompt.is_common:
         return {-1: stable}  # Most items of a map take one turn, so none would read its own text.
     held = view.cached_cut - 1 if just_reduced else count - 2
     return {
-        index: stable if index < view.compacted else FIVE_MINUTES
+        index: stable if index < view.compacted else recent
         for index in (-1, view.compacted - 1, held, count - 1)
         if -1 <= index < count
     }
@@ -88,7 +97,9 @@ def _marked(blocks: list[Json], marker: Json) -> list[Json]:
     return [*blocks[:-1], blocks[-1] | {"cache_control": marker}]
 
 
-def _common_part_marked(blocks: list[Json], opening: Exchange) -> list[Json]:
+def _common_part_marked(
+    blocks: list[Json], opening: Exchange, marks: dict[int, Json]
+) -> list[Json]:
     """Put a cache marker after the prompt that all the workers of a map share.
 
     Only four markers are allowed, so this borrows the one that a compaction would use.
@@ -96,7 +107,7 @@ def _common_part_marked(blocks: list[Json], opening: Exchange) -> list[Json]:
     match opening.texts:
         case [Prompt(is_common=True, briefing=briefing), *_]:
             end = 2 if briefing else 1
-            return [*_marked(blocks[:end], FIVE_MINUTES), *blocks[end:]]
+            return [*_marked(blocks[:end], marks[max(marks)]), *blocks[end:]]
     return blocks
 
 

@@ -66,6 +66,7 @@ class Request:
     mask: Mask
     tokens: int = 0  # our estimate of its size
     sizes: dict[str, int] = field(default_factory=dict)  # the same, by kind of content
+    lifetime: int = 300  # the seconds for which its end stays cached
     previous_id: str | None = None  # the last reply, for the provider's cache diagnostics
     conversation: str = ""  # a stable id, by which a server finds the cache that it holds
     answer_schema: Json | None = None  # for result_submit, where decoding can be bound by it

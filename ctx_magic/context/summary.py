@@ -9,7 +9,7 @@ import json
 from itertools import accumulate
 
 from ctx_magic.context.compaction import FULL
-from ctx_magic.context.exchange import THINKING, tokens
+from ctx_magic.context.exchange import is_answer, tokens
 from ctx_magic.context.instructions import from_harness
 from ctx_magic.context.request import Limits
 from ctx_magic.context.view import View
@@ -51,14 +51,14 @@ def dump(view: View) -> str:
     for index in range(len(view.exchanges)):
         form = view.form(index)
         for role, blocks in (("assistant", form.assistant), ("user", form.user)):
-            parts += [f"## {role}\n\n{_plain(b)}" for b in blocks if b["type"] not in THINKING]
+            parts += [f"## {role}\n\n{text}" for text in map(_plain, blocks) if text]
     return "\n\n".join(parts) + "\n"
 
 
 def _plain(block: Json) -> str:
     if block["type"] == "tool_use":
         return f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
-    content = block.get("text") or block.get("content") or ""
+    content = block.get("text") or block.get("thinking") or block.get("content") or ""
     return content if isinstance(content, str) else "\n".join(map(_plain, content))
 
 
@@ -82,7 +82,7 @@ def compose(view: View, cut: int, found: str, paths: tuple[str, str], limits: Li
     kept = view.exchanges[cut:]
     texts = [text for exchange in kept for text in exchange.texts]
     still_shown = sum(not isinstance(text, Note) or text.topic == "user" for text in texts)
-    still_shown += sum(o.tool == "user_ask" and not o.failed for e in kept for o in e.observations)
+    still_shown += sum(is_answer(o) for e in kept for o in e.observations)
     words = view.words[: len(view.words) - still_shown]
     filed, room = len(words), WORDS_SHARE * limits.prompt / view.scale
     while filed > view.filed_words:

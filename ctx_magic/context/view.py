@@ -4,7 +4,8 @@ Invariants:
 - `exchanges[0]` has no reply, and every later one has.
 - Only the last exchange grows. Earlier ones change at a reduction and at no other time.
 - Thinking is kept only for replies made since the last change to anything before them, since its
-  signature binds all of that.
+  signature binds all of that. The exception is a turn that was open at a compaction, which the API
+  wants back unchanged.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from ctx_magic.context.exchange import Exchange, Rendering, tokens
+from ctx_magic.context.exchange import Exchange, Rendering, is_answer, tokens
+from ctx_magic.context.lifetime import FIVE_MINUTES, Rhythm
 from ctx_magic.journal.events import (
     Compaction,
     End,
@@ -29,7 +31,7 @@ from ctx_magic.journal.events import (
     Summary,
 )
 
-CACHE_SECONDS = 300
+KEEP = 5  # the latest results, and the latest turns, which stay whole
 UNMEASURED_SCALE = 1.3  # current tokenizers give about three bytes a token
 
 
@@ -53,10 +55,14 @@ class View:
         self.last: Reply | None = None  # the last request that reached the cache
         self.last_turn: Reply | None = None
         self.breaks: list[str] = []  # what has changed the prefix since the last turn
-        self.has_paused = False  # the cache has expired at least once
+        self.lifetime = FIVE_MINUTES  # of what the last request cached
+        self.effort = "default"  # that of the request itself, which a later message may override
+        self.reread = 0  # the size of the dropped results read again since the last compaction
         self.scale = UNMEASURED_SCALE  # reported tokens for each estimated one
         self.observed = 0  # the number of results so far
         self.call_ids: set[str] = set()
+        self._rhythm = Rhythm()
+        self._dropped: set[str] = set()  # the files and addresses of the compacted results
         self._stable: Counter[str] = Counter()  # sizes of the prefix and the compacted exchanges
         self._closed: Counter[str] = Counter()  # sizes of the whole exchanges, less the last
         for event in events:
@@ -87,7 +93,10 @@ class View:
             case Observation():
                 latest.observations.append(event)
                 self.observed += 1
-                if event.tool == "user_ask" and not event.failed:
+                if not self._dropped.isdisjoint(_sources(latest, event)):
+                    latest.goes_back = True
+                    self.reread += tokens(event.text) + sum(i.tokens for i in event.images)
+                if is_answer(event):
                     self.words.append(event.details["exchange"])
             case Plan():
                 self.plan, self.recited = event.items, None
@@ -95,7 +104,8 @@ class View:
                 if event.hides_errors:
                     for exchange in self.with_seen_failures():
                         exchange.hide_failures()
-                self._reduce(event.cut, f"compacted on purpose: {event.reason}")
+                cause = f"compacted on purpose: {event.reason}"
+                self._reduce(event.cut, cause, event.keeps_thinking)
             case Summary():
                 self._summarize(event)
             case End():
@@ -124,6 +134,49 @@ class View:
         return sizes
 
     @property
+    def unmeasured_margin(self) -> int:
+        """The tokens to add for the latest exchange, which may be denser than those before it."""
+        return round(self.exchanges[-1].form(compact=False).size * max(0, 1 - self.scale))
+
+    @property
+    def tokens(self) -> int:
+        """The estimated tokens of the next request."""
+        return round(self.sizes().total() * self.scale) + self.unmeasured_margin
+
+    def tail_start(self, results: int, turns: int) -> int:
+        """Return the index of the first exchange that stays whole, to keep so many of both.
+
+        The latest exchange always stays whole, because the model has yet to see its results.
+        """
+        cut = max(0, len(self.exchanges) - max(1, turns))
+        kept = sum(len(exchange.observations) for exchange in self.exchanges[cut:])
+        while cut > 0 and kept < results:
+            cut -= 1
+            kept += len(self.exchanges[cut].observations)
+        return max(cut, self.compacted)
+
+    def in_use_from(self, turns: int = KEEP) -> int:
+        """Return the index of the first exchange that the model may still be working with.
+
+        Documents that are read together are likely to be used together, and for longer. So a turn
+        counts as in use for `turns` turns for each long result that it holds.
+        """
+        start = self.tail_start(turns, turns)
+        for index in range(self.compacted, start):
+            long = sum(o.saved is not None for o in self.exchanges[index].observations)
+            if len(self.exchanges) - index <= turns * long:
+                return index
+        return start
+
+    def rhythm(self, now: float) -> Rhythm:
+        """Return the conversation's rhythm, including a pause that ends now."""
+        if self.last is None or (pause := now - self.last.sent) <= FIVE_MINUTES:
+            return self._rhythm
+        cut, live = self.in_use_from(), enumerate(self.exchanges[self.compacted :], self.compacted)
+        at_stake = sum(exchange.form(compact=index < cut).size for index, exchange in live)
+        return self._rhythm.after_pause(pause, at_stake)
+
+    @property
     def prefix_size(self) -> int:
         return self._stable["system"] + self._stable["tools"]
 
@@ -134,42 +187,68 @@ class View:
     def expired(self, now: float) -> bool:
         """Whether the cache has expired, counting from the start of the last request to use it."""
         timed = self.setup is not None and "cache_markers" in self.setup.features
-        return timed and self.last is not None and now - self.last.sent > CACHE_SECONDS
+        return timed and self.last is not None and now - self.last.sent > self.lifetime
 
     def _prefix_sizes(self) -> Counter[str]:
         return Counter(system=tokens(self.start.system), tools=tokens(str(self.start.tools)))
 
     def _set_up(self, new: Setup) -> None:
         old, self.setup = self.setup, new
+        effort = new.settings.get("effort", "default")
         if old is None:
+            self.effort = effort
             return
         for name in ("model", "endpoint", "features"):
             if getattr(old, name) != getattr(new, name):
-                self._reduce(self.compacted, f"{name} changed")
+                self._reset_effort(effort, f"{name} changed")
                 self.scale = UNMEASURED_SCALE
                 return
-        if old.settings.get("effort") != new.settings.get("effort"):
+        if old.settings.get("effort", "default") == effort:
+            return
+        # A message cannot ask for the default, which differs between models.
+        if "effort_changes" in new.features and effort != "default":
+            self.exchanges[-1].effort = effort
+        elif any(exchange.effort for exchange in self.exchanges):
+            self._reset_effort(effort, "effort changed")
+        else:
+            self.effort = effort
             self.breaks.append("effort changed")
+
+    def _reset_effort(self, effort: str, cause: str) -> None:
+        """Set the effort of the request itself, and take out the messages that overrode it."""
+        self.effort = effort
+        for exchange in self.exchanges:
+            exchange.effort = ""
+        self._reduce(self.compacted, cause)
 
     def _reply(self, reply: Reply) -> None:
         if reply.sizes:  # it was a request for this history
-            self.has_paused = self.has_paused or self.expired(reply.sent)
+            self._rhythm = self.rhythm(reply.sent)
+            was_brief = (reply.usage.written or 0) > reply.usage.written_1h
+            self.lifetime = FIVE_MINUTES if was_brief else self._rhythm.lifetime
             self.last, self.cached_cut = reply, self.compacted
         if reply.purpose != "turn":
             return
         if reply.usage.prompt:
-            self.scale = min(4.0, max(0.5, reply.usage.prompt / self.sizes().total()))
+            self.scale = min(4.0, max(0.25, reply.usage.prompt / self.sizes().total()))
         self.last_turn, self.breaks = reply, []
+        latest = self.exchanges[-1]
         if self.compacted < len(self.exchanges):
-            self._closed.update(self.exchanges[-1].form(compact=False).sizes)
-        self.exchanges.append(Exchange(reply, self.mask.withdrawn))
+            self._closed.update(latest.form(compact=False).sizes)
+        self._rhythm = self._rhythm.after_adding(latest.form(compact=False).size)
+        self.exchanges.append(Exchange(reply, self.mask.withdrawn, latest.effort))
         self.call_ids.update(call.id for call in self.exchanges[-1].calls)
 
-    def _reduce(self, cut: int, cause: str) -> None:
+    def _reduce(self, cut: int, cause: str, keeps_thinking: bool = False) -> None:
         for exchange in self.exchanges[self.compacted :]:
-            exchange.drop_thinking()
+            if keeps_thinking and exchange is self.exchanges[-1]:
+                exchange.keep_stale_thinking()
+            else:
+                exchange.drop_thinking()
         for exchange in self.exchanges[self.compacted : cut]:
             self._stable.update(exchange.form(compact=True).sizes)
+            self._dropped.update(*(_sources(exchange, o) for o in exchange.observations))
+            self.reread = 0
             if any(text is self.recited for text in exchange.texts):
                 self.recited = None
         self.compacted = max(cut, self.compacted)
@@ -182,9 +261,22 @@ class View:
         gone, kept = self.exchanges[: summary.cut], self.exchanges[summary.cut :]
         if any(text is self.recited for exchange in gone for text in exchange.texts):
             self.recited = None
-        opening = Exchange(None, gone[-1].withdrawn, texts=[Note(topic="loop", text=summary.text)])
+        note = Note(topic="loop", text=summary.text)
+        opening = Exchange(None, gone[-1].withdrawn, gone[-1].effort, texts=[note])
         still_compacted = max(0, self.compacted - summary.cut)
         self.exchanges, self.filed_words = [opening, *kept], summary.filed_words
         self._stable, self.compacted, self.cached_cut = self._prefix_sizes(), 0, 0
         self._reduce(1 + still_compacted if kept else 0, "summarized on purpose")
         self.variables = {}
+
+
+def _sources(exchange: Exchange, observation: Observation) -> set[str]:
+    """Return the names by which a long result can be had again.
+
+    They are its stored files, which are named by their content, and the path or address it is from.
+    """
+    stored = {observation.saved, *(image.path for image in observation.images)} - {None}
+    if not stored:
+        return set()
+    arguments = next((call.input for call in exchange.calls if call.id == observation.call), {})
+    return {str(name) for name in (*stored, arguments.get("path"), arguments.get("url")) if name}

@@ -30,12 +30,19 @@ class Budget:
     def __init__(self, dollars: float, on_reserve: Callable[[float], object] | None = None) -> None:
         """Before each request, `on_reserve` is told the most that will have been spent after it."""
         self.limit, self.spent, self._on_reserve = dollars, 0.0, on_reserve
+        self.is_stand_in = False  # whether some of it is counted at the stand-in prices
         self._reserved: list[float] = []
         self._changed = threading.Condition()
 
     @property
     def left(self) -> float:
         return self.limit - self.spent
+
+    def worth(self, dollars: float) -> str:
+        """Describe a part of the budget: in dollars, or in tokens if the price is unknown."""
+        if self.is_stand_in:
+            return f"{dollars / STAND_IN.input:,.0f} tokens"
+        return f"${dollars:.2f}" if dollars >= 0.01 or not dollars else f"${dollars:.2g}"
 
     @contextmanager
     def reserve(
@@ -71,9 +78,9 @@ class Budget:
         finally:
             self._release(held)
 
-    def spend(self, dollars: float | None) -> None:
+    def spend(self, dollars: float) -> None:
         with self._changed:
-            self.spent += dollars or 0
+            self.spent += dollars
 
     def _wait_for(self, dollars: float, stop: threading.Event) -> None:
         """Wait until that much is free, or until no other reservation is left to end."""

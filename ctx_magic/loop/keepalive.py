@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ctx_magic.context.compaction import forecast
+from ctx_magic.context.lifetime import FIVE_MINUTES
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply
@@ -15,7 +16,7 @@ from ctx_magic.loop.budget import BudgetSpent
 from ctx_magic.loop.requests import RunListener, priced, worst_case
 from ctx_magic.loop.run import Run
 
-EVERY = 270.0  # seconds; an entry lasts for 300
+EVERY = 270.0  # seconds, for an entry that lasts five minutes
 
 
 @contextmanager
@@ -26,13 +27,14 @@ def cache_kept(run: Run, request: Request, sent: float) -> Iterator[None]:
 
     def renew() -> None:
         last, prices = sent, run.model.prices(request.tokens)
-        while not done.wait(last + EVERY - time.time()):
+        interval = EVERY + request.lifetime - FIVE_MINUTES
+        while not done.wait(last + interval - time.time()):
             loss = min(request.tokens, forecast(run.view).after) * (prices.write - prices.read)
             if (len(renewals) + 1) * request.tokens * prices.read > loss:
                 return
             last = time.time()
             with run.budget.reserve(*worst_case(run, request.tokens), 0, run.stop):
-                reply = run.model.send(request, 0, run.settings.effort, RunListener(run, False))
+                reply = run.model.send(request, 0, run.view.effort, RunListener(run, False))
                 renewals.append(priced(run, reply, request, last, purpose="keep-alive", miss=""))
 
     def try_to_renew() -> None:

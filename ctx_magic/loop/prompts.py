@@ -5,9 +5,12 @@ from __future__ import annotations
 from ctx_magic.context.briefing import briefing
 from ctx_magic.context.exchange import tokens
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.processes import shell_words
 from ctx_magic.execution.python import variables
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.run import Run
+
+POWERSHELL = "The shell is Windows PowerShell, not bash."
 
 
 def check_length(run: Run, text: str) -> None:
@@ -31,6 +34,8 @@ def new_prompt(
     named = {n: variables.describe_fully(v) for n, v in variables.named_in(text, values).items()}
     gone = {n: what for n, what in (ended or {}).items() if n not in shapes and what != "deleted"}
     schema = run.schema.json_schema() if run.schema else None
+    if shell_words("")[0] == "powershell":
+        notes = [*notes, *run.view.news([POWERSHELL])]
     return Prompt(
         text=text,
         briefing=briefing(run.view.variables | gone, shapes, named, notes, schema),

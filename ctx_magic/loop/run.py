@@ -25,6 +25,8 @@ from ctx_magic.tools.base import Spawner
 from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
 
+ROOMY_REPLY = 64_000  # tokens: thinking counts too, and a reply that is cut off is paid for
+
 
 class Stopped(AgentError):
     """The run ends here, with a status other than done."""
@@ -64,7 +66,7 @@ class Run:
     was_interrupted: bool = False
     turns: int = 0
     ceiling: int = 1 << 60  # the most prompt tokens; lowered when a server finds a prompt too long
-    usual_reply: int = 32_000  # tokens; doubled when a reply is cut off
+    usual_reply: int = ROOMY_REPLY  # the tokens that a reply may have, however short money is
     spawner: Spawner | None = None
     # Sub-agents that run side by side share one limit.
     concurrency_limit: ConcurrencyLimit = field(default_factory=ConcurrencyLimit)

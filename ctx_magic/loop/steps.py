@@ -6,6 +6,7 @@ from functools import partial
 from itertools import takewhile
 
 from ctx_magic.context import noise
+from ctx_magic.context.exchange import tokens
 from ctx_magic.execution.python.base import Execution, Interrupted, last_frames
 from ctx_magic.execution.tracing.states import has_state
 from ctx_magic.journal.events import Begun, Call, Observation, Trace
@@ -19,6 +20,7 @@ from ctx_magic.tools.offload import observation
 
 MIN_PAGE = 500
 CHARACTERS_A_TOKEN = 4
+DENSE_CHARACTERS_A_TOKEN = 3  # Text with fewer is counted by its tokens.
 CUT_SHORT = "This was cut short after it had started, so it may have had effects."
 NOT_RUN = "This was not run: the run stopped first."
 AFTER_DENIAL = "This was not run: the user declined an earlier call in the same reply."
@@ -83,7 +85,9 @@ def _answer_together(run: Run, spawner: Spawner, calls: list[Call], room: int) -
 
 
 def _size(result: Observation) -> int:
-    return len(result.text) + CHARACTERS_A_TOKEN * sum(image.tokens for image in result.images)
+    """Return the room that a result takes, in characters. Numbers and CJK text take more."""
+    text = max(len(result.text), DENSE_CHARACTERS_A_TOKEN * tokens(result.text))
+    return text + CHARACTERS_A_TOKEN * sum(image.tokens for image in result.images)
 
 
 def step_for(run: Run, call: Call, room: int) -> Step:

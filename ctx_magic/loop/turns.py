@@ -11,18 +11,20 @@ from ctx_magic.context.recitation import recitation, recited
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Compaction, Note, Plan, Reply, Status
-from ctx_magic.loop.budget import SHORTEST_REPLY, BudgetSpent
+from ctx_magic.loop.budget import SHORTEST_REPLY, BudgetSpent, charge
 from ctx_magic.loop.citations import correction_request
 from ctx_magic.loop.keepalive import cache_kept
 from ctx_magic.loop.reduction import make_room
 from ctx_magic.loop.requests import ask, worst_case
 from ctx_magic.loop.result import is_delivery
-from ctx_magic.loop.run import Run, Stopped
+from ctx_magic.loop.run import ROOMY_REPLY, Run, Stopped
 from ctx_magic.loop.steps import answer_calls
 from ctx_magic.models.base import FeatureDropped, ThinkingRefused, TooLong
+from ctx_magic.models.capabilities import other_model
 from ctx_magic.settings import listed
 
 TRIES = 5  # the most attempts to get one usable reply
+MAX_DROPPED = 12  # the most features that a server may refuse meanwhile, which use up no attempt
 REMINDERS = 3  # the most times that the model is reminded to answer
 PLAN_TOOLS = {"self": "plan_update", "planner": "agent_plan"}  # by who keeps the plan
 LAST_TURN = "This is your last turn before a limit. Say what you have found and what is left to do."
@@ -81,15 +83,18 @@ def _is_sent_back(run: Run, answer: str, allowed_turns: int) -> bool:
 
 def _next_reply(run: Run, is_last: bool) -> tuple[Request, Reply]:
     """Ask until a reply can enter the history, correcting for each kind of failure."""
-    max_tokens = min(run.usual_reply, run.limits.reply)
-    trouble = ""
-    for _ in range(TRIES):
+    max_tokens, trouble, tries = 0, "", 0
+    for _ in range(TRIES + MAX_DROPPED):
+        if (tries := tries + 1) > TRIES:
+            break
         try:
             _prepare(run, is_last)
             request = project(run.view, time.time())
+            max_tokens = max(max_tokens, _reply_cap(run, request))
             reply = ask(run, request, max_tokens)
         except FeatureDropped as dropped:
             run.host.notify(trouble := str(dropped))
+            tries -= 1
             continue
         except ThinkingRefused as refusal:
             trouble = str(refusal)
@@ -103,19 +108,38 @@ def _next_reply(run: Run, is_last: bool) -> tuple[Request, Reply]:
             return request, reply
         trouble = f"it stopped with {reply.stop}"
         if reply.stop == "refusal":
-            advice = "Reword the request, or try another model."
-            raise Stopped(
-                "refused", f"The model declined. {reply.stop_detail} {advice}".replace("  ", " ")
-            )
+            raise _refusal(run, reply)
         if reply.stop == "model_context_window_exceeded":
             _lower_ceiling(run)
         elif reply.stop == "max_tokens" and max_tokens < run.limits.reply:
-            max_tokens = min(2 * max_tokens, run.limits.reply)
+            run.usual_reply = max_tokens = min(2 * max_tokens, run.limits.reply)
         elif reply.stop == "max_tokens":
             _tell(run, "Your reply was too long, and was dropped. Work in smaller pieces.")
         else:
             _tell(run, "Your reply was empty or unusable. Go on, or give your answer.")
     raise AgentError(f"The model gave no usable reply in {TRIES} tries: {trouble}.")
+
+
+def _reply_cap(run: Run, request: Request) -> int:
+    """Return the most tokens for a reply: as many as each agent's share of the budget allows.
+
+    The dollars for them are reserved, so a high cap for all would make sub-agents wait in turn.
+    """
+    prompt, token = worst_case(run, request.tokens)
+    share = run.budget.left / run.settings.concurrency - prompt
+    affordable = int(min(ROOMY_REPLY, share / token)) if token else 0
+    return min(max(run.usual_reply, affordable), run.limits.reply)
+
+
+def _refusal(run: Run, reply: Reply) -> Stopped:
+    other = other_model(run.model.name)
+    sentences = (
+        "The model declined.",
+        reply.stop_detail,
+        "Harmless work can set this off, in biology and security above all.",
+        f"Reword the request, or try another model{f': --model {other}' if other else ''}.",
+    )
+    return Stopped("refused", " ".join(filter(None, sentences)))
 
 
 def _prepare(run: Run, is_last: bool) -> None:
@@ -164,26 +188,30 @@ def _approaching_limit(run: Run, allowed_turns: int) -> Status | None:
         return None
     if run.turns + 1 >= allowed_turns:
         return "max_turns"
-    prompt, token = worst_case(run, round(run.view.sizes().total() * run.view.scale))
-    needed = prompt + token * SHORTEST_REPLY + 2 * (run.view.last_turn.dollars or 0)
+    prompt, token = worst_case(run, run.view.tokens)
+    last = charge(run.view.last_turn.usage, run.view.last_turn.dollars)
+    needed = prompt + token * SHORTEST_REPLY + 2 * last
     return "budget" if token and run.budget.left < needed else None
 
 
 def _user_extends(run: Run, limit: Status) -> bool:
     """Ask whether the user allows the run to pass a limit. If it is the budget, raise it."""
-    settings = run.settings
+    settings, budget = run.settings, run.budget
     if limit == "max_turns":
         return run.host.confirm(f"Near the turn limit. Allow {settings.max_turns} more turns?")
-    if run.host.confirm(f"${run.budget.spent:.2f} is spent. Allow ${settings.budget:g} more?"):
-        run.budget.limit += settings.budget
+    if run.host.confirm(
+        f"{budget.worth(budget.spent)} is spent. Allow {budget.worth(settings.budget)} more?"
+    ):
+        budget.limit += settings.budget
         return True
     return False
 
 
 def _at_limit(run: Run, limit: Status, text: str = "") -> Stopped:
+    budget = run.budget
     reached = {
         "max_turns": f"Stopped at the limit of {run.turns} turns (--max-turns).",
-        "budget": f"Stopped with ${run.budget.spent:.2f} spent: another request could pass the "
-        f"budget of ${run.budget.limit:g} (--budget).",
+        "budget": f"Stopped with {budget.worth(budget.spent)} spent: another request could pass "
+        f"the budget of {budget.worth(budget.limit)} (--budget).",
     }
     return Stopped(limit, f"{reached[limit]} %agent continue, or Agent.resume(), goes on.", text)

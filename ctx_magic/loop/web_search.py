@@ -13,7 +13,7 @@ from ctx_magic.context.exchange import text_block
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Mask, Reply, Usage
-from ctx_magic.loop.budget import BudgetSpent
+from ctx_magic.loop.budget import BudgetSpent, charge
 from ctx_magic.loop.requests import RunListener, priced
 from ctx_magic.loop.run import Run
 from ctx_magic.models.base import Transient
@@ -26,7 +26,7 @@ INSTRUCTION = (
     "sentence from each of the five best results, and nothing else."
 )
 LARGE_SEARCH = Usage(written=30_000, searches=1)  # what is set aside from the budget
-REPLY_TOKENS = 2000
+REPLY_TOKENS = 8000  # with the thinking that comes before it
 
 
 def provider_search(run: Run, query: str) -> Reply | None:
@@ -41,18 +41,15 @@ def provider_search(run: Run, query: str) -> Reply | None:
     messages = [{"role": "user", "content": [text_block(query)]}]
     request = Request([text_block(INSTRUCTION)], [TOOL], messages, Mask())
     listener, sent = RunListener(run, is_shown=False), time.time()
-    prompt, token = (model.dollars(usage) or 0 for usage in (LARGE_SEARCH, Usage(output=1)))
+    prompt, token = (charge(u, model.dollars(u)) for u in (LARGE_SEARCH, Usage(output=1)))
     try:
         with run.budget.reserve(prompt, token, REPLY_TOKENS, run.stop) as granted:
             reply = None
             try:
                 reply = _with_hits_only(model.send(request, granted, "low", listener))
             finally:
-                if listener.usage:  # a stream that opened is paid for, however it ended
-                    partial_reply = Reply(
-                        model=model.name, endpoint=model.endpoint, usage=listener.usage
-                    )
-                    run.record(priced(run, reply or partial_reply, request, sent, purpose="search"))
+                if paid := reply or listener.broken_reply(granted):
+                    run.record(priced(run, paid, request, sent, purpose="search"))
             return reply
     except BudgetSpent:
         raise AgentError("Too little of the budget is left for a search.") from None

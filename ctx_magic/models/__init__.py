@@ -58,7 +58,7 @@ class Connection:
         from ctx_magic.models.claude import Claude
         from ctx_magic.models.clients import access
 
-        return Claude(settings.model, access(settings, self.client))
+        return Claude(settings.model, access(settings, self.client), settings.prices)
 
 
 def _route(settings: AgentSettings) -> object:
@@ -66,4 +66,4 @@ def _route(settings: AgentSettings) -> object:
     if is_local(settings.model):
         return settings.model, settings.local_window, settings.local_slots, settings.local_threads
     environment = {k: v for k, v in os.environ.items() if k.startswith(SDK_VARIABLES)}
-    return settings.model, settings.base_url, settings.provider, environment
+    return settings.model, settings.base_url, settings.provider, settings.prices, environment

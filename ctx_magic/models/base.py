@@ -20,8 +20,9 @@ class Profile:
     window: int
     max_output: int
     shortest_cached: int = 0
-    features: tuple[str, ...] = ()  # those that shape the prompt: cache_markers, tool_changes
+    features: tuple[str, ...] = ()  # those that shape the prompt; see `features.SHAPING`
     searches: bool = False  # whether the endpoint has the Claude API's own web search
+    takes_stale_thinking: bool = False  # thinking may be sent after what preceded it has changed
 
 
 class Listener(Protocol):
@@ -32,8 +33,8 @@ class Listener(Protocol):
     def waiting(self, done: int = 0, total: int = 0) -> None:
         """Called now and then while no token comes, with the prefill so far if that is known."""
 
-    def heard(self, text: str) -> None:
-        """Called for every piece of the stream, with "" for those that are not prose."""
+    def heard(self, text: str, unshown: str = "") -> None:
+        """Called for every piece of the stream. `unshown` is for those that are not prose."""
 
 
 class User(Protocol):

@@ -16,7 +16,7 @@ from anthropic.types.beta import BetaMessage, BetaUsage
 from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
-from ctx_magic.models import pricing, windows
+from ctx_magic.models import features, pricing, windows
 from ctx_magic.models.base import (
     UNSEEN_IMAGE,
     FeatureDropped,
@@ -27,21 +27,20 @@ from ctx_magic.models.base import (
     Transient,
     Unreachable,
 )
-from ctx_magic.models.capabilities import claude_name, row_for
+from ctx_magic.models.capabilities import DEPLOYMENT, NO_RETENTION, claude_name, named_like, row_for
 from ctx_magic.models.clients import ANTHROPIC_HOST, Access
 from ctx_magic.models.request_body import messages_arguments
 from ctx_magic.models.stream_watchdog import abandonable
 
-TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
-SHAPING = ("cache_markers", "tool_changes")
-REFUSALS = {  # how a 400 names each optional feature
-    "diagnostics": r"diagnostics",
-    "effort": r"effort|output_config",
-    "tool_changes": r"tool_(removal|addition)|tool.change|beta|system message|role",
-    "cache_markers": r"cache_control",
-    "images": r"image|vision|multi.?modal",
-}
-TRANSIENT_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
+THROTTLING_TYPES = ("rate_limit_error", "throttlingException")  # The capitals are Bedrock's.
+TRANSIENT_TYPES = (
+    *THROTTLING_TYPES,
+    *("overloaded_error", "api_error", "timeout_error"),
+    *("serviceUnavailableException", "internalServerException"),
+    *("modelStreamErrorException", "modelTimeoutException"),
+)
+RETENTION = r"(?i)retention|data.sharing"
+STALE_THINKING = r"signature|different conversation|cannot be modified"
 DIAGNOSES = {
     "model_changed": "the API reports that the model changed",
     "system_changed": "the API reports that the prefix differs at the system prompt",
@@ -53,11 +52,14 @@ DIAGNOSES = {
 class Claude:
     """A model behind the Messages API. It stops using any optional feature that is refused."""
 
-    def __init__(self, name: str, access: Access) -> None:
+    def __init__(self, name: str, access: Access, prices: str = "") -> None:
         self._client, self._access = access.client, access
         self.name, self.endpoint = name, access.endpoint
-        self._priced_as = claude_name(name) or name
-        row = row_for(name)
+        priced_as = claude_name(name) or name
+        self._tariff = pricing.Tariff(priced_as, pricing.parse(prices), access.is_regional(name))
+        self._is_deployment = access.is_platform and not claude_name(name)
+        row = DEPLOYMENT if self._is_deployment else row_for(name)
+        self._binds_thinking = "binding" in row.features
         self._features = set(row.features) - ({"diagnostics"} if access.is_platform else set())
         self._is_open_model = not (
             claude_name(name) or access.is_platform or self._client.base_url.host == ANTHROPIC_HOST
@@ -65,79 +67,79 @@ class Claude:
         self._token_was_refused = False
         with self._explained([]):
             window = windows.window(self._client, name) if self._is_open_model else None
-        shaping = tuple(feature for feature in SHAPING if feature in row.features)
         searches = bool(claude_name(name)) and not access.is_bedrock
         self.profile = Profile(
-            window or row.window, row.max_output, row.shortest_cached, shaping, searches
+            window or row.window, row.max_output, row.shortest_cached, searches=searches
         )
+        self._update_profile()
 
     def prices(self, prompt: int) -> Prices:
-        return pricing.prices(self._priced_as, prompt)
+        return self._tariff.prices(prompt)
 
     def dollars(self, usage: Usage) -> float | None:
-        return pricing.dollars(self._priced_as, usage)
+        return self._tariff.dollars(usage)
 
     def send(self, request: Request, max_tokens: int, effort: str, listener: Listener) -> Reply:
-        optional = self._optional(request, effort)
+        used = features.used(self._features, request, effort)
+        sees = self._is_open_model and "images" in self._features
+        if sees and _without_images(request.messages) != request.messages:
+            used.insert(0, "images")
         headers = {"X-Session-ID": request.conversation} if request.conversation else {}
         if self._is_open_model:  # llama-server drops some streams on a connection that is reused
             headers["Connection"] = "close"
         is_blind = self._is_open_model and "images" not in self._features
         messages = _without_images(request.messages) if is_blind else request.messages
         arguments: dict[str, Any] = {
-            "model": self.name,
+            "model": self._access.model_id(self.name),
             "max_tokens": max_tokens,
             "system": request.system,
             "tools": request.tools or anthropic.omit,
             **messages_arguments(messages),
             "extra_headers": headers,
-            **{name: value for group in optional.values() for name, value in group.items()},
+            **features.arguments(used, request, effort),
         }
-        with self._explained(list(optional)):
+        with self._explained(used):
             if max_tokens == 0:
                 return self._reply(self._client.beta.messages.create(**arguments))
-            return self._reply(self._stream(arguments, listener))
+            has_notes = "notes" in used
+            reply = self._reply(self._stream(arguments, listener, has_notes))
+        thoughts = (block.get("thinking", "").strip() for block in reply.content if has_notes)
+        return reply.model_copy(update={"notes": "\n\n".join(filter(None, thoughts))})
 
-    def _optional(self, request: Request, effort: str) -> dict[str, Json]:
-        """Return the SDK arguments of each optional feature that this request uses."""
-        wanted: dict[str, Json] = {
-            "diagnostics": {"diagnostics": {"previous_message_id": request.previous_id}}
-        }
-        if effort != "default":
-            wanted["effort"] = {"output_config": {"effort": effort}}
-        if self._is_open_model and _without_images(request.messages) != request.messages:
-            wanted["images"] = {}
-        used = {feature: group for feature, group in wanted.items() if feature in self._features}
-        # The prompt decides these two: another thread may have dropped them since it was made.
-        if any("cache_control" in block for block in request.system):
-            used["cache_markers"] = {}
-        if any(message["role"] == "system" for message in request.messages):
-            used["tool_changes"] = {"betas": [TOOL_CHANGES_BETA]}
-        return used
-
-    def _stream(self, arguments: dict[str, Any], listener: Listener) -> BetaMessage:
+    def _stream(
+        self, arguments: dict[str, Any], listener: Listener, has_notes: bool
+    ) -> BetaMessage:
+        """Stream a reply. With `has_notes`, the text of its thinking is meant for the user."""
         message: BetaMessage | None = None
         with self._client.beta.messages.stream(**arguments) as stream, ExitStack() as watch:
             for event in _well_formed(stream):
                 if event.type == "message_start":
+                    self._learn_price(event.message)
                     listener.began(_usage(event.message.usage))
                     watch.enter_context(abandonable(stream.response, listener))
                 elif event.type == "message_stop":
                     message = getattr(event, "message", None)  # absent if none was started
                 else:
-                    listener.heard(event.text if event.type == "text" else "")
+                    listener.heard(*_pieces(event, has_notes))
         if message is None or message.stop_reason is None:
             raise Transient("The reply ended early.")
         self._token_was_refused = False
         return message
 
+    def _learn_price(self, message: BetaMessage) -> None:
+        """Note the model behind a deployment's name, and whether a region was charged for."""
+        if self._is_deployment and (served := claude_name(message.model or "")):
+            self._tariff.model = served
+        if getattr(message.usage, "inference_geo", None) == "us":
+            self._tariff.is_regional = True
+
     @contextmanager
-    def _explained(self, features: list[str]) -> Iterator[None]:
-        """Turn the SDK's errors into ours. `features` are those that a refusal may be about."""
+    def _explained(self, used: list[str]) -> Iterator[None]:
+        """Turn the SDK's errors into ours. A refusal may be about a feature in `used`."""
         try:
             yield
         except anthropic.APIStatusError as error:
-            raise self._explain(error, features) from None
+            raise self._explain(error, used) from None
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:
             cause = error.__cause__ or error
             if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
@@ -165,10 +167,11 @@ class Claude:
             miss=DIAGNOSES.get(diagnosis.type, "") if diagnosis else "",
         )
 
-    def _explain(self, error: anthropic.APIStatusError, features: list[str]) -> AgentError:
+    def _explain(self, error: anthropic.APIStatusError, used: list[str]) -> AgentError:
         """Return the error of ours that tells the loop, or the user, what to do about this one."""
         status, detail = error.status_code, (error.api_message or error.message)[:400]
-        if "images" in features and re.search(REFUSALS["images"], detail):  # llama-server gives 500
+        refused = features.refused(used, detail)
+        if refused == "images":  # llama-server gives 500
             return self._drop("images")
         if (error.error_code or "").endswith("spend_limit_reached"):  # a 429 that will not pass
             return AgentError(f"{self.endpoint} says: {detail} Raise the limit, then go on.")
@@ -177,8 +180,13 @@ class Claude:
             wait = None
             with suppress(ValueError):
                 wait = float(error.response.headers.get("retry-after", ""))
-            throttled = status == 429 or error.type == "rate_limit_error"
+            throttled = status == 429 or error.type in THROTTLING_TYPES
             return Transient(f"{self.endpoint} says: {detail}", wait, throttled)
+        if status in (400, 403) and re.search(RETENTION, detail):
+            return AgentError(
+                f"{self.name} needs 30-day data retention, which this account has not turned on "
+                f"({detail}). Use --model {named_like(self.name, NO_RETENTION)}, which needs none."
+            )
         if status == 401 and self._renews_its_token():
             return Transient(f"{self.endpoint} refused the token ({detail}).", wait=0)
         if status in (401, 403):
@@ -193,18 +201,24 @@ class Claude:
             return AgentError(f"{self.endpoint} has no model {self.name!r} ({detail}). {advice}")
         if status == 413 or re.search(r"too long|context (size|length|window)", detail):
             return TooLong(detail)
-        if "thinking" in detail and re.search(r"signature|different conversation", detail):
+        if "thinking" in detail and re.search(STALE_THINKING, detail):
             return ThinkingRefused(detail)
-        for feature in features:
-            if re.search(REFUSALS[feature], detail):
-                return self._drop(feature)
+        if refused:
+            return self._drop(refused)
         return AgentError(f"{self.endpoint} refused the request: {detail}")
 
     def _drop(self, feature: str) -> FeatureDropped:
         self._features.discard(feature)
-        shaping = tuple(kept for kept in SHAPING if kept in self._features)
-        self.profile = replace(self.profile, features=shaping)
+        self._update_profile()
         return FeatureDropped(f"{self.endpoint} refused {feature}; going on without.")
+
+    def _update_profile(self) -> None:
+        can_drop = {"thinking", "binding"} <= self._features
+        self.profile = replace(
+            self.profile,
+            features=tuple(name for name in features.SHAPING if name in self._features),
+            takes_stale_thinking=can_drop or not self._binds_thinking,
+        )
 
     def _renews_its_token(self) -> bool:
         """Record a 401, and return whether to retry with a new token.
@@ -225,6 +239,17 @@ def _well_formed(stream: BetaMessageStream[Any]) -> Iterator[ParsedBetaMessageSt
         yield from stream
     except (ValueError, LookupError, RuntimeError, AttributeError, TypeError) as error:
         raise Transient(f"The reply was malformed ({str(error)[:100]}).") from None
+
+
+def _pieces(event: ParsedBetaMessageStreamEvent[Any], has_notes: bool) -> tuple[str, str]:
+    """Return the text of a stream's event that is for the user, and the text that is not."""
+    if event.type == "text":
+        return event.text, ""
+    if event.type == "thinking":
+        return (event.thinking, "") if has_notes else ("", event.thinking)
+    if event.type == "content_block_stop" and has_notes:
+        return "\n\n" if getattr(event.content_block, "thinking", "") else "", ""
+    return "", event.partial_json if event.type == "input_json" else ""
 
 
 def _without_images(blocks: list[Json]) -> list[Json]:

@@ -17,6 +17,7 @@ import httpx2
 
 from ctx_magic.errors import AgentError
 from ctx_magic.models.base import KEY_PREFIX, NoKey
+from ctx_magic.models.capabilities import bedrock_id
 from ctx_magic.settings import AgentSettings
 
 NO_KEY = """\
@@ -55,6 +56,20 @@ class Access:
     @property
     def is_bedrock(self) -> bool:
         return isinstance(self.client, BEDROCK)
+
+    def model_id(self, model: str) -> str:
+        """Return the name by which this endpoint knows a model."""
+        client: object = self.client
+        if isinstance(client, anthropic.AnthropicBedrockMantle) and model.startswith("claude-"):
+            return f"anthropic.{model}"
+        return bedrock_id(model) if self.is_bedrock else model
+
+    def is_regional(self, model: str) -> bool:
+        """Whether requests for this model are held to one region, which costs more."""
+        client: object = self.client
+        if isinstance(client, anthropic.AnthropicVertex):
+            return client.region != "global"
+        return self.is_bedrock and "global." not in self.model_id(model)
 
 
 def access(settings: AgentSettings, client: object = None) -> Access:

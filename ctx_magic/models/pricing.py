@@ -2,14 +2,57 @@
 
 from __future__ import annotations
 
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 
 import genai_prices
 
 from ctx_magic.context.request import Prices
+from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Usage
 
 USUAL_RATIOS = Prices(input=1, output=5, read=0.1, write=1.25, write_1h=2)
+REGIONAL = 1.1  # times the list price, for requests that are held to one region
+
+
+@dataclass
+class Tariff:
+    """What one endpoint charges for one model."""
+
+    model: str  # its name in the price list
+    given: Prices | None = None  # the user's, for a model that is not in the list
+    is_regional: bool = False
+
+    def dollars(self, usage: Usage) -> float | None:
+        if (listed := dollars(self.model, usage)) is not None:
+            return listed * self._factor
+        return self.given.of(usage) if self.given else None
+
+    def prices(self, prompt: int) -> Prices:
+        if (listed := prices(self.model, prompt)) is USUAL_RATIOS:
+            return self.given or listed
+        return Prices(*(price * self._factor for price in astuple(listed)))
+
+    @property
+    def _factor(self) -> float:
+        return REGIONAL if self.is_regional else 1
+
+
+def parse(setting: str) -> Prices | None:
+    """Read the `prices` setting. A cache read costs as much as input, unless its price is given."""
+    if not setting.strip():
+        return None
+    try:
+        values = [float(part) / 1e6 for part in setting.split(",")]
+    except ValueError:
+        values = []
+    if len(values) not in (2, 3) or not all(0 <= value < 1 for value in values):
+        raise AgentError(
+            "prices must be dollars per million tokens of input, output and, optionally, cache "
+            f"reads, such as 3,15,0.3, not {setting!r}."
+        )
+    plain, output, read = [*values, values[0]][:3]
+    return Prices(plain, output, read, plain * USUAL_RATIOS.write, plain * USUAL_RATIOS.write_1h)
 
 
 @lru_cache

@@ -53,6 +53,7 @@ def _record(journal: Journal, end: int, stars: int) -> Json:
         "time": prompt.time,
         "prompt": prompt.text,
         "dollars": summed.dollars,
+        "estimated": summed.estimated,
         "turns": summed.turns,
         "hit_rate": summed.hit_rate,
         "settings": setup.settings | {"model": setup.model},

@@ -9,6 +9,7 @@ import pytest
 
 from ctx_magic.cli.diagnostics import install
 from ctx_magic.cli.diagnostics.live import CHECKS, LiveCheck
+from tests.support import ledger
 from tests.support.endpoint import Fault, call, say
 
 
@@ -28,9 +29,10 @@ def quote(request, blocks):
 
 
 def healthy():
-    """Replies to the checks' four prompts, in six requests."""
-    reads = [call("file_read", path=path) for path in ("code.txt", "square.png")]
-    return [reads[0], quote, say("I cannot."), reads[1], say("Blue."), say("done")]
+    """Replies to the checks' five prompts, in eight requests."""
+    reads = [call("file_read", path=path) for path in ("code.txt", "square.png", "table.csv")]
+    first = [reads[0], quote, say("I cannot."), reads[1], say("Blue."), say("done")]
+    return [*first, say("A code and a square.") + reads[2], say("done")]
 
 
 def verdicts_of(folder, **route):
@@ -70,10 +72,10 @@ def test_missing_packages_and_front_ends_fail(monkeypatch):
 def test_live_checks_state_their_cost_and_pass_on_a_sound_endpoint(api):
     api.play(*healthy())
     done, verdicts = doctor("--live")
-    assert [verdicts[check] for check in CHECKS] == ["ok"] * 6, done.stdout
+    assert [verdicts[check] for check in CHECKS] == ["ok"] * len(CHECKS), done.stdout
     assert done.stdout.index("at most $1.00") < done.stdout.index("streaming")
     assert "moved to" in api.seen()
-    assert len(api.requests) == 6
+    assert len(api.requests) == 9
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,7 @@ def test_live_checks_state_their_cost_and_pass_on_a_sound_endpoint(api):
         (1, [say("It is 1234.")], {"tools"}),
         (2, [call("file_read", path="closed.txt"), say("No.")], {"masks"}),
         (4, [say("Red.")], {"image"}),
-        (5, [Fault(400, "invalid_request_error")], {"compaction"}),
+        (7, [Fault(400, "invalid_request_error")], {"compaction", "notes", "estimate"}),
         (0, [Fault(401, "authentication_error")], set(CHECKS)),
     ],
 )
@@ -102,8 +104,15 @@ def test_a_cache_that_misses_fails(api, folder):
     assert verdicts_of(folder)["cache"] == "failed"
 
 
-def test_an_older_model_gets_a_prompt_long_enough_to_cache(api, folder):
+def test_an_estimate_that_is_too_low_fails(api, folder, monkeypatch):
+    usual = ledger.tokens
+    monkeypatch.setattr(ledger, "tokens", lambda text: usual(text) + 60 * text.count("観"))
     api.play(*healthy())
+    assert verdicts_of(folder)["estimate"] == "failed"
+
+
+def test_an_older_model_gets_a_prompt_long_enough_to_cache(api, folder):
+    api.play(*healthy()[:5], *healthy()[6:])
     verdicts = verdicts_of(folder, model="claude-haiku-4-5")
     assert (verdicts["cache"], verdicts["masks"]) == ("ok", "note")
 
@@ -111,7 +120,7 @@ def test_an_older_model_gets_a_prompt_long_enough_to_cache(api, folder):
 def test_pytest_runs_the_live_checks_only_when_asked(api, pytestconfig, tmp_path):
     api.play(*healthy())
     words = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'inner'}"]
-    for more, outcome in ([], "6 deselected"), (["-m", "live"], "6 passed"):
+    for more, outcome in ([], "10 deselected"), (["-m", "live"], "10 passed"):
         done = subprocess.run(
             [*words, "tests/agent/test_live.py", *more],
             cwd=pytestconfig.rootpath,

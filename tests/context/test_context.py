@@ -79,7 +79,8 @@ def test_an_expired_cache_is_named_and_makes_compaction_free(api, agent):
 def test_other_misses_are_named(api, agent):
     works(api, [])
     agent.run("Go.")
-    assert agent.run("Go.", effort="low").turns[0]["miss"] == "effort changed"
+    assert agent.run("Go.", effort="low").turns[0]["miss"] == ""
+    assert agent.run("Go.").turns[0]["miss"] == "effort changed"
     assert agent.run("Go.", model="claude-haiku-4-5").turns[0]["miss"] == "model changed"
     assert "under 4,096 tokens" in agent.run("Go.").turns[0]["miss"]
 

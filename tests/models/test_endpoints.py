@@ -142,19 +142,26 @@ def test_an_expired_token_is_renewed_once(api):
     assert "refused the key" in agent.run("Hi.").message
 
 
-def aws_frames(events):
-    """Bedrock's binary event stream."""
-    names = {b":event-type": b"chunk", b":message-type": b"event"}
+def aws_frame(names, payload):
     headers = b"".join(
-        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for name, value in names.items()
     )
-    body = b""
-    for event in events:
-        payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
-        frame = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-        frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload.encode()
-        body += frame + struct.pack(">I", zlib.crc32(frame))
+    body = json.dumps(payload).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def aws_frames(events, error=None):
+    """Bedrock's binary event stream, which may end in an error."""
+    names = {":event-type": "chunk", ":message-type": "event"}
+    chunks = [{"bytes": base64.b64encode(json.dumps(event).encode()).decode()} for event in events]
+    body = b"".join(aws_frame(names, chunk) for chunk in chunks)
+    if error:
+        body += aws_frame(
+            {":exception-type": error, ":message-type": "exception"}, {"message": "!"}
+        )
     return Answer(body, "application/vnd.amazon.eventstream")
 
 
@@ -167,7 +174,7 @@ def test_bedrock_by_setting(api, server, monkeypatch):
     agent = Agent()
     result = agent.run("Hi.", provider="bedrock", model=name)
     assert result.text == "Hello."
-    assert result.cost == pytest.approx((2000 * 4 + 10 * 20) / 1e6)
+    assert result.cost == pytest.approx(1.1 * (2000 * 4 + 10 * 20) / 1e6)
     assert agent.run("Still there?").text == "Hello."
     assert [seen.headers["authorization"] for seen in server.seen] == ["Bearer bedrock-key"] * 2
     assert "cache_control" in str(server.seen[0].body)

@@ -14,6 +14,8 @@ THINKING = ("thinking", "redacted_thinking")
 TOOL_CHANGE_BETAS = ("inline-tools-2026-09-15", "mid-conversation-tool-changes-2026-07-01")
 CLEAR_AT_BETA = "mid-conversation-system-clear-at-2026-08-21"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
+NOTES_BETA = "thinking-display-updates-2026-08-18"
+EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 NOT_MODELLED = ("context_management", "compaction", "thread", "mcp_servers")
 
@@ -32,6 +34,7 @@ class Model:
     window: int = 1_000_000
     min_cached: int = 512
     current: bool = True  # binds thinking, takes system messages, refuses forced tools
+    step: int | None = None  # past a prompt of this size, every price is five times as high
 
 
 MODELS = {
@@ -39,6 +42,7 @@ MODELS = {
     "claude-opus-5-5": Model(4, 20, 0.20),
     "claude-sonnet-5-6": Model(2, 10, 0.10),
     "claude-sonnet-5-5": Model(2, 10, 0.10),
+    "claude-haiku-5-5": Model(0.10, 0.50, 0.01, step=100_000),
     "claude-haiku-4-5": Model(1, 5, 0.10, window=200_000, min_cached=4096, current=False),
 }
 
@@ -104,6 +108,11 @@ def check(request: Json, betas: str) -> None:
     _require("temperature" not in request, "temperature: no longer accepted")
     if not request["max_tokens"]:
         _require(not request.get("stream"), "max_tokens: 0 cannot be streamed")
+    thinking = request.get("thinking", {})
+    if thinking.get("display") == "updates":
+        _require(NOTES_BETA in betas, "thinking.display: updates needs its beta header")
+    if "block_binding" in thinking:
+        _require(BINDING_BETA in betas, "thinking.block_binding needs its beta header")
     if model.current:
         _require(request.get("thinking", {}).get("type", "adaptive") == "adaptive", "thinking.type")
         forced = request.get("tool_choice", {}).get("type") in ("any", "tool")
@@ -156,6 +165,8 @@ def _check_system_message(messages: list[Json], index: int, betas: str) -> None:
         _require(CLEAR_AT_BETA in betas, f"{where}: clear_at needs its beta header")
         plain = all(p["type"] == "text" and "cache_control" not in p for p in content)
         _require(plain, f"{where}: clear_at takes text only, with no cache_control")
+    if message.get("output_config"):
+        _require(EFFORT_BETA in betas, f"{where}: output_config needs its beta header")
     if any(p["type"] != "text" for p in content):
         _require(any(b in betas for b in TOOL_CHANGE_BETAS), f"{where}: needs a tool-change beta")
 
@@ -198,6 +209,8 @@ def bind(request: Json, betas: str, signer: str) -> tuple[list[Block], str]:
                 continue
             previous = own
         kept.append(block)
+    # The API would drop any number in silence. More than an open turn's is a fault of ours.
+    _require(len(flatten(request)) - len(kept) <= 1, "thinking: blocks are lost by mistake")
     return kept, f"{prefix.hexdigest()[:24]}.{previous}"
 
 

@@ -1,13 +1,15 @@
 """One short conversation with a real endpoint, to see whether it behaves as the loop assumes.
 
-It goes through `Agent`, so the requests are those of a real run. The model can only read three
+It goes through `Agent`, so the requests are those of a real run. The model can only read the
 files that are made for it, in a temporary folder.
 """
 
 from __future__ import annotations
 
 import secrets
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -15,17 +17,33 @@ from PIL import Image
 from ctx_magic.agent.agent import Agent
 from ctx_magic.cli.diagnostics import Finding
 from ctx_magic.context import compaction
+from ctx_magic.context.exchange import text_block
+from ctx_magic.context.projection import ONE_HOUR, project
+from ctx_magic.context.view import View
 from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.journal.events import Event, Observation, Reply, Usage
 from ctx_magic.loop.console import Console
+from ctx_magic.loop.requests import RunListener
 from ctx_magic.models import LOCAL
 from ctx_magic.tools.host import Action, Decision
 
-CHECKS = ("streaming", "tools", "cache", "masks", "image", "compaction")
+CHECKS = (
+    "streaming",
+    "tools",
+    "cache",
+    "masks",
+    "image",
+    "effort",
+    "lifetime",
+    "compaction",
+    "notes",
+    "estimate",
+)
 CEILING = 1.0  # dollars
-MAX_TURNS = 3  # for each of the four prompts
-USUAL_REQUESTS, USUAL_PROMPT, USUAL_REPLY = 6, 4_000, 200
+MAX_TURNS = 3  # for each of the prompts
+USUAL_REQUESTS, USUAL_PROMPT, USUAL_REPLY = 10, 4_000, 200
 MIN_CACHED_SHARE = 0.9  # of the previous request; some servers cache in whole blocks
+MAX_UNDERESTIMATE = 1.1  # the margin with which dollars are reserved
 FILLER = "This line only takes up room.\n"  # of about 8 tokens
 
 
@@ -44,6 +62,7 @@ class LiveCheck(Console):
         self.spent = 0.0
         self._events: list[Event] = []
         self._notices: list[str] = []
+        self._effort, self._compacts_next_result = settings.effort, False
 
     def cost(self) -> str:
         """Describe what `findings` will send and spend, so that the user can be told first."""
@@ -70,6 +89,11 @@ class LiveCheck(Console):
 
     def show(self, event: Event) -> None:
         self._events.append(event)
+        if self._compacts_next_result and isinstance(event, Observation):
+            self._compacts_next_result, conversation = False, self.agent.conversation
+            plan = compaction.forecast(conversation.view, keep=0).because("to check the endpoint")
+            keeps = self.model.profile.takes_stale_thinking
+            conversation.record(plan.model_copy(update={"keeps_thinking": keeps}))
 
     def notify(self, message: str) -> None:
         self._notices.append(message)
@@ -99,7 +123,9 @@ class LiveCheck(Console):
 
         yield from self._check_mask(first)
         yield self._check_image()
-        yield self._check_compaction()
+        yield self._check_effort()
+        yield self._check_lifetime()
+        yield from self._check_compaction()
 
     def _check_mask(self, before: list[Reply]) -> Iterator[Finding]:
         """Check the cache, and then that a hidden tool is not called.
@@ -137,17 +163,65 @@ class LiveCheck(Console):
             return Finding("image", "note", "The model saw it, but a first image loses the cache.")
         return Finding("image", "ok", "The model saw it.")
 
-    def _check_compaction(self) -> Finding:
-        with (conversation := self.agent.conversation).writing():
-            if (plan := compaction.forecast(conversation.view, keep=0)).freed <= 0:
-                return Finding("compaction", "failed", "Not tried: there was no result to shorten.")
-            conversation.record(plan.because("to check the endpoint"))
-        self._ask("Reply with the word: done.")
-        return Finding("compaction", "ok", "A request with shortened history was accepted.")
+    def _check_effort(self) -> Finding:
+        before = self.agent.conversation.view.last_turn
+        if before is None or "effort_changes" not in self.model.profile.features:
+            return Finding("effort", "note", "Here a change of effort loses the cache.")
+        self._effort = "low"
+        _, replies = self._ask("Reply with the word: done.")
+        if "effort_changes" not in self.model.profile.features:
+            return Finding("effort", "note", "A change of effort by message was refused.")
+        if _lost_cache(before, replies[0]):
+            return Finding("effort", "failed", "A change of effort lost the cache.")
+        return Finding("effort", "ok", "A change of effort kept the cache.")
+
+    def _check_lifetime(self) -> Finding:
+        """Ask for the one-hour lifetime on a new system prompt, with no reply."""
+        if "cache_markers" not in self.model.profile.features:
+            return Finding("lifetime", "note", "The endpoint takes no cache markers.")
+        request = project(self.agent.conversation.view, time.time())
+        text = f"{secrets.token_hex(4)} {FILLER * (self.model.profile.shortest_cached // 6)}"
+        request = replace(
+            request,
+            system=[text_block(text) | {"cache_control": ONE_HOUR}],
+            messages=[{"role": "user", "content": [text_block("Hello.")]}],
+        )
+        run = self.agent.run_for(self.agent.task("Check the lifetime."), self, self.model)
+        usage = self.model.send(request, 0, "default", RunListener(run, False)).usage
+        self.spent += self.model.dollars(usage) or 0
+        if not usage.written_1h:
+            return Finding("lifetime", "note", "The endpoint did not confirm a one-hour write.")
+        return Finding("lifetime", "ok", "A one-hour write was confirmed. No hour was waited.")
+
+    def _check_compaction(self) -> Iterator[Finding]:
+        """Compact while a call is open, as a long run does, and have the model read dense text."""
+        rows = (f"{n * 7919 % 10007 / 100},{n * 104729 % 9973},観測点の気温\n" for n in range(100))
+        (self.root / "table.csv").write_text("".join(rows), encoding="utf-8")
+        self._compacts_next_result = True
+        _, replies = self._ask(
+            "Say in a sentence what you have found so far. Then read table.csv with file_read, "
+            "and reply with the word: done."
+        )
+        if self._compacts_next_result or len(replies) < 2:
+            raise AgentError("Not tried: the model did not read the file.")
+        if any(e.kind == "compaction" for e in self._events):  # the loop recovered from a refusal
+            yield Finding("compaction", "note", "It was accepted only with all thinking removed.")
+        else:
+            yield Finding("compaction", "ok", "Shortened history was accepted during an open call.")
+        if any(reply.notes or reply.text for reply in replies if reply.calls):
+            yield Finding("notes", "ok", "The model's words before a call can be read.")
+        else:
+            yield Finding("notes", "note", "No words came before a call, so cells may show none.")
+        view = View(self.agent.conversation.journal.branch(replies[1].parent))
+        counted = replies[1].usage.prompt
+        detail = f"With numbers and CJK text: {view.tokens:,} estimated, {counted:,} counted."
+        is_low = counted > MAX_UNDERESTIMATE * view.tokens
+        yield Finding("estimate", "failed" if is_low else "ok", detail)
 
     def _ask(self, prompt: str, tools: str = "file_read") -> tuple[str, list[Reply]]:
         self._events = []
-        task = self.agent.task(prompt, tools=tools, budget=max(0, CEILING - self.spent))
+        budget = max(0, CEILING - self.spent)
+        task = self.agent.task(prompt, tools=tools, budget=budget, effort=self._effort)
         result = self.agent.perform(task, self)
         self.spent += result.cost or 0
         if result.status == "interrupted":

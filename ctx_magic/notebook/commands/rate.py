@@ -34,10 +34,11 @@ def run(session: Session, arguments: str) -> None:
 def _row(record: Json) -> list[str]:
     usual = AgentSettings().as_dict() | {"model": record["settings"]["model"]}
     unusual = [f"{name}={v}" for name, v in record["settings"].items() if usual.get(name, v) != v]
+    cost = "unknown" if record["dollars"] is None else dollars(record["dollars"])
     return [
         "★" * record["stars"] + "☆" * (5 - record["stars"]),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(record["time"])),
-        "unknown" if record["dollars"] is None else dollars(record["dollars"]),
+        cost + (" (estimated)" if record["estimated"] else ""),
         str(record["turns"]),
         "unknown" if record["hit_rate"] is None else f"{record['hit_rate']:.0%}",
         usual["model"],

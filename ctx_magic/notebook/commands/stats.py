@@ -32,7 +32,8 @@ def run(session: Session, arguments: str) -> None:
     rows = [
         [*(_cell(r[key], form) for key, (_, form) in COLUMNS.items()), remarks(r)] for r in records
     ]
-    sizes = [f"{kind} {size:,}" for kind in KINDS if (size := records[-1][f"size_{kind}"])]
+    last = next((record for record in reversed(records) if record["size_system"]), records[-1])
+    sizes = [f"{kind} {size:,}" for kind in KINDS if (size := last[f"size_{kind}"])]
     lines = [footer(totals(events)), f"Tokens in the last prompt, about: {', '.join(sizes)}"]
     display(table(header, rows, texts=1, above=lines), raw=True)
 

@@ -21,14 +21,11 @@ STRIPED = (
 
 
 def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> Markup:
-    """Draw a bar for each of this conversation's own requests, with meters for size and cost.
-
-    The cost comes from `summed`, which also includes searches and sub-agents.
-    """
-    own = {event.id: event for event in events if isinstance(event, Reply) and event.sizes}
-    if not (records := [record for record in turns(events) if record["event"] in own]):
+    """Draw a bar for each request, sub-agents' included, with meters for size and cost."""
+    if not (records := turns(events)):
         return heading("Cache") + quiet("No request yet.")
-    last = own[records[-1]["event"]]
+    replies = [event for event in events if isinstance(event, Reply) and not event.copied]
+    last = next((reply for reply in reversed(replies) if reply.sizes), replies[-1])
     shown, limit = records[-MAX_BARS:], last.prompt_limit
     tallest = max(1, *(record["prompt"] for record in shown))
     top = max(limit, tallest) if limit <= 2.5 * tallest else tallest
@@ -39,6 +36,8 @@ def chart(events: list[Event], summed: Totals, has_budget: bool = True) -> Marku
     if summed.dollars is not None:
         budget = last.budget if has_budget and last.budget else 0
         spent = f"Cost {dollars(summed.dollars)}"
+        if summed.estimated:
+            spent += " (estimated)"
         if budget:
             spent += f" of {dollars(budget)}"
         if summed.saved and summed.saved > 0:
@@ -64,8 +63,9 @@ def remarks(record: Json) -> str:
     purpose = (
         "" if record["purpose"] == "turn" else f"{record['purpose']} {record['agent']}".strip()
     )
+    guess = "cost estimated" if record["estimated"] else ""
     freed = record["reduction"] and f"{record['reduction']} freed {record['freed']:,} tokens"
-    return "; ".join(filter(None, (purpose, record["miss"], freed)))
+    return "; ".join(filter(None, (purpose, guess, record["miss"], freed)))
 
 
 def _legend() -> Markup:
@@ -115,13 +115,15 @@ def _bar(record: Json, scale: float, gap: int) -> Markup:
     column = "flex:1;min-width:0;max-width:34px;display:flex;flex-direction:column-reverse"
     if gap:
         column += f";margin-right:{gap}px"
+    if record["agent"] or record["purpose"] == "search":  # its prompt is not in this journal
+        return tag("div", bar, title=described(record), style=f"{column};opacity:0.6")
     return tag("div", bar, data_event=record["event"], title=described(record), style=column)
 
 
 def _mark(record: Json) -> str:
     if record["reduction"]:
         return "▼"
-    return "" if record["miss"] in ("", "first request") else "×"
+    return "" if record["agent"] or record["miss"] in ("", "first request") else "×"
 
 
 def _notes(records: list[Json]) -> list[str]:
