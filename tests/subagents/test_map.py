@@ -188,7 +188,7 @@ def test_a_second_run_does_only_what_is_missing_or_changed(api, agent, folder):
         (folder / name).write_text(text)
     (folder / "rules.md").write_text("one")
     api.script, mended = script, False
-    agent.map("Go", "*.txt")
+    first = agent.map("Go", "*.txt")
     (folder / "b.txt").write_text("new")
     (folder / "rules.md").write_text("two")
     (folder / "0.txt").write_text("added")
@@ -197,7 +197,8 @@ def test_a_second_run_does_only_what_is_missing_or_changed(api, agent, folder):
     mended = True
     results = Agent().map("Go", "*.txt")
     assert [result.replayed for result in results] == [False, True, False, False, False]
-    assert results[1].cost == 0 and results[2].text.endswith("new")
+    assert (results[1].cost, results[1].turns) == (first[0].cost, [])
+    assert results[2].text.endswith("new")
     assert all(result.replayed for result in agent.map("Go", "*.txt"))
     for again in (agent.map("Go!", "*.txt"), agent.map("Go", "*.txt", fresh=True)):
         assert not any(result.replayed for result in again)
