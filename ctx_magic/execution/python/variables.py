@@ -10,7 +10,10 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
+from ctx_magic.workspace.text import clip
+
 MAX_COLUMNS = 80
+MAX_NAME = 500  # characters in the name of a column or key
 SIZED = (list, tuple, set, frozenset, dict, str, bytes)
 ARRAY_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow", "torch", "scipy", "geopandas", "jaxlib")
 
@@ -76,7 +79,7 @@ def _is_array(kind: type) -> bool:
 
 
 def _some(items: Iterable[str]) -> str:
-    first = [item[:80] for item in islice(items, MAX_COLUMNS + 1)]
+    first = [clip(item, MAX_NAME) for item in islice(items, MAX_COLUMNS + 1)]
     if len(first) > MAX_COLUMNS:
         first[-1] = "…"
     return ", ".join(first)
