@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import sys
 import threading
 import traceback
@@ -17,8 +16,10 @@ from ctx_magic.errors import AgentError
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.processes import run_process, shell_words
 from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.python.displays import PLOT_DIGEST as PLOT_DIGEST
+from ctx_magic.execution.python.displays import DisplayCollector
 from ctx_magic.execution.python.namespace import NamespacePython, TooMuchOutput, replaced
-from ctx_magic.execution.tracing.plots import figure_digest, image_digest
+from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.threads import users_threads
 from ctx_magic.journal.events import Json
 from ctx_magic.workspace.text import clip
@@ -28,8 +29,6 @@ LIBRARIES = (  # those that a model reaches for, at the cost of a turn when one 
     *("sklearn", "torch", "sympy", "networkx", "matplotlib", "seaborn", "plotly", "altair"),
 )
 FIGURE = "matplotlib.figure.Figure"
-PLOT_DIGEST = "application/x.ctx-magic-plot-digest"
-FIGURES = ("image/svg+xml", "application/vnd.plotly", "application/vnd.vega")
 
 
 def last_error() -> BaseException | None:
@@ -40,6 +39,8 @@ def last_error() -> BaseException | None:
 
 class KernelPython(NamespacePython):
     """Runs code in the user's IPython shell, and collects what it displays."""
+
+    _collector: DisplayCollector  # of the running step
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell.user_ns)
@@ -68,19 +69,23 @@ class KernelPython(NamespacePython):
         return super()._source(self._shell.transform_cell(code))
 
     def _show(self, value: object, done: Execution, output: Output) -> None:
-        _collect(self._shell.display_formatter.format(value)[0], done, output)
+        formatter = self._shell.display_formatter
+        if bundle := formatter.format(value)[0]:  # An object may have displayed itself instead.
+            self._collector.add_value(bundle)
 
     @contextmanager
     def _displays(self, done: Execution, output: Output) -> Iterator[None]:
         shell = self._shell
-
+        collector = self._collector = DisplayCollector(done, output)
+        output.preview = collector.preview
         others, usual_publish = users_threads(), shell.display_pub.publish
 
-        def publish(data: Json, *more: object, **named: object) -> None:
+        def publish(data: Json, *more: object, **named: Any) -> None:
             if threading.current_thread() in others:
                 usual_publish(data, *more, **named)
             else:
-                _collect(data, done, output)
+                display_id = (named.get("transient") or {}).get("display_id")
+                collector.add(data, display_id, is_update=named.get("update", False))
 
         def system(command: str) -> None:
             words = shell_words(shell.var_expand(command, depth=1))
@@ -95,7 +100,7 @@ class KernelPython(NamespacePython):
             stack.callback(bundles.pop, FIGURE, None)
             for holder, name, value in (
                 (shell.display_pub, "publish", publish),
-                (shell.display_pub, "clear_output", lambda *_, **__: None),
+                (shell.display_pub, "clear_output", collector.clear),
                 (shell, "_showtraceback", lambda _, error, __: output.add_line(_last_line(error))),
                 (shell, "system", system),  # `!cat` would wait on a terminal
                 (shell, "ask_exit", sys.exit),  # `exit()` would end the kernel
@@ -106,20 +111,8 @@ class KernelPython(NamespacePython):
             finally:
                 if inline := sys.modules.get("matplotlib_inline.backend_inline"):
                     inline.flush_figures()
+                collector.finish()
 
 
 def _last_line(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).strip()
-
-
-def _collect(bundle: Json, done: Execution, output: Output) -> None:
-    if picture := bundle.get("image/png") or bundle.get("image/jpeg"):
-        data = base64.b64decode(picture) if isinstance(picture, str) else picture
-        if data not in done.images:  # a figure that is the last value is also flushed
-            done.images.append(data)
-            done.plots.append(bundle.get(PLOT_DIGEST) or image_digest(data))
-    elif figure := {kind: data for kind, data in bundle.items() if kind.startswith(FIGURES)}:
-        done.displays.append(figure | {"text/plain": "A figure"})
-        output.add_line("[A figure was shown to the user. To see it yourself, make it a PNG.]")
-    elif text := bundle.get("text/markdown") or bundle.get("text/plain"):
-        output.add_line(text)

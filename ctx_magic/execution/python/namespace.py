@@ -24,8 +24,9 @@ from typing import Any, NoReturn
 from ctx_magic.execution.deadline import TimeUp, within
 from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.python.awaiting import finish
-from ctx_magic.execution.python.base import Execution
+from ctx_magic.execution.python.base import Execution, Interrupted
 from ctx_magic.execution.python.capture import captured
+from ctx_magic.execution.python.stopping import make_stoppable
 from ctx_magic.execution.tracing.backups import Unguarded
 from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.python import Tracer
@@ -86,7 +87,9 @@ class NamespacePython:
                 tracer.watching(code, self.variables),
             ):
                 within(seconds, lambda: self._evaluate(code, done, output))
-        except (KeyboardInterrupt, Unguarded):
+        except KeyboardInterrupt:
+            raise Interrupted(done) from None
+        except Unguarded:
             raise
         except BaseException as error:
             done.failed, done.cut_short = True, isinstance(error, TimeUp | TooMuchOutput)
@@ -96,6 +99,7 @@ class NamespacePython:
     def _evaluate(self, code: str, done: Execution, output: Output) -> None:
         source, name = self._source(code)
         tree = ast.parse(source, name)
+        make_stoppable(tree)
         parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             tree.body.pop()
