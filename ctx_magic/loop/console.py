@@ -10,13 +10,15 @@ from pathlib import Path
 
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
-from ctx_magic.execution.python.base import Python
-from ctx_magic.journal.events import Citation, End, Event, Note, Observation, Plan
+from ctx_magic.execution.python.base import FIGURES, Python
+from ctx_magic.journal.events import Citation, End, Event, Json, Note, Observation, Plan
 from ctx_magic.sources.documents.marks import LOCATOR
 from ctx_magic.tools.host import Action, Decision, NobodyToAsk
+from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip
 
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PROGRESS_INTERVAL = 0.25  # seconds
 CAVEAT = "Verified means that the words are in the source, not that they support the claim."
 CHOICES = "[y] once, [c] for this cell, [a] for this conversation, or [n] and a reason: "
@@ -46,15 +48,11 @@ class Console:
     def show_figures(self, observation: Observation) -> None:
         if observation.tool != "python_run" or not (shell := current_shell()):
             return
-        pictures = [(image.media_type, image.data) for image in observation.images]
-        for path in map(self.root.joinpath, observation.details.get("more_images", ())):
-            if path.exists():
-                pictures.append(
-                    (f"image/{path.suffix[1:]}", base64.b64encode(path.read_bytes()).decode())
-                )
-        bundles = [{kind: data, "text/plain": "A plot"} for kind, data in pictures]
-        for bundle in [*bundles, *observation.details.get("displays", ())]:
+        for bundle in plots(observation, self.root):
             shell.display_pub.publish(bundle)
+        for bundle in observation.details.get("displays", ()):
+            if any(kind.startswith(FIGURES) for kind in bundle):
+                shell.display_pub.publish(bundle)
 
     def watch(self, output: Output) -> None:
         """Receive the output of the step that is about to run. The console does not show it."""
@@ -121,6 +119,20 @@ class Console:
             return input(visible(redact(prompt))).strip()
         except (EOFError, NotImplementedError):
             raise NobodyToAsk from None
+
+
+def plots(observation: Observation, root: Path) -> list[Json]:
+    """Return a step's plots as MIME bundles.
+
+    A recording from elsewhere could name any type or file, so only stored images are taken.
+    """
+    pictures = [(image.media_type, image.data) for image in observation.images]
+    for name in observation.details.get("more_images", ()):
+        path = (root / name).resolve()
+        if path.is_relative_to((root / STORE).resolve()) and path.is_file():
+            data = base64.b64encode(path.read_bytes()).decode()
+            pictures.append((f"image/{path.suffix[1:]}", data))
+    return [{kind: data, "text/plain": "A plot"} for kind, data in pictures if kind in IMAGE_TYPES]
 
 
 def where(citation: Citation) -> str:

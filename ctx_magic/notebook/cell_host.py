@@ -1,6 +1,7 @@
 """Show a run in a notebook cell, and put its questions to the user.
 
-The cell's outputs are, in order, the steps, the widget, the plots and the answer. The steps are
+The cell's outputs are, in order, the steps, the widget, what the steps displayed, and the
+answer. The steps are
 kept up to date even while the widget hides them, so that a notebook saved mid-run holds them.
 Events only note that something changed. One thread draws, at most ten times a second.
 """
@@ -11,32 +12,40 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self
 
-from IPython.display import display
+from markupsafe import Markup
 
 from ctx_magic.agent.agent import Agent, Task
+from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
 from ctx_magic.journal.events import End, Event, Json, Note, Observation, Plan, Prompt, Reply
-from ctx_magic.loop.console import Console, has_user
+from ctx_magic.loop.console import Console, has_user, plots
 from ctx_magic.notebook import placeholder
-from ctx_magic.notebook.display_slot import DisplaySlot
+from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.activity import Activity
 from ctx_magic.notebook.views.answer import answer
 from ctx_magic.notebook.views.cell_state import CellState
+from ctx_magic.notebook.views.displays import safe_display
 from ctx_magic.notebook.views.escaping import EMPTY
 from ctx_magic.notebook.widgets import clicks, stars
+from ctx_magic.notebook.widgets.bars import finished_charts
 from ctx_magic.notebook.widgets.dashboard import Dashboard
+from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.running_cell import RunningCell
 from ctx_magic.notebook.widgets.steering import Inbox
+from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact
 
 BETWEEN_DRAWS = 0.1  # seconds
 BETWEEN_HIDDEN_DRAWS = 1.0
+
+_unheard: dict[str, Inbox] = {}  # the notes and edits that wait for a next run, by conversation
 
 
 class CellHost(Console):
@@ -51,7 +60,10 @@ class CellHost(Console):
         self._activity = Activity(self._state)
         self._panel = Panel.current
         self._inbox = self._panel.inbox if self._panel else Inbox()
+        self._outputs = CellOutputs()
         self._slot: DisplaySlot | None = None
+        self._copy_key = ""  # It is set if other pages are given a copy of the outputs.
+        self._typed_question: Question | None = None  # the one that waits on `input()`
         self._live: RunningCell | None = None
         self._lock = threading.RLock()  # It guards the state and the activity.
         # This is not a threading.Event, whose lock an interrupt could leave held.
@@ -64,12 +76,14 @@ class CellHost(Console):
     def __enter__(self) -> Self:
         if self._kernel is None:
             return self
-        self._slot = DisplaySlot(self._kernel, placeholder.claim())
+        self._slot = self._outputs.slot(self._kernel, placeholder.claim())
         if has_user() and clicks.can_arrive(self._kernel):
             conversation = self._agent.conversation
             self._live = RunningCell(
-                self._kernel, conversation, self._task, self._inbox, self._parts
+                self._kernel, self._outputs, conversation, self._task, self._inbox, self._parts
             )
+            if self._slot.request.is_jupyterlab:
+                self._copy_key = pages().begin(self._slot.request, self._outputs)
         if self._panel:
             self._panel.follow(self._live)
         self._draw_thread.start()
@@ -85,7 +99,10 @@ class CellHost(Console):
         finally:
             if self._live:
                 self._live.close()
+            self._keep_unheard()
             self._show_outcome()
+            if self._copy_key:
+                pages().end(self._copy_key)
             if self._panel:
                 self._panel.follow(None)
 
@@ -96,8 +113,15 @@ class CellHost(Console):
             self._state.add(event)
             if isinstance(event, Reply):
                 self._activity.streamed = self._activity.notice = ""
-        if isinstance(event, Observation):
-            self.show_figures(event)
+            elif isinstance(event, Observation):
+                self._activity.output = None
+                self._activity.poll()
+        if isinstance(event, Observation) and event.tool == "python_run":
+            self._show_displays(event)
+
+    def watch(self, output: Output) -> None:
+        with self._changing():
+            self._activity.output = output
 
     def show_child(self, call: str, child: str, event: Event) -> None:
         with self._changing():
@@ -123,30 +147,53 @@ class CellHost(Console):
             return self._activity.progress(label, done, total, detail)
 
     def steering(self) -> list[Note | Plan]:
-        return self._inbox.take(self._agent.conversation.view.plan)
+        conversation = self._agent.conversation
+        self._inbox.adopt(_unheard.pop(conversation.store.name, Inbox()))
+        return self._inbox.take(conversation.view.plan)
 
     def approve(self, action: Action) -> Decision:
-        if (response := self._click(Question.about(action) if self._live else None)) is None:
+        question = Question.about(action)
+        if response := self._click(question):
+            return Decision(response["choice"], response["text"].strip())
+        if self._slot and self._slot.request.cell:  # VS Code's input box would flatten the code.
+            action = replace(action, detail="")
+        with self._typing(question):
             return super().approve(action)
-        return Decision(response["choice"], response["text"].strip())
 
     def ask(self, question: str) -> str:
-        response = self._click(Question("ask", question))
-        return super().ask(question) if response is None else str(response["text"])
+        if response := self._click(asked := Question("ask", question)):
+            return str(response["text"])
+        with self._typing(asked):
+            return super().ask(question)
 
     def confirm(self, question: str) -> bool:
-        response = self._click(Question("confirm", question))
-        return super().confirm(question) if response is None else response["choice"] == "yes"
+        if response := self._click(asked := Question("confirm", question)):
+            return bool(response["choice"] == "yes")
+        with self._typing(asked):
+            return super().confirm(question)
 
     def choose(self, question: str, choices: dict[str, str]) -> str:
-        response = self._click(Question("choose", question, choices=choices))
-        if response is None:
+        if response := self._click(asked := Question("choose", question, choices=choices)):
+            return response["choice"] if response["choice"] in choices else ""
+        with self._typing(asked):
             return super().choose(question, choices)
-        return response["choice"] if response["choice"] in choices else ""
 
-    def _click(self, question: Question | None) -> Json | None:
+    def _click(self, question: Question) -> Json | None:
         """Ask through the widget and return the response, or None if no widget can be used."""
-        return self._live.ask(question, self._mark_changed) if self._live and question else None
+        return self._live.ask(question, self._mark_changed) if self._live else None
+
+    @contextmanager
+    def _typing(self, question: Question) -> Iterator[None]:
+        """Show the question in the cell while its answer is typed."""
+        self._typed_question = question
+        try:
+            if self._slot and has_user():
+                self._poll()
+                self._show_progress()
+            yield
+        finally:
+            self._typed_question = None
+            self._mark_changed()
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -166,11 +213,13 @@ class CellHost(Console):
     def _status(self) -> str:
         if self._task.stop.is_set():
             return "Stopping"
-        return "Waiting for you" if self._live and self._live.question else self._activity.status()
+        is_asking = self._typed_question or (self._live and self._live.question)
+        return "Waiting for you" if is_asking else self._activity.status()
 
     def _draw_loop(self) -> None:
         is_stale, drawn = True, 0.0
         while not self._over.is_set():
+            self._poll()
             if self._is_changed:
                 self._is_changed, is_stale = False, True
                 for widget in (view.widget for view in (self._live, self._panel) if view):
@@ -180,14 +229,34 @@ class CellHost(Console):
             if is_stale and time.monotonic() - drawn > interval:
                 is_stale, drawn = False, time.monotonic()
                 self._show_progress()
+            if self._copy_key:
+                pages().widget.push()
             self._over.wait(BETWEEN_DRAWS)
+
+    def _poll(self) -> None:
+        """Look for the changes that no event announces."""
+        advice = self._live.connection.advice() if self._live else ""
+        with self._lock:
+            if self._activity.poll() or advice != self._activity.advice:
+                self._activity.advice = advice
+                self._mark_changed()
 
     def _show_progress(self) -> None:
         with self._lock:
-            bundle = self._activity.bundle(self._status())
-        if self._live:
-            bundle["text/html"] = self._live.widget.hiding(bundle["text/html"])
-        self._show_work(bundle)
+            question = self._typed_question
+            bundle = self._activity.bundle(
+                self._status(), question.static_html() if question else EMPTY
+            )
+            if self._live and not question:
+                bundle["text/html"] = self._live.widget.hiding(bundle["text/html"])
+            self._show_work(bundle)
+
+    def _show_displays(self, observation: Observation) -> None:
+        is_foreign = observation.id in self._agent.conversation.journal.foreign
+        for bundle in plots(observation, self.root):
+            self._outputs.display(bundle)
+        for bundle in observation.details.get("displays", ()):
+            self._outputs.display(safe_display(bundle, is_foreign=is_foreign))
 
     def _show_work(self, bundle: Json) -> None:
         """Show the steps, with the cost as metadata for the JupyterLab status bar to add up."""
@@ -198,15 +267,36 @@ class CellHost(Console):
         if self._slot:
             self._slot.show(bundle, metadata)
         else:
-            display(bundle, raw=True)
+            self._outputs.display(bundle)
+
+    def _keep_unheard(self) -> None:
+        """Keep the notes and edits that came too late for this run. A panel keeps its own."""
+        waiting = [*self._inbox.notes, *map(str, self._inbox.edits)]
+        if waiting and not self._panel:
+            name = self._agent.conversation.store.name
+            self._inbox.adopt(_unheard.get(name, Inbox()))
+            _unheard[name] = self._inbox
+            self._state.notices[redact(f"To be sent when you go on: {'; '.join(waiting)}")] = None
 
     def _show_outcome(self) -> None:
         state, conversation = self._state, self._agent.conversation
-        if not self._panel:  # An open panel keeps unsent notes for the next cell.
-            unheard = [*self._inbox.notes, *map(str, self._inbox.edits)]
-            state.notices |= {redact(f"The run ended before it heard: {u}"): None for u in unheard}
-        self._show_work(static.work(state))
+        if self._activity.advice:
+            state.notices[self._activity.advice] = None
+        self._show_work(static.work(state, self._pickable))
+        for remark in state.answers:
+            self._outputs.display(static.earlier_answer(remark))
         if state.end and (state.requests or state.steps):
             can_rate = self._live and state.end.id  # a run that could not start is not journalled
             mount = stars.mount(conversation, state.end.id) if can_rate else EMPTY
-            display(answer(state, state.end, self.root, mount), raw=True)
+            end = state.end.model_copy(update={"variables": state.listed(state.end.variables)})
+            self._outputs.display(answer(state, end, self.root, mount))
+        if state.end and state.end.status != "done":
+            self._outputs.note_error(state.end.message)
+
+    def _pickable(self, chart: Markup) -> Markup:
+        if not self._copy_key or isinstance(self._task.work, MapJob):
+            return chart
+        state = self._state
+        return finished_charts().mount(
+            self._agent.conversation, state.requests, state.totals, chart
+        )

@@ -1,7 +1,8 @@
-"""An output of the running cell that any thread can change, even while displays are captured."""
+"""The outputs of the running cell, which any thread can change even while displays are captured."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.display import display
@@ -10,14 +11,40 @@ from ctx_magic.journal.events import Json
 from ctx_magic.notebook.placeholder import NOTHING
 
 
+@dataclass(frozen=True)
+class Request:
+    """What the front end said when it ran the cell."""
+
+    client: str  # the id of its connection to the kernel
+    cell: str  # Only a browser sends the cell's id.
+    code: str
+    count: int | None  # the execution count
+    is_jupyterlab: bool  # or Notebook 7, which is built from the same parts
+
+    @classmethod
+    def of(cls, kernel: Any) -> Request:
+        message = kernel.get_parent()
+        metadata = message.get("metadata") or {}
+        return cls(
+            client=message.get("header", {}).get("session", ""),
+            cell=metadata.get("cellId", ""),
+            code=message.get("content", {}).get("code", ""),
+            count=len(kernel.shell.history_manager.input_hist_raw) - 1,
+            is_jupyterlab="deletedCells" in metadata,
+        )
+
+
 class DisplaySlot:
     """One output, updated by messages sent straight to the front end under its display id."""
 
     def __init__(self, kernel: Any, display_id: str | None = None) -> None:
         self._kernel, self._cell = kernel, kernel.get_parent()
         self._id = display_id or display(NOTHING, raw=True, display_id=True).display_id
+        self.request = Request.of(kernel)
+        self.output = _output(NOTHING)
 
     def show(self, bundle: Json, metadata: Json | None = None) -> None:
+        self.output = _output(bundle, metadata)
         content = {
             "data": bundle,
             "metadata": metadata or {},
@@ -25,3 +52,32 @@ class DisplaySlot:
         }
         kernel = self._kernel
         kernel.session.send(kernel.iopub_socket, "update_display_data", content, self._cell)
+
+
+class CellOutputs:
+    """A run's outputs in order, so that a page that missed them can be given them."""
+
+    def __init__(self) -> None:
+        self._outputs: list[DisplaySlot | Json] = []
+
+    @property
+    def saved(self) -> list[Json]:
+        """The outputs as a notebook would hold them now."""
+        return [o.output if isinstance(o, DisplaySlot) else o for o in self._outputs]
+
+    def slot(self, kernel: Any, display_id: str | None = None) -> DisplaySlot:
+        self._outputs.append(slot := DisplaySlot(kernel, display_id))
+        return slot
+
+    def display(self, bundle: Json) -> None:
+        self._outputs.append(_output(bundle))
+        display(bundle, raw=True)
+
+    def note_error(self, message: str) -> None:
+        """Keep the error that the cell is about to raise. The kernel itself displays that."""
+        error = {"ename": "AgentError", "evalue": message, "traceback": message.splitlines()}
+        self._outputs.append({"output_type": "error", **error})
+
+
+def _output(bundle: Json, metadata: Json | None = None) -> Json:
+    return {"output_type": "display_data", "data": bundle, "metadata": metadata or {}}

@@ -23,6 +23,7 @@ def button(output, name):
 
 
 def type_in(box, text):
+    expect(box).to_be_enabled()
     box.select_text()
     box.press_sequentially(text)
     box.press("Enter")
@@ -61,6 +62,7 @@ def test_approve_deny_answer_and_go_on(api, notebook):
     expect(question.locator(".ctx-added").last).to_have_text("+x = 1")
     button(output, "Deny").click()
     expect(question).to_contain_text("c = 3")
+    expect(button(output, "For this cell")).to_be_enabled()
     button(output, "For this cell").press("Enter")
     expect(question).to_contain_text("Grams or ounces?")
     type_in(question.get_by_label("Your answer"), "grams")
@@ -80,7 +82,7 @@ def test_the_keyboard_alone_will_do(api, notebook):
     keyboard, output = book.page.keyboard, book.output(1)
     book.cell(1).locator(".cm-content").focus()
     keyboard.press("Shift+Enter")
-    expect(output.locator(".ctx-question")).to_be_visible()
+    expect(button(output, "Allow once")).to_be_enabled()
     keyboard.press("Escape")
     keyboard.press("ArrowUp")
     for _ in range(30):

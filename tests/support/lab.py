@@ -1,5 +1,6 @@
 """A real JupyterLab on loopback, and its notebook page in a real Chromium."""
 
+import copy
 import json
 import os
 import secrets
@@ -80,9 +81,12 @@ class Lab:
         wait_for(lambda: card.exists() and card.read_text().endswith("}"), 120)
         self.url = f"http://127.0.0.1:{json.loads(card.read_text())['port']}"
 
-    def page(self, browser, **options):
+    def page(self, browser, without="", **options):
+        """Open a new page. It cannot load the extension that `without` names."""
         page = browser.new_page(**{"viewport": {"width": 1200, "height": 1000}} | options)
         page.set_default_timeout(PATIENCE)
+        if without:
+            page.route(f"**/extensions/{without}/**", lambda route: route.abort())
         page.goto(f"{self.url}/lab/workspaces/{secrets.token_hex(4)}?token={self._token}")
         page.wait_for_function("window.jupyterapp")
         page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
@@ -108,9 +112,35 @@ class Notebook:
         self.open()
 
     def open(self):
+        self._show()
+        self.wait_until_idle()
+
+    def _show(self):
         self.command("docmanager:open", path=f"{self.folder.name}/{self.path.name}")
         self.panel("async p => { await p.revealed; await p.sessionContext.ready }")
-        self.wait_until_idle()
+
+    def reload(self):
+        """Load the page again, which loses all that was not saved."""
+        self.leave()
+        self.attach()
+
+    def leave(self):
+        self._address = self.page.url
+        self.page.goto("about:blank")
+
+    def attach(self):
+        """Come back to the notebook, whose kernel may be busy."""
+        self.page.goto(self._address)
+        self.page.wait_for_function("window.jupyterapp")
+        self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+        self._show()
+
+    def in_page(self, page):
+        """Return the same notebook, opened in another page."""
+        other = copy.copy(self)
+        other.page = page
+        other._show()
+        return other
 
     def close(self):
         self.panel("async p => { await p.sessionContext.shutdown(); p.dispose() }")

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
+from ctx_magic.execution.output import Output
+from ctx_magic.execution.python.base import last_frames
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.cell_state import CellState, StepState
-from ctx_magic.notebook.views.escaping import as_html, join, markdown_as_html, tag
-from ctx_magic.notebook.views.markup import QUIET, quiet
+from ctx_magic.notebook.views.escaping import EMPTY, as_html, join, markdown_as_html, tag
+from ctx_magic.notebook.views.markup import QUIET, quiet, verbatim
 from ctx_magic.notebook.views.steps import step_html
 from ctx_magic.workspace.secrets import redact
 
 MAX_STEPS = 40
 MAX_STREAMED = 12_000  # characters
+MAX_PRINTED = 2000  # characters
+PRINTED_LINES = 12
 
 
 class Activity:
-    """The parts of a running cell that are not journalled: streamed text, notices and progress."""
+    """The parts of a running cell that are not journalled: arriving text, notices and progress."""
 
     def __init__(self, state: CellState) -> None:
         self.state = state
-        self.streamed = self.notice = ""
+        self.streamed = self.notice = self._printed = ""
+        self.advice = ""  # what to install, if the widget did not load
+        self.output: Output | None = None  # of the running step
         self._bars: dict[str, tuple[float, str]] = {}
 
     def progress(self, label: str, done: float, total: float, detail: str) -> None:
@@ -31,6 +37,14 @@ class Activity:
         else:
             self._bars.pop(label, None)
 
+    def poll(self) -> bool:
+        """Read what the running step has printed, and return whether that has changed."""
+        # Far more is redacted than is shown, so that no key is cut in two first.
+        text = redact(last_frames(self.output.tail(16 * MAX_PRINTED))) if self.output else ""
+        text = "\n".join(text[-MAX_PRINTED:].split("\n")[-PRINTED_LINES:])
+        has_changed, self._printed = text != self._printed, text
+        return has_changed
+
     def status(self) -> str:
         if self.state.replaying:
             return "Replaying"
@@ -39,9 +53,9 @@ class Activity:
             return f"Running {running.call.name[:40]}"
         return "Writing" if self.streamed else "Working"
 
-    def bundle(self, status: str) -> Json:
+    def bundle(self, status: str, question: Markup = EMPTY) -> Json:
         """Return the output that stands in for the widget."""
-        return static.in_progress(self.state, status, self._text() + self._notices())
+        return static.in_progress(self.state, status, self._text() + self._notices() + question)
 
     def parts(self, status: str) -> Json:
         """Return the named parts that the widget shows."""
@@ -60,7 +74,8 @@ class Activity:
         }
 
     def _text(self) -> Markup:
-        return markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
+        printed = verbatim(self._printed, "printed") if self._printed else EMPTY
+        return printed + markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
 
     def _notices(self) -> Markup:
         parts = [static.label(self.state)]
@@ -68,6 +83,5 @@ class Activity:
             bar = tag("progress", max=1, value=f"{share:.3f}")
             amount = tag("span", redact(detail) or f"{share:.0%}", style=QUIET)
             parts.append(tag("div", redact(label), " ", bar, " ", amount))
-        if self.notice:
-            parts.append(quiet(self.notice))
+        parts += map(quiet, filter(None, [self.notice, self.advice]))
         return join(parts)

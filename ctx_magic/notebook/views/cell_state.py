@@ -23,7 +23,9 @@ from ctx_magic.journal.events import (
     Reply,
     Summary,
 )
+from ctx_magic.loop.steps import AFTER_DENIAL, CUT_SHORT, NOT_RUN
 from ctx_magic.notebook.views.markup import dollars, footer
+from ctx_magic.notebook.views.variables import worth_listing
 
 MAX_GIST = 64  # characters
 MAX_SUBAGENT_STEPS = 6
@@ -48,13 +50,26 @@ class StepState:
     result: Observation | None = None
     children: dict[str, SubagentState] = field(default_factory=dict)
 
+    @property
+    def mishap(self) -> str:
+        """Why the step has no good result: "declined", "stopped", "not run" or "failed"."""
+        if not (self.result and self.result.failed):
+            return ""
+        if self.result.text in (NOT_RUN, AFTER_DENIAL):
+            return "not run"
+        if self.result.declined:
+            return "declined"
+        is_stopped = self.result.cut_short and self.result.text.startswith(CUT_SHORT)
+        return "stopped" if is_stopped else "failed"
 
-@dataclass(frozen=True)
+
+@dataclass
 class Remark:
     """Text between steps, written by the model or by the user."""
 
     text: str
     is_users: bool = False
+    is_answer: bool = False  # It stays whole, and outside the folded steps.
 
 
 class CellState:
@@ -78,12 +93,17 @@ class CellState:
         self._ledger = Ledger()  # This includes replayed requests.
         self._by_call: dict[str, StepState] = {}
         self._pending_text = ""
+        self._since_work: list[Remark] = []  # what the model has written since its last real step
+        self._codes: list[str] = []
+        self._variables_before: dict[str, str] = {}
 
     def add(self, event: Event) -> None:
         if isinstance(event, Prompt) and not event.continues and not self.paid.prompt:
             self._begin()  # The run starts over, so drop what was replayed.
         if isinstance(event, Prompt):
             self._ledger.add(event)
+        if isinstance(event, Prompt) and not event.continues:
+            self._variables_before = event.variables
         if isinstance(event, Reply | Compaction | Summary):
             self.requests.append(event)
         if isinstance(event, Reply):
@@ -95,16 +115,25 @@ class CellState:
         elif isinstance(event, Observation) and event.call in self._by_call:
             self._by_call[event.call].result = event
         elif isinstance(event, Note) and event.topic == "user":
-            self._flush_pending_text()
+            self._keep_answers()
             self.steps.append(Remark(event.text, is_users=True))
+        elif isinstance(event, Note) and event.topic == "loop" and self._pending_text:
+            self.steps.append(Remark(self._pending_text))  # The loop has sent this draft back.
+            self._pending_text = ""
         elif isinstance(event, Child):  # A replay sends only this event for a sub-agent.
             self.add_of_child(event.call, event.name, event)
         elif isinstance(event, Plan):
             self.plan = event.items
+            if event.author == "user":
+                self._keep_answers()
         elif isinstance(event, Refresh):
             self.refresh = event
         elif isinstance(event, End):
             self.end = event
+            if self._pending_text == event.text:
+                self._pending_text = ""
+            self._since_work = [r for r in self._since_work if r.text != event.text]
+            self._keep_answers()
 
     def add_of_child(self, call: str, name: str, event: Event) -> None:
         """Take in an event of the sub-agent `name`, which the tool call `call` started."""
@@ -120,6 +149,8 @@ class CellState:
             child.status = event.status
         if isinstance(event, Child):
             self._ledger.add(event)
+            own = (s for s in event.steps if s.tool == "python_run" and not s.process)
+            self._codes += [step.argument for step in own]
         if isinstance(event, Child) and event.position is not None and not call:
             self.items.append(event)
         if isinstance(event, Child) and not child.steps:  # it is replayed, or was done before
@@ -156,6 +187,15 @@ class CellState:
         return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
     @property
+    def answers(self) -> list[Remark]:
+        """What the model gave as an answer before its last words."""
+        return [step for step in self.steps if isinstance(step, Remark) and step.is_answer]
+
+    def listed(self, variables: dict[str, str]) -> dict[str, str]:
+        """Return the changed variables without the run's imports and loop counters."""
+        return worth_listing(variables, self._codes, self._variables_before)
+
+    @property
     def calls(self) -> list[StepState]:
         return [step for step in self._by_call.values() if step.call.id]
 
@@ -177,11 +217,23 @@ class CellState:
             self._flush_pending_text()
         for call in reply.calls:
             self._add_step(call)
+            if call.name == "python_run":
+                self._codes.append(str(call.input.get("code", "")))
+            if not call.name.startswith("plan_"):
+                self._since_work = []
+
+    def _keep_answers(self) -> None:
+        """Take text as an answer if no work came between it and the end, or the user's words."""
+        self._flush_pending_text()
+        for remark in self._since_work:
+            remark.is_answer = True
+        self._since_work = []
 
     def _flush_pending_text(self) -> None:
-        """Show the last reply's text as a remark, since it was not the answer after all."""
+        """Show the last reply's text as a remark, since the run went on after it."""
         if self._pending_text:
-            self.steps.append(Remark(self._pending_text))
+            self.steps.append(remark := Remark(self._pending_text))
+            self._since_work.append(remark)
         self._pending_text = ""
 
     def _add_step(self, call: Call) -> None:

@@ -20,6 +20,8 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+from ctx_magic.notebook.views.mathematics import BRACKETED, mathematics_plugin
+
 EMPTY = Markup()
 # TeX that MathJax would turn into a link, a style or a picture, or into a macro that hides one.
 BEYOND_MATH = re.compile(
@@ -80,9 +82,13 @@ def markdown_as_html(text: str) -> Markup:
     return Markup(re.sub(r"<(t[dh])>", r'<\1 style="text-align:left">', html))
 
 
-def line_as_html(text: str) -> Markup:
-    """Render inline Markdown only: emphasis, code and links."""
-    return Markup(_parser(html=False).renderInline(text))
+def literal_markdown(text: str) -> str:
+    """Return Markdown that shows one line as it is: as code, if it would be read as markup."""
+    tokens = _parser(html=True).parseInline(text)[0].children or []
+    if all(token.type == "text" for token in tokens) and "".join(t.content for t in tokens) == text:
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
 def as_markdown(text: str) -> str:
@@ -92,19 +98,26 @@ def as_markdown(text: str) -> str:
     ]
     if any(token.type in ("html_block", "html_inline", "image") for token in tokens):
         text = text.replace("<", "&lt;").replace("![", "!&#91;")
-    code_or_math = r"(`+)[\s\S]*?\1|\$\$[\s\S]*?\$\$|\$(?=\S)[^$\n]*(?<=\S)\$(?!\d)|\\."
+    code_or_math = r"(`+)[\s\S]*?\1|\$\$[\s\S]*?\$\$|\$(?=\S)[^$\n]*(?<=\S)\$(?!\d)"
 
     def escaped(match: re.Match[str]) -> str:
+        if formula := match["inline"] or match["display"]:
+            dollars = "$" if match["inline"] else "$$"
+            is_safe = not (BEYOND_MATH.search(formula) or "$" in formula)
+            return (
+                f"{dollars}{formula.strip()}{dollars}" if is_safe else match[0].replace("$", r"\$")
+            )
         is_text = match[0] == "$" or (match[0][0] == "$" and BEYOND_MATH.search(match[0]))
         return match[0].replace("$", r"\$") if is_text else match[0]
 
-    return re.sub(rf"{code_or_math}|\$", escaped, text)
+    return re.sub(rf"{code_or_math}|{BRACKETED.pattern}|\\.|\$", escaped, text)
 
 
 @cache
 def _parser(html: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": html}).enable(["table", "strikethrough"])
-    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, allow_labels=False)
+    options = {"allow_space": False, "allow_digits": False, "allow_labels": False}
+    parser.use(dollarmath_plugin, double_inline=True, **options).use(mathematics_plugin)
 
     def rule(name: str, pattern: str) -> None:
         def render(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -120,5 +133,6 @@ def _parser(html: bool) -> MarkdownIt:
     rule("text", "{}")
     rule("image", "[image: {}]")
     rule("math_inline", r"\({}\)")
+    rule("math_inline_double", r"\[{}\]")
     rule("math_block", r"<p>\[{}\]</p>")
     return parser

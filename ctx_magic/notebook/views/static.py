@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 
 from markupsafe import Markup
 
@@ -11,9 +12,16 @@ from ctx_magic.context.statistics import totals
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views import markup
-from ctx_magic.notebook.views.cell_state import CellState
+from ctx_magic.notebook.views.cell_state import CellState, Remark
 from ctx_magic.notebook.views.chart import chart
-from ctx_magic.notebook.views.escaping import EMPTY, as_markdown, join, tag, unbroken
+from ctx_magic.notebook.views.escaping import (
+    EMPTY,
+    as_markdown,
+    join,
+    markdown_as_html,
+    tag,
+    unbroken,
+)
 from ctx_magic.notebook.views.markup import (
     QUIET,
     badge,
@@ -50,10 +58,13 @@ def in_progress(state: CellState, status: str, below: Markup) -> Json:
     return {"text/html": unbroken(html), "text/plain": line}
 
 
-def work(state: CellState) -> Json:
-    """Return a finished cell's plan, chart and steps. With no plan, they fold into one line."""
+def work(state: CellState, mount: Callable[[Markup], Markup] = Markup) -> Json:
+    """Return a finished cell's plan, chart and steps. With no plan, they fold into one line.
+
+    `mount` wraps the chart in the element that makes its bars clickable.
+    """
     title = _counts(state)
-    picture = chart(state.requests, state.totals) if state.requests else EMPTY
+    picture = mount(chart(state.requests, state.totals)) if state.requests else EMPTY
     above = columns(markup.plan(state.plan), picture)
     notices = [*state.verdict, *_refreshed(state), *list(state.notices)[-5:]]
     html = label(state) + join(map(quiet, notices))
@@ -68,6 +79,12 @@ def work(state: CellState) -> Json:
         html += folded(tag("span", contents, style=QUIET), card(above, _steps(state)))
     bundle = _bundle(html, [state.label, *notices, checklist(state.plan), title])
     return bundle | {"text/plain": "\n".join([bundle["text/plain"], *moved])}
+
+
+def earlier_answer(remark: Remark) -> Json:
+    """Return the output for an answer after which the model went on."""
+    html = tag("div", markdown_as_html(remark.text), style=f"border-bottom:{markup.LINE}")
+    return _bundle(html, [remark.text])
 
 
 def _refreshed(state: CellState) -> list[str]:
@@ -104,11 +121,12 @@ def _bundle(html: Markup, lines: list[str]) -> Json:
 
 def _steps(state: CellState) -> Markup:
     """Render the steps, shortened as far as needed to keep the notebook small."""
+    steps = [step for step in state.steps if not (isinstance(step, Remark) and step.is_answer)]
     for max_code, max_text, max_steps in SIZE_LIMITS:
-        html = join(step_html(step, max_code, max_text, True) for step in state.steps[-max_steps:])
+        html = join(step_html(step, max_code, max_text, True) for step in steps[-max_steps:])
         if len(json.dumps(unbroken(html))) + 10 * html.count("\n") <= MAX_STEPS_BYTES:
             break
-    if (hidden := len(state.steps) - max_steps) > 0:
+    if (hidden := len(steps) - max_steps) > 0:
         return quiet(f"{hidden:,} earlier steps are in the journal.") + html
     return html
 
@@ -123,12 +141,12 @@ def label(state: CellState) -> Markup:
 
 def _counts(state: CellState) -> str:
     """Return a title such as "3 steps, 1 failed, 2 sub-agents"."""
-    results = [step.result for step in state.calls if step.result]
     counts = []
     if state.calls:
         counts.append(counted(len(state.calls), "step"))
-    if failures := sum(result.failed and not result.declined for result in results):
-        counts.append(f"{failures} failed")
+    for mishap in ("failed", "stopped"):
+        if number := sum(step.mishap == mishap for step in state.calls):
+            counts.append(f"{number} {mishap}")
     if state.children:
         counts.append(counted(state.children, "sub-agent"))
     return ", ".join(counts)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from ctx_magic.journal.events import Call
 from ctx_magic.notebook.views.cell_state import Remark, StepState, SubagentState, gist
-from ctx_magic.notebook.views.escaping import EMPTY, join, line_as_html, tag
+from ctx_magic.notebook.views.escaping import EMPTY, join, markdown_as_html, tag
 from ctx_magic.notebook.views.markup import (
     FAILURE,
     QUIET,
@@ -23,6 +23,7 @@ from ctx_magic.workspace.text import clip
 CODE = ("python_run", "shell_run")
 GAP = "\n[…]\n"
 MAX_CHILDREN = 12
+MAX_ANSWER = 100_000  # characters
 # The JupyterLab extension shows this button, and takes the code from the element before it.
 INSERT = Markup('<button class="ctx-insert" hidden>Insert as cell</button>')
 
@@ -30,9 +31,7 @@ INSERT = Markup('<button class="ctx-insert" hidden>Insert as cell</button>')
 def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: bool) -> Markup:
     """Render a step, with Python clipped to `max_code` characters and the rest to `max_text`."""
     if isinstance(step, Remark):
-        text = clip(step.text, max_text)
-        html = join([tag("b", "You:"), " ", text]) if step.is_users else line_as_html(text)
-        return tag("div", html, style="margin:2px 0")
+        return remark_html(step, MAX_ANSWER if step.is_answer else max_text)
     call, result = step.call, step.result
     if isinstance(code := call.input.get("code"), str) and call.name == "python_run":
         body = verbatim(clip(code, max_code, GAP), "code")
@@ -45,6 +44,15 @@ def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: b
         facts = [f"{name}: {value}" for name, value in result.facts.items()]
         body += verbatim(clip("\n".join([result.text, *facts]), max_text, GAP))
     return folded(join([_title(call.name, gist(call)), " ", _state(step, is_over)]), body)
+
+
+def remark_html(remark: Remark, max_text: int) -> Markup:
+    """Render the user's note as plain text, or the model's words as Markdown."""
+    text = clip(remark.text, max_text, GAP)
+    if remark.is_users:
+        return tag("div", tag("b", "You:"), " ", text, style="margin:2px 0")
+    html = markdown_as_html(text).replace(Markup("<p>"), Markup('<p style="margin:4px 0">'))
+    return tag("div", html, class_="ctx-answer" if remark.is_answer else None)
 
 
 def _title(tool: str, words: str) -> Markup:
@@ -61,10 +69,10 @@ def _arguments(call: Call) -> str:
 
 
 def _state(step: StepState, is_over: bool) -> Markup:
-    if step.result and step.result.declined:
-        return tag("i", "declined", style=QUIET)
-    if step.result and step.result.failed:
+    if step.mishap == "failed":
         return tag("b", "✗ failed", style=FAILURE)
+    if step.mishap:
+        return tag("i", step.mishap, style=QUIET)
     words = []
     if step.children:
         costs = [child.spending.dollars for child in step.children.values()]

@@ -1,8 +1,9 @@
 """The one widget class. It sends named parts to `widget.js` as they change, and hears actions.
 
-A saved widget shows "model not found" when its notebook is opened again. So in JupyterLab, as soon
-as the script says hello, the widget's output gives way to plain HTML with a `mount` in it, which
-the script fills for as long as the kernel lives. Other front ends keep the widget's own view.
+A saved widget shows "model not found" when its notebook is opened again, and one whose front end is
+not installed shows a script error. So JupyterLab is never sent a widget's own view. When the script
+says hello, the output becomes plain HTML with a `mount` in it, which the script fills for as long
+as the kernel lives. Other front ends load a widget only to draw it, so they get its view.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from ctx_magic.notebook.views.escaping import EMPTY, tag
 
 # The widgets that receive messages while a cell runs, by comm id.
 HANDLERS: dict[str, Callable[[Json], None]] = {}
+LOADING_TIME = 5  # seconds for which a browser may still be loading a widget
 _HERE = Path(__file__).parent
 
 
@@ -35,9 +37,9 @@ def _ignore(_: Json) -> None:
 class BaseWidget(AnyWidget):
     """A widget that shows what `parts` returns, and passes each user action to `act`."""
 
-    _esm = (_HERE / "widget.js").read_text("utf-8")
+    _esm = "\n".join((_HERE / name).read_text("utf-8") for name in ("pages.js", "widget.js"))
     _css = (_HERE / "widget.css").read_text("utf-8")
-    role = Unicode().tag(sync=True)  # cell, panel, stars or pick
+    role = Unicode().tag(sync=True)  # It tells the script what to draw.
     key = Unicode().tag(sync=True)
 
     def __init__(
@@ -49,7 +51,8 @@ class BaseWidget(AnyWidget):
     ) -> None:
         key = uuid4().hex
         self.is_heard = False  # a browser runs the script, and its messages arrive
-        self.is_mounted = self._is_placed = False
+        self.is_mounted = self._is_retired = False
+        self._place: tuple[DisplaySlot, Json] | None = None
         self._parts, self._act, self._on_mount = parts, act, on_mount
         self._sent: Json = {}
         self._mistake = ""
@@ -66,9 +69,11 @@ class BaseWidget(AnyWidget):
         with self._sending:
             if self.is_mounted:
                 self._on_mount()
+            elif slot.request.is_jupyterlab and not self.is_heard:
+                slot.show(fallback)
             else:
                 slot.show(fallback | {"application/vnd.jupyter.widget-view+json": view})
-            self._is_placed = True
+            self._place = (slot, fallback)
 
     def hiding(self, html: Markup) -> Markup:
         """Wrap HTML so that it is hidden for as long as this widget is live."""
@@ -91,6 +96,20 @@ class BaseWidget(AnyWidget):
             if changes:
                 self.send(changes)
 
+    def retire(self, *, may_be_loading: bool) -> None:
+        """Close the widget, or stop using it and close it later.
+
+        anywidget reports an error in the page if a widget is closed while it loads.
+        """
+        with self._sending:
+            if self.is_heard or not may_be_loading:
+                self.close()
+                return
+            self._is_retired = True
+        timer = threading.Timer(LOADING_TIME, self.close)
+        timer.daemon = True
+        timer.start()
+
     def close(self) -> None:
         with self._sending:
             # The kernel would report a late click on stderr, where the agent's Python collects it.
@@ -101,12 +120,14 @@ class BaseWidget(AnyWidget):
 
     def _hear(self, action: dict[str, Any]) -> None:
         with self._sending:
+            if self._is_retired:
+                return
             if action.get("do") == "hello":  # also after the page is reloaded
                 self._sent, self.is_heard = {}, True
-                if action["mounts"] and not self.is_mounted:
-                    self.is_mounted = True
-                    if self._is_placed:
-                        self._on_mount()
+                if not self.is_mounted:
+                    self.is_mounted = action["mounts"]
+                    if self._place and (self.is_mounted or self._place[0].request.is_jupyterlab):
+                        self.show_in(*self._place)
         try:
             self._mistake = ""
             self._act(action)

@@ -26,6 +26,7 @@ CLASSES = {
     Token.Generic.Inserted: "added",
     Token.Generic.Deleted: "removed",
 }
+WRAP = "white-space:pre-wrap"
 VISIBLE_LINES = 12
 MAX_BOLD_TITLE = 100  # characters
 MAX_COLOURED = 20_000  # characters
@@ -50,7 +51,7 @@ class Question:
         lines = detail.count("\n") + 1
         length = f" ({lines:,} lines)" if lines > VISIBLE_LINES else ""
         language = "diff" if detail.startswith("--- ") else LANGUAGES.get(action.grant, "text")
-        html = tag("pre", coloured(detail, language), tabindex=0) if detail else EMPTY
+        html = tag("pre", coloured(detail, language), tabindex=0, style=WRAP) if detail else EMPTY
         return cls("approve", f"{action.title}{length}?", html)
 
     def part(self) -> Json:
@@ -59,6 +60,14 @@ class Question:
         shown = {"title": title, "html": escape(self.html), "choices": self.choices}
         is_long = len(title) > MAX_BOLD_TITLE
         return {"id": self.id, "kind": self.kind, "is_long": is_long, **shown}
+
+    def static_html(self) -> Markup:
+        """Return the question for a cell in which it is answered through an input box."""
+        title = tag(
+            "div", visible(redact(self.title)), style="font-weight:600;white-space:pre-wrap"
+        )
+        style = "border-left:3px solid #f0b34e;margin:6px 0;padding-left:9px"
+        return tag("div", title, self.html, class_="ctx-asked", style=style)
 
     def hear(self, action: Json) -> None:
         """Take the first answer to this question. Ignore any other."""

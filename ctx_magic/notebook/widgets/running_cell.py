@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-import time
 from _thread import interrupt_main
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,17 +14,17 @@ from ctx_magic.agent.agent import Task
 from ctx_magic.errors import Cancelled
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.notebook.display_slot import DisplaySlot
+from ctx_magic.notebook.display_slot import CellOutputs
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.widgets import clicks
 from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
+from ctx_magic.notebook.widgets.connection import Connection
 from ctx_magic.notebook.widgets.dashboard import Dashboard
+from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.subagents.map_job import MapJob
 
-# Seconds to wait for the script's hello. A front end that sends cell ids is a browser.
-CONNECT_TIMEOUT = {True: 6.0, False: 0.3}
 WHEN = "on the next turn"
 
 
@@ -35,6 +34,7 @@ class RunningCell:
     def __init__(
         self,
         kernel: Any,
+        outputs: CellOutputs,
         conversation: Conversation,
         task: Task,
         inbox: Inbox,
@@ -44,12 +44,13 @@ class RunningCell:
         self.question: Question | None = None
         self._dashboard = Dashboard(conversation, has_budget=True)
         self._can_stop, self._stopping = True, threading.Lock()
-        self._slot = DisplaySlot(kernel)
+        self._slot = outputs.slot(kernel)
+        self.connection = Connection(self._slot.request)
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
         self.widget = BaseWidget("cell", self._parts, self._hear, self._mount)
-        is_browser = "cellId" in kernel.get_parent().get("metadata", {})
-        self._deadline = time.monotonic() + CONNECT_TIMEOUT[is_browser]
+        if self._slot.request.is_jupyterlab and self._slot.request.client in pages().clients:
+            self.connection.confirm()
         self.widget.show_in(self._slot)
 
     def ask(self, question: Question, changed: Callable[[], None]) -> Json | None:
@@ -60,7 +61,7 @@ class RunningCell:
             while not question.answered.wait(0.02):
                 if self.task.stop.is_set():
                     raise Cancelled
-                if not self.widget.is_heard and time.monotonic() > self._deadline:
+                if self.connection.is_missing:
                     return None
         finally:
             self.question = None
@@ -83,7 +84,7 @@ class RunningCell:
 
     def close(self) -> None:
         self._open.close()
-        self.widget.close()
+        self.widget.retire(may_be_loading=bool(self._slot.request.cell))
         self._slot.show(NOTHING)
 
     def _mount(self) -> None:
@@ -99,6 +100,7 @@ class RunningCell:
         }
 
     def _hear(self, action: Json) -> None:
+        self.connection.confirm()
         self._dashboard.hear(action)
         self.steer(action)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from ctx_magic.context import noise
 from ctx_magic.context.masking import GATED
@@ -25,16 +26,28 @@ class PlanEdit:
     place: int = 0  # tells apart items with the same words
     text: str | None = None  # empty to remove the item
     done: bool | None = None
+    seen: tuple[str, ...] = ()  # the plan that the user was looking at
 
     def applied(self, items: Items) -> Items:
         places = [place for place, item in enumerate(items) if item.text == self.old]
+        places = places or self._reworded(items)
         if not self.old or not places:
             return (*items, PlanItem(text=self.text)) if self.text else items
         place = self.place if self.place in places else places[0]
         status = items[place].status if self.done is None else "done" if self.done else "todo"
-        text = self.old if self.text is None else self.text
+        text = items[place].text if self.text is None else self.text
         changed = [PlanItem(text=text, status=status)] if text else []
         return (*items[:place], *changed, *items[place + 1 :])
+
+    def _reworded(self, items: Items) -> list[int]:
+        """Return the position of the item, if the agent has given it other words meanwhile."""
+        if not self.seen:
+            return []
+        new = {item.text: n for n, item in enumerate(items) if item.text not in self.seen}
+        if similar := get_close_matches(self.old, new, 1):
+            return [new[similar[0]]]
+        is_in_place = len(items) == len(self.seen) and self.place in new.values()
+        return [self.place] if is_in_place else []
 
     def __str__(self) -> str:
         if self.done is not None:
@@ -60,7 +73,13 @@ class Inbox:
                 self.notes.append(text)
             elif action["do"] == "edit" and (text or action.get("old")):
                 old, place = action.get("old", ""), action.get("place", 0)
-                self.edits.append(PlanEdit(old, place, text, action.get("done")))
+                seen = tuple(action.get("seen", ()))
+                self.edits.append(PlanEdit(old, place, text, action.get("done"), seen))
+
+    def adopt(self, earlier: Inbox) -> None:
+        """Take over what an earlier run ended too soon to hear."""
+        with self._lock:
+            self.notes[:0], self.edits[:0] = earlier.notes, earlier.edits
 
     def edited(self, items: Items) -> Items:
         """Return the plan as it will be once the waiting edits are applied."""
@@ -72,7 +91,9 @@ class Inbox:
         """Empty the inbox, and return the events that tell the agent of its notes and edits."""
         with self._lock:
             events: list[Note | Plan] = [Note(topic="user", text=text) for text in self.notes]
-            if (edited := self.edited(items)) != items:
+            edited = self.edited(items)
+            is_unplaced = any(edit.old and edit.applied(items) == items for edit in self.edits)
+            if edited != items or is_unplaced:  # The agent is told even of an item that is gone.
                 said = f"The user edited the plan: {'; '.join(map(str, self.edits))}."
                 events += [Plan(items=edited, author="user"), Note(topic="loop", text=said)]
             self.notes, self.edits = [], []

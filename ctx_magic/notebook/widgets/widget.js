@@ -2,6 +2,7 @@
 // actions. HTML parts were escaped by the kernel; all other text goes in as text.
 
 const MOUNT = "ctx-magic-mount";
+const SETTLING = 600; // milliseconds for which a new question ignores the second of a double click
 if (!customElements.get(MOUNT)) {
   customElements.define(MOUNT, class extends HTMLElement {
     static fillers = new Map(); // by the key of each live widget
@@ -71,7 +72,7 @@ function header(ui) {
 function plan(ui) {
   const list = h("div.items", { role: "list" });
   function row(place) {
-    const edit = (change) => ui.send("edit", { old: element.item.text, place, ...change });
+    const edit = (change) => ui.send("edit", { old: element.item.text, place, seen: element.seen, ...change });
     const tick = h("input", { type: "checkbox", onchange: () => edit({ done: tick.checked }) });
     const text = h("textarea", { rows: 1, "aria-label": `Plan item ${place + 1}` });
     text.onchange = () => edit({ text: text.value });
@@ -87,6 +88,7 @@ function plan(ui) {
       element.latest = item;
       if (document.activeElement === text) return; // the user's typing is not overwritten
       element.item = item;
+      element.seen = ui.parts.plan.map((other) => other.text);
       element.dataset.status = item.status;
       text.value = item.text;
       tick.checked = item.status === "done";
@@ -193,10 +195,12 @@ function question(ui) {
         .map(([key, label], place) => choice(place ? "button" : "button.main", label, key)),
       ask: () => [typed("Your answer", "Answer", "")],
     }[asked.kind]();
+    const row = h("fieldset.row.wrap", { disabled: true }, ...controls);
+    setTimeout(() => (row.disabled = false), SETTLING);
     element.append(
       h(asked.is_long ? "div.title.long" : "div.title", {}, asked.title),
       h("div", { innerHTML: asked.html }),
-      h("div.row.wrap", {}, ...controls));
+      row);
   });
   return element;
 }
@@ -268,6 +272,19 @@ function stars(ui, run) {
   return element;
 }
 
+/** The chart of a finished cell. All cells share one widget, so each part names its run. */
+function bars(shared, run, container) {
+  const ui = {
+    ...shared,
+    parts: { get picked() { return shared.parts[`${run} picked`]; } },
+    send: (what, rest) => shared.send(what, { ...rest, run }),
+    on: (name, listener) => shared.on(`${run} ${name}`, listener),
+  };
+  const [chart, seen] = cache(ui);
+  chart.innerHTML = container.firstChild.innerHTML;
+  return h("div.finished", {}, chart, seen);
+}
+
 function ballot(ui) {
   const choices = { left: "Left is better", tie: "No difference", right: "Right is better" };
   return h("div.row.ballot", { role: "group", "aria-label": "Pick a run" },
@@ -295,7 +312,7 @@ export default () => {
       onAny: (listener) => listeners.push(listener),
       on: (name, listener) => listeners.push((changed, value) => changed === name && listener(value)),
     };
-    const body = ({ stars, pick: ballot }[role] ?? card)(ui, container.dataset.run);
+    const body = ({ stars, bars, pick: ballot }[role] ?? card)(ui, container.dataset.run, container);
     const element = h("div.live", { hidden: true, "data-lm-suppress-shortcuts": true }, body);
     element.addEventListener("keydown", (event) => event.stopPropagation());
     element.addEventListener("click", ({ target }) => { // a link must not replace the notebook
@@ -332,12 +349,14 @@ export default () => {
       Object.assign(parts, changes);
       for (const name in changes) if (changes[name] === null) delete parts[name];
       views.forEach((view) => view.update(changes));
+      if (role === "pages") copyRuns(model.widget_manager, parts, changes, send);
     });
     model.on("comm_live_update", end); // the kernel restarted or died
     model.widget_manager.kernel?.disposed?.connect(end); // or the notebook was closed
     fillers.set(key, fill);
     document.querySelectorAll(`${MOUNT}[data-key="${key}"]`).forEach(fill);
-    send("hello", { mounts: canMount() });
+    const { kernel, context } = model.widget_manager;
+    send("hello", { mounts: canMount(), client: kernel?.clientId, path: context?.path });
     return end;
   }
 

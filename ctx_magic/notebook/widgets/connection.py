@@ -1,0 +1,45 @@
+"""Deciding whether a front end runs our script, and saying once what to install if it does not."""
+
+from __future__ import annotations
+
+import time
+from importlib.metadata import version
+
+from ctx_magic.notebook.display_slot import Request
+
+BROWSER_TIMEOUT = 6.0  # seconds in which the script may say hello
+SHORT_TIMEOUT = 0.3  # for a terminal, and for a front end that has already failed to
+
+_working: set[str] = set()  # the clients in which the script has run
+_advised: set[str] = set()
+
+
+class Connection:
+    """The link between one run and the client that started it."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        may_load = bool(request.cell) and request.client not in _advised
+        self._deadline = time.monotonic() + (BROWSER_TIMEOUT if may_load else SHORT_TIMEOUT)
+        self._advises = may_load and request.is_jupyterlab
+
+    def confirm(self) -> None:
+        """Note that the script runs. Later questions then wait for a page, even if none is open."""
+        _working.add(self._request.client)
+
+    @property
+    def is_missing(self) -> bool:
+        return self._request.client not in _working and time.monotonic() > self._deadline
+
+    def advice(self) -> str:
+        """Return what to install, in the first run that finds the front end missing."""
+        if not self.is_missing:
+            return ""
+        _advised.add(self._request.client)
+        if not self._advises:
+            return ""
+        return (
+            "The buttons did not load, so questions come in an input box. To get them, run "
+            f"“pip install anywidget=={version('anywidget')}” in the environment of the Jupyter "
+            "server (on a hub, ask its administrator), and restart the server."
+        )
