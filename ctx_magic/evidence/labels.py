@@ -39,9 +39,10 @@ _LABELS = (
     r"(?<!\b[pP] 0\.\d\d)",
     r"\b(?:PEP|RFC|ISO|PMID|ISBN)s? \d+(?:(?:, | and |, and )\d+)*",
     r"\b[A-Z][A-Za-z]*\d*-\d+(?:\.\d+)?|\b\d+-[A-Z]\b|\b\d+(?:st|nd|rd|th|D)\b|\b\d+[a-z]+\d\w*",
+    r"(?<![$€£\d.,])\b\dM\b",
     r"(?<!10)\^\{?\d\}?|_\{\d+\}",
     # Conventions of statistics
-    r"\b(?:90|95|99) ?\\?%(?= ?\(?(?:CI|CrI|HDI|[Cc]onfidence|credible|interval|bootstrap|level))",
+    r"\b(?:90|95|99) ?\\?%(?=(?: [\w-]+){0,2} ?\(?(?:CI|CrI|HDI|[Cc]onfidence|interval|level))",
     r"(?:\b[pPq]\b[*_]?(?:-values?)? ?[<>≤≥]|(?:α|alpha) ?=) ?0?\.0*[15]\b|\bper 10*(?:,000)*\b",
 )
 _LABEL = re.compile("|".join(_LABELS), re.MULTILINE)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 MAX_LENGTH = 60  # characters that are read on each side of a digit in a source
 _SPACES = "\u00a0\u2009\u202f'’"
-SEPARATOR = f"[.,· {_SPACES}]?"
 METRIC_UNITS = frozenset(["kg", "km", "ms", "mg", "ml", "mL", "kW", "kWh", "MW", "MWh", "GWh"])
 
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−–", "0123456789-+--")

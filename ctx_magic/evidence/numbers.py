@@ -16,6 +16,7 @@ from ctx_magic.evidence import notation
 from ctx_magic.evidence.labels import without_labels
 
 LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
+_IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9][0.][0.].)"  # No significant digit is before it.
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
     r"|(?:more|less|fewer) than|close to)|[~≈])[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
@@ -53,14 +54,15 @@ class Figure:
     @cached_property
     def _beginnings(self) -> list[re.Pattern[str]]:
         """Patterns for the first digits of any number that rounds to it, in any scale."""
-        beginnings = [self.digits.rstrip("0") or "0"]
+        gap, digits = r"\W?", self.digits.rstrip("0") or "0"
+        beginnings = [(digits, "" if digits == self.digits else r"(?![1-9])")]
         if self.may_be_rounded and self.value:
             below = str(int(self.digits) - 1).lstrip("0")
-            beginnings += [below] if below else list("56789")
+            beginnings += [(below, f"{gap}[5-9]")] if below else [(d, "") for d in "56789"]
         # A pattern that begins with a plain character is searched for many times faster.
         return [
-            re.compile(notation.SEPARATOR.join([f"{first}(?<![1-9].)", *rest[:5]]))
-            for first, *rest in map(list, beginnings)
+            re.compile(gap.join([start[0] + _IS_FIRST, *start[1:]]) + following)
+            for start, following in beginnings
         ]
 
 
@@ -71,6 +73,7 @@ class Occurrence:
     start: int
     end: int
     is_exact: bool  # it was not rounded
+    amount: Decimal  # as it stands there, but in the figure's scale and with its sign
 
 
 def figures(text: str) -> list[Figure]:
@@ -103,7 +106,7 @@ def occurrences(figure: Figure, text: str) -> Iterator[Occurrence]:
                     yield occurrence
                     break
     for start, end in notation.spelled_out(figure.value, text):
-        yield Occurrence(start, end, is_exact=True)
+        yield Occurrence(start, end, True, figure.value)
 
 
 def _figure(text: str, found: re.Match[str]) -> Figure:
@@ -122,17 +125,22 @@ def _figure(text: str, found: re.Match[str]) -> Figure:
 def _compare(figure: Figure, reading: notation.Reading, text: str) -> Occurrence | None:
     if figure.value < 0 and not reading.is_negative:
         return None
+    is_bare = text[reading.start : reading.end].isdigit() and not reading.power
+    if is_bare and "." in figure.text and reading.value == abs(figure.value):
+        return None  # A bare 37 is a count or a date, and does not say 37.0.
     for shift in _shifts(figure, reading):
         amount = reading.value.scaleb(shift)
         is_exact = amount == abs(figure.value)
         may_round = figure.may_be_rounded and not reading.is_doubtful
         if not (is_exact or (may_round and figure.is_rounding_of(amount))):
             continue
-        # A short figure would be found by chance in some scale, so the text must name that scale.
-        is_guess = figure.power > 0 and not reading.power and figure.power + shift != 0
-        if is_guess and len(figure.digits) < 3 and not notation.names(figure.power + shift, text):
+        # A figure would often be found by chance in some scale, so the text must name that scale.
+        scale = figure.power + shift
+        is_guess = scale > 0 and not reading.power and figure.unit not in notation.METRIC_UNITS
+        is_distinctive = figure.power > 0 and len(figure.digits) > 2
+        if is_guess and not (is_distinctive or notation.names(scale, text)):
             continue
-        return Occurrence(reading.start, reading.end, is_exact)
+        return Occurrence(reading.start, reading.end, is_exact, amount.copy_sign(figure.value))
     return None
 
 
@@ -146,4 +154,4 @@ def _shifts(figure: Figure, reading: notation.Reading) -> list[int]:
         return [0, reading.power - figure.power]
     if figure.unit in notation.METRIC_UNITS and len(figure.digits) > 1:
         return [0, -3, 3]
-    return [0]
+    return [0, 3, 6] if figure.value >= 1000 and figure.text.endswith("00") else [0]

@@ -16,6 +16,7 @@ from ctx_magic.loop.result import Result, is_delivery
 IMPORTS = {  # by the name that the code uses
     "Result(": "from ctx_magic import Result",
     "Citation(": "from ctx_magic.journal.events import Citation",
+    "Number(": "from ctx_magic.evidence.tracing import Number",
     "EVENT.": "from ctx_magic.journal.file import EVENT",
     "Results(": "from ctx_magic.subagents.results import Results",
     "validated(": "from ctx_magic.tools.answers import validated",
@@ -31,7 +32,7 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
     """
     result, batch = asked.answer.result, asked.answer.batch
     schema = f"TypeAdapter({asked.schema})" if asked.schema else "None"
-    wanted = set(re.findall(r"\.(turns|events|cost)\b", users_code))
+    wanted = set(re.findall(r"\.(turns|events|cost|numbers|evidence)\b", users_code))
     fields = _fields(result, schema, wanted)
     if batch:
         kinds = ("child", "reply") if wanted else ("child",)
@@ -48,13 +49,27 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
-    names = ["status", "text", "cost", "message", "replayed", "stale", *(wanted & {"turns"})]
+    names = [
+        "status",
+        "text",
+        "cost",
+        "message",
+        "replayed",
+        "stale",
+        "coverage",
+        *(wanted & {"turns"}),
+    ]
     fields = {name: _literal(getattr(result, name)) for name in names}
     for event in result.events:
         if isinstance(event, Observation) and is_delivery(event):
             fields["value"] = f"validated({schema}, {_literal(event.details['value'])})"
     if result.citations:
         fields["citations"] = f"[Citation(**fields) for fields in {_literal(result.citations)}]"
+    if "numbers" in wanted:
+        fields["numbers"] = f"[Number(**fields) for fields in {_literal(result.numbers)}]"
+    if "evidence" in wanted:
+        pairs = _literal(list(result.evidence.items()))
+        fields["evidence"] = f"{{name: Citation(**fields) for name, fields in {pairs}}}"
     return fields | ({"events": _events(result.events)} if "events" in wanted else {})
 
 

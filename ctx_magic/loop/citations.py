@@ -1,20 +1,22 @@
-"""Looking up the quotations of an answer, and of the reports written with it, in their sources."""
+"""Looking up the quotations of an answer and its reports, and sending back what was not found."""
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Citation, Event, Note, Observation, Prompt
+from ctx_magic.evidence import claims
+from ctx_magic.evidence.shown import of_last_run, shown_in
+from ctx_magic.evidence.tracing import ECHOED, Number
+from ctx_magic.journal.events import Citation, Event, Note, Observation
 from ctx_magic.journal.steps import changes_in
-from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.sources.documents.marks import LOCATOR, QUOTES, cited
+from ctx_magic.sources.documents.marks import QUOTES, cited, pages_named, without_locator
 from ctx_magic.sources.documents.quotes import Haystack
 from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import is_address
@@ -22,33 +24,49 @@ from ctx_magic.workspace.text import strings
 
 MAX_CHARACTERS = 20_000_000  # in a source or a report
 MAX_LISTED = 20
-REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
 MALFORMED = 'it is not in the form [source: PATH_OR_URL "exact words"]'
 _QUOTING = re.compile(f"[{QUOTES}]| ['‘‚`]")
 NOT_FOUND_HEADING = "These quotations were not found in their sources:"
-CORRECTION_ADVICE = (
-    "Copy the exact words, one quotation to a bracket, or drop the quotation. Mend any file. "
-    "Then give your whole answer again: the user sees only that one."
+UNTRACED_HEADING = "These figures are in no result, source or words of the user:"
+QUOTATION_ADVICE = "Copy the exact words, one quotation to a bracket, or drop the quotation."
+FIGURE_ADVICE = (
+    "Compute each from the data or find it in a source, or drop it, or say it is a guess."
 )
+CLOSING_ADVICE = "Mend any file. Then give your whole answer again: the user sees only that one."
 
 
 def correction_request(run: Run, answer: str) -> str:
-    """Return a message that tells the model which quotations were not found, or "".
+    """Return a message that tells the model which quotations and figures were not found, or "".
 
-    The model is told only once in a run.
+    The model is told only once in a run. A sub-agent's figures are left for its parent's answer.
     """
-    events = _of_this_run(run.conversation.branch())
-    if any(
-        isinstance(event, Note) and event.text.startswith(NOT_FOUND_HEADING) for event in events
-    ):
+    branch = run.conversation.branch()
+    notes = (event.text for event in of_last_run(branch) if isinstance(event, Note))
+    if any(note.startswith((NOT_FOUND_HEADING, UNTRACED_HEADING)) for note in notes):
         return ""
-    lines = [_problem_line(citation) for citation in checked(run, answer) if not citation.verified]
-    if not lines:
-        return ""
+    citations = checked(run, answer)
+    # The cell shows the right page, but a file would keep the wrong one.
+    misses = [c for c in citations if not c.verified or (c.problem and c.report)]
+    lines = _section(NOT_FOUND_HEADING, list(map(_problem_line, misses)), QUOTATION_ADVICE)
+    if "/agents/" not in run.conversation.store.name:
+        numbers = claims.stated(branch, run.conversation.store, answer, citations)
+        untraced = (n for n in numbers if not (n.traced or n.is_minor))
+        lines += _section(UNTRACED_HEADING, list(map(_figure_line, untraced)), FIGURE_ADVICE)
+    # The model's own words, which came from its sources, must not close the harness's tag.
+    return "\n".join([*lines, CLOSING_ADVICE]).replace("<", "‹") if lines else ""
+
+
+def _section(heading: str, lines: list[str], advice: str) -> list[str]:
+    lines = list(dict.fromkeys(lines))
     if len(lines) > MAX_LISTED:
         lines = [*lines[:MAX_LISTED], f"- and {len(lines) - MAX_LISTED} more"]
-    # The model's own words, which came from its sources, must not close the harness's tag.
-    return "\n".join([NOT_FOUND_HEADING, *lines, CORRECTION_ADVICE]).replace("<", "‹")
+    return [heading, *lines, advice] if lines else []
+
+
+def _figure_line(number: Number) -> str:
+    where = f" in {number.report or number.key}" if number.report or number.key else ""
+    why = ": you typed it yourself" if number.problem == ECHOED else ""
+    return f"- {number.text}{where}{why}"
 
 
 def _problem_line(citation: Citation) -> str:
@@ -59,16 +77,13 @@ def _problem_line(citation: Citation) -> str:
 def checked(run: Run, answer: str) -> tuple[Citation, ...]:
     """Check and return the answer's citations, then those of each report that this run wrote."""
     branch = run.conversation.branch()
-    events = _of_this_run(branch)
+    events = of_last_run(branch)
     with Converter(run.workspace.root) as converter:
         sources = _Sources(run, branch, converter)
-        values = [
-            e.details["value"] for e in events if isinstance(e, Observation) and is_delivery(e)
-        ]
+        values = claims.delivered(events)
         # An answer that is only the value's JSON would give each citation again, escaped.
-        is_json = values and answer.lstrip().startswith(("{", "[", '"'))
-        prose = [] if is_json else [answer]
-        texts = {"": "\n".join([*prose, *strings(values[-1:])])}
+        prose = [] if claims.is_only_value(answer, values) else [answer]
+        texts = {"": "\n".join([*prose, *strings(values)])}
         for path in _reports(run, events):
             with suppress(AgentError, OSError):
                 texts[run.workspace.name(path)] = sources.text(path)
@@ -79,19 +94,13 @@ def checked(run: Run, answer: str) -> tuple[Citation, ...]:
         )
 
 
-def _of_this_run(branch: list[Event]) -> list[Event]:
-    """Return the events from this run's prompt on, including any runs that it continues."""
-    for index in reversed(range(len(branch))):
-        if isinstance(event := branch[index], Prompt) and not event.continues:
-            return branch[index:]
-    return branch
-
-
 def _reports(run: Run, events: list[Event]) -> list[Path]:
     """Return the prose files that the run's steps wrote."""
     names = dict.fromkeys(change.path for change in changes_in(events) if change.after)
     paths = (
-        run.workspace.resolve(name) for name in names if name.lower().endswith(REPORT_SUFFIXES)
+        run.workspace.resolve(name)
+        for name in names
+        if name.lower().endswith(claims.REPORT_SUFFIXES)
     )
     return [path for path in paths if run.workspace.holds(path)]
 
@@ -116,8 +125,11 @@ class _Sources:
                 identity = identity_of(path)
                 has_raw_text = identity.is_document and identity.encoding
                 for raw in (False, True) if has_raw_text else (False,):
-                    if passage := self._haystack(path, raw).find(citation.quote):
+                    pages, shown = pages_named(citation.source), partial(self._shown_of, name)
+                    if passage := self._haystack(path, raw).find(citation.quote, pages, shown):
                         found = {"path": name, "passage": passage.text, "place": passage.place}
+                        if passage.is_elsewhere:
+                            found["problem"] = f"it is on {passage.place}, not on page {pages[0]}"
                         return citation.model_copy(update=found | {"verified": True})
         except Unreadable as reason:
             found["problem"] = f"it {reason}".rstrip(".")
@@ -132,6 +144,11 @@ class _Sources:
                 raise AgentError(f"it is over {MAX_CHARACTERS:,} characters, too long to check")
         return text
 
+    def _shown_of(self, name: str) -> str:
+        """Return all that the model was shown by the steps that read this file."""
+        steps = shown_in(self._branch, self._run.workspace.root)
+        return "\n".join(step.text for step in steps if name in (*step.trace.reads, *step.saved))
+
     def _paths(self, source: str) -> list[Path]:
         workspace = self._run.workspace
         if is_address(source):
@@ -144,7 +161,7 @@ class _Sources:
             return [workspace.resolve(name) for name in names]
         path = workspace.resolve(source)
         if not path.exists():
-            path = workspace.resolve(LOCATOR.sub("", source))
+            path = workspace.resolve(without_locator(source))
         if workspace.in_store(path) and path.parent.name != "results":
             raise AgentError("the conversation's own record is no source")
         self._require_access(path)

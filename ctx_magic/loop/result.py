@@ -8,7 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.context import statistics
+from ctx_magic.evidence.claims import numbers_of
+from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Citation, End, Event, Json, Observation, Status
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.tools.answers import validated
 
 
@@ -27,6 +30,8 @@ class Result:
     turns: list[Json] = field(default_factory=list, repr=False)  # one for each request
     citations: list[Citation] = field(default_factory=list, repr=False)
     evidence: dict[str, Citation] = field(default_factory=dict, repr=False)  # by field of `value`
+    numbers: list[Number] = field(default_factory=list, repr=False)  # each with its source
+    coverage: str = field(default="", repr=False)  # how much of a folder was read
     replayed: bool = field(default=False, repr=False)  # nothing was sent or spent for it
     stale: list[str] = field(default_factory=list, repr=False)  # changes since a kept answer
     unchecked: list[str] = field(default_factory=list, repr=False)  # what a replay could not check
@@ -40,7 +45,12 @@ class Result:
         return self.status, self.text, self.value
 
     @classmethod
-    def of(cls, events: list[Event], schema: TypeAdapter[Any] | None) -> Result:
+    def of(
+        cls,
+        events: list[Event],
+        schema: TypeAdapter[Any] | None,
+        conversation: Conversation | None = None,
+    ) -> Result:
         """Build the result from the events of one run, the last of which is its `End`."""
         end, value = events[-1], None
         assert isinstance(end, End)
@@ -49,8 +59,23 @@ class Result:
                 value = validated(schema, event.details["value"])
         cost = statistics.totals(events).dollars
         turns = statistics.turns(events)
-        citations = list(end.citations)
-        return cls(end.status, end.text, value, cost, end.message, turns, citations, events=events)
+        return cls(
+            end.status,
+            end.text,
+            value,
+            cost,
+            end.message,
+            turns,
+            list(end.citations),
+            numbers=traced_numbers(conversation, end) if conversation else [],
+            coverage=end.coverage,
+            events=events,
+        )
+
+
+def traced_numbers(conversation: Conversation, end: End) -> list[Number]:
+    """Return the numbers of a run, traced in the history that the model had at the time."""
+    return numbers_of(conversation.journal.branch(end.id), conversation.store)
 
 
 def is_delivery(observation: Observation) -> bool:

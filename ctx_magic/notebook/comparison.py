@@ -5,17 +5,19 @@ from __future__ import annotations
 import base64
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from markupsafe import Markup
 
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Event, Json, Observation, Prompt, Setup
+from ctx_magic.evidence.tracing import Number
+from ctx_magic.journal.events import End, Event, Json, Observation, Prompt, Setup
 from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.result import Result
+from ctx_magic.notebook.views.answer import checked_html, checked_lines
 from ctx_magic.notebook.views.escaping import (
     as_markdown,
     join,
@@ -24,6 +26,7 @@ from ctx_magic.notebook.views.escaping import (
     unbroken,
 )
 from ctx_magic.notebook.views.markup import LINE, heading, quiet, verbatim
+from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip
@@ -33,6 +36,7 @@ SIDES = ("left", "right")
 CHOICES = (*SIDES, "tie")
 PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 TEXTS = (".md", ".txt")
+A_REPORT = "a report"
 MAX_FILES = 6
 MAX_FILE_SIZE = 3_000_000  # bytes
 MAX_TEXT = 20_000
@@ -60,8 +64,10 @@ class ComparedRun:
         plots = [image for step in steps for image in step.images]
         wanted = TEXTS if plots else (*TEXTS, *PICTURES)  # a saved plot would be there twice
         files = _files(events, wanted, root, journal.path.parent)
+        end, numbers = _blind(result)
+        text = "\n\n".join([numbered(end.text, end.citations), *checked_lines(end, numbers)])
         parts = [
-            markdown_as_html(text := clip(str(result), MAX_TEXT)),
+            checked_html(end.text, end, numbers, root),
             *(_picture(plot.media_type, plot.data) for plot in plots[-MAX_FILES:]),
             *(_file(suffix, data) for suffix, data in files),
         ]
@@ -72,6 +78,14 @@ class ComparedRun:
             "settings": setup.settings | {"model": setup.model},
         }
         return cls(text, join(parts), about)
+
+
+def _blind(result: Result) -> tuple[End, list[Number]]:
+    """Return the answer and its verdicts, without the file names and code that could reveal it."""
+    unnamed = {"report": A_REPORT}
+    citations = tuple(c.model_copy(update=unnamed) if c.report else c for c in result.citations)
+    end = End(status="done", text=result.text, citations=citations, coverage=result.coverage)
+    return end, [replace(n, code="", report=A_REPORT if n.report else "") for n in result.numbers]
 
 
 def side_by_side(entries: list[ComparedRun]) -> Json:

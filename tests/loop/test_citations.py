@@ -221,6 +221,8 @@ def test_any_citation_is_parsed_back(source, quote, before):
         ("5–10 mg, later 10 mg", "10 mg"),
         ("5 \u03bcg", "5 \u00b5g"),
         ("企鹅很大。", "鹅很"),
+        ("ペンギンは南極に\n生息する。", "南極に生息する"),
+        ("Other (473) 12", "Other (473)"),
         ("was non-significant, then significant", "significant"),
     ],
 )
@@ -247,6 +249,7 @@ def test_typesetting_does_not_matter(source, quote):
         ("5 mg of it", "5 Mg of it"),
         ("where x\n> 5", "where x 5"),
         ("now here", "nowhere"),
+        ("Other | (473) |", "473"),
         ("a . b", "."),
     ],
 )
@@ -270,3 +273,28 @@ def test_the_converters_remarks_are_not_the_sources_words(api, agent, folder):
     (folder / "scan.pdf").write_bytes(samples.scan())
     api.script = lambda *_: say('So. [source: scan.pdf "This page is an image"]')
     assert [citation.verified for citation in agent.run("Quote it.").citations] == [False]
+
+
+@pytest.mark.parametrize(
+    ("source", "step", "page", "is_corrected"),
+    [
+        ("twice.pdf p. 4", None, 4, False),
+        ("twice.pdf, pages 3-4", None, 4, False),
+        ("twice.pdf", None, 2, False),
+        ("twice.pdf", call("file_read", path="twice.pdf", pdf_page=4), 4, False),
+        ("twice.pdf p. 999", None, 2, True),
+    ],
+)
+def test_the_page_is_the_one_named_or_shown(api, agent, folder, source, step, page, is_corrected):
+    (folder / "twice.pdf").write_bytes(samples.pdf("One", "Sales rose", "Three", "Sales rose"))
+    api.play(*filter(None, [step]), say(f'[source: {source} "Sales rose"]'))
+    (citation,) = agent.run("Go.").citations
+    assert (citation.verified, citation.place) == (True, f"page {page}")
+    assert ("not on page 999" in citation.problem) == is_corrected
+
+
+def test_a_wrong_page_in_a_report_goes_back(api, agent):
+    wrong = call("file_write", path="a.md", content='[source: paper.pdf p. 1 "We found"]')
+    api.play(wrong, say("Done."), say("Done."))
+    agent.run("Go.")
+    assert "it is on page 2, not on page 1" in api.seen()

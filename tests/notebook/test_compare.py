@@ -17,7 +17,7 @@ def kernel(api, kernel):
     """It holds two runs, which wrote files of the same names."""
     for number, (name, flags) in enumerate(FLAGS.items()):
         report = call("file_write", path="report.md", content=f"# Report {number} <script>")
-        api.play(report + call("python_run", code=PLOT.format(number)), say(f"Answer {number}."))
+        api.play(report + call("python_run", code=PLOT.format(number)), say(f"Answer #{number}."))
         ran = kernel.run(CELL.format(flags, name))
         assert ran.status == "ok", ran.error
     return kernel
@@ -27,9 +27,9 @@ def test_a_blind_pick_is_kept_with_the_runs_cost_and_settings(kernel, folder):
     firsts = set()
     for _ in range(25):
         html = kernel.run("%agent compare one two").shown("text/html")
-        firsts.add(first := re.search(r"Answer (\d)", html)[1])
+        firsts.add(first := re.search(r"Answer #(\d)", html)[1])
     assert firsts == {"0", "1"}
-    assert re.findall(r"Report (\d)", html) == re.findall(r"Answer (\d)", html)
+    assert re.findall(r"Report (\d)", html) == re.findall(r"Answer #(\d)", html)
     assert len(set(re.findall(r'<img [^>]*src="([^"]+)"', html))) == html.count("<img") == 2
     assert not re.search(
         r"<script|\b(one|two|claude|effort)\b|\$", re.sub(r'src="[^"]+"', "", html)

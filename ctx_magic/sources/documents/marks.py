@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ NO_TEXT = "(This page is empty of text.)"
 ONLY_IMAGE = "(This page is an image, with little or no text. Look at it to read it.)"
 PLACE = re.compile(r"^\[((?:page|slide|cell) \d+|sheet [^\n]+)(?:, \w+)?\]$", re.MULTILINE)
 LOCATOR = re.compile(r"(#.*|:[\d-]+|,? \(?(pp?\.|pages?|lines?|slide) ?[\d–-]+\)?)$")
+_PAGES = re.compile(r"[ (#](?:pp?\.|pages?|slide)[ =]?(\d{1,9})(?:[-–](\d{1,9}))?\)?$")
 QUOTES = '"“”„«»「」『』'
 CITATION = re.compile(
     rf"""\[source: (?:
@@ -30,6 +31,18 @@ def page_mark(number: int) -> str:
     return f"[page {number}]"
 
 
+def without_locator(source: str) -> str:
+    """Return a cited source without the page or line that follows it."""
+    return LOCATOR.sub("", source)
+
+
+def pages_named(source: str) -> range:
+    """Return the pages or slides that a cited source names, as in `paper.pdf p. 12`."""
+    if not (found := _PAGES.search(source)):
+        return range(0)
+    return range(int(found[1]), int(found[2] or found[1]) + 1)
+
+
 def cited(text: str) -> list[tuple[str, str]]:
     """Return each distinct source and quotation in order. A malformed citation is all source."""
     return list(dict.fromkeys(map(_parts, CITATION.finditer(text))))
@@ -43,7 +56,12 @@ def without_citations(text: str) -> str:
 def numbered(text: str, citations: Sequence[Citation]) -> str:
     """Replace each citation with [1], [2] and so on, by its position in `citations`."""
     numbers = {(c.source, c.quote): f"[{n}]" for n, c in enumerate(citations, 1) if not c.report}
-    return CITATION.sub(lambda found: numbers.get(_parts(found), found[0]), text)
+    return replaced(text, lambda source, quote: numbers.get((source, quote)))
+
+
+def replaced(text: str, replacement: Callable[[str, str], str | None]) -> str:
+    """Replace each citation with what the function gives for its source and quotation, if any."""
+    return CITATION.sub(lambda found: replacement(*_parts(found)) or found[0], text)
 
 
 def _parts(found: re.Match[str]) -> tuple[str, str]:

@@ -1,41 +1,31 @@
-"""Finding a quotation in a text, whatever typesetting did to either.
-
-Both are folded by the same rules. Line breaks, hyphenation, ligatures, kinds of quotation mark and
-dash, and Markdown's marks fall away. Letters, their case, digits, signs and word order do not.
-"""
+"""Finding a quotation in a text, whatever typesetting did to either."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, PLACE, without_citations
+from ctx_magic.sources.documents.normalize import (
+    ALL_RULES,
+    LETTER,
+    SPACES,
+    Normalized,
+    composed,
+    normalize,
+)
 
 AROUND = 200  # characters of passage on each side
-_LETTER = r"[^\W\d_]"
-_SAME = dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟«»", '"') | dict.fromkeys("‐‑‒–−", "-")
-_SAME["µ"] = "μ"  # the micro sign and the Greek letter
-_Rule = tuple[str, str | Callable[[str], str]]
-_SPACES: tuple[_Rule, ...] = ((r"\s{2,}", " "),)
-_MARKS: tuple[_Rule, ...] = (
-    (r"[ﬀ-ﬆ…]", lambda mark: unicodedata.normalize("NFKC", mark)),
-    (r"\u00ad\s*|[\u200b-\u200d\u2060\ufeff]", ""),
-    (r"\n(?:\[page \d+\](?=\n)|[ \t]*(?:>|#+)(?= [^\d]))", "\n"),
-    (r"\]\((?:[^()\s]|\([^()\s]*\))*\)|[\[\]`\"\\]", ""),
-    (r"[*_'](?:(?<!\w.)[*_']*|[*_']*+(?!\w))", ""),  # but not those inside a word: 2*3, we'll
-    (rf"[—―]|---?(?=\s)|-(?<=\w-)--?(?={_LETTER})|-(?<=\s-)(?=\s{_LETTER})", " "),
-    (rf"-(?<={_LETTER}-)\s*(?={_LETTER})", ""),
-    (r"-(?<=\w-)[ \t]*\n\s*", "-"),
-)
+MAX_OCCURRENCES = 2000  # among which one is chosen
 # Two characters that belong to one word or number. Scripts without spaces have no such edges.
 _SPACED = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
 _INSIDE = re.compile(
     rf"(?<={_SPACED})(?='?{_SPACED})|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)|(?<=(?<!\w)[-.])(?=\d)"
-    rf"|(?:(?<={_LETTER}[-\u00ad])|(?<={_LETTER}[-\u00ad] ))(?={_LETTER})"
+    rf"|(?:(?<={LETTER}[-\u00ad])|(?<={LETTER}[-\u00ad] ))(?={LETTER})"
 )
 # A number with its groups of digits and its power, or a range, ratio or product of such.
 _GAP = r"[^\S\n]?"
@@ -43,7 +33,10 @@ _VALUE = (
     r"(?:(?<![\w.,])\d{1,3}(?:[ \u00a0\u2009\u202f'’]\d{3})+(?!\d)|\d+)(?:[.,·]\d+)*"
     r"(?:\^[-−–+]?\d[\d.]*\^?| ?<sup>[-−–+]?\d[\d.]*</sup>|[⁺⁻]?[⁰¹²³⁴-⁹]+|[eE][-−+]?\d+)?"
 )
-_NUMBER = re.compile(rf"{_VALUE}(?:(?:{_GAP}[-‐‑‒–−×x]{_GAP}|[-–]\n *|--|[/:]){_VALUE})*")
+_NUMBER = re.compile(
+    rf"\([$€£]?{_GAP}{_VALUE}%?{_GAP}\)"  # In accounts, the brackets are its sign.
+    rf"|{_VALUE}(?:(?:{_GAP}[-‐‑‒–−×x]{_GAP}|[-–]\n *|--|[/:]){_VALUE})*"
+)
 
 
 @dataclass(frozen=True)
@@ -52,77 +45,101 @@ class Passage:
 
     text: str
     place: str
+    is_elsewhere: bool = False  # a page was named, and the words are only on another
 
 
 class Haystack:
-    """A source in which quotations are looked for. It is folded only once for all of them."""
+    """A source in which quotations are looked for. It is normalized only once for all of them."""
 
     def __init__(self, text: str) -> None:
         # Neither a report's own citations nor the converter's remarks are the source's words.
         text = without_citations(text).replace(NO_TEXT, "").replace(ONLY_IMAGE, "")
-        self._text = unicodedata.normalize("NFC", text)
-        self._folded = cache(partial(_Folded, self._text))
+        self.text = composed(text)
+        self._normalized = cache(partial(Normalized, self.text))
+        self._marks = list(PLACE.finditer(self.text))
 
-    def find(self, quote: str) -> Passage | None:
-        """Return the first passage that holds the quotation without cutting a word or number."""
+    def find(
+        self, quote: str, pages: range = range(0), shown: Callable[[], str] = str
+    ) -> Passage | None:
+        """Return a passage that holds the quotation without cutting a word or number.
+
+        Of several, it is one on the given pages, or else one that is in the text that `shown`
+        gives, or else the first.
+        """
+        if not (spans := list(islice(self.spans(quote), MAX_OCCURRENCES))):
+            return None
+        on_page = [span for span in spans if any(self._page(end) in pages for end in span)]
+        spans = sorted(set(on_page or spans))
+        seen = shown() if len(spans) > 1 else ""
+        start, end = max(spans, key=lambda span: self._likeness(span[0], span[1], seen))
+        is_elsewhere = bool(pages and self._page(start) and not on_page)
+        return Passage(self._around(start, end), self._place(start), is_elsewhere)
+
+    def spans(self, quote: str) -> Iterator[tuple[int, int]]:
+        """Yield each span of `text` that holds the quotation. One may come twice."""
         # Spaces alone come first: the other rules look at neighbours, which a quotation lacks.
-        for rules in (_SPACES, _MARKS + _SPACES):
-            words = _Folded(unicodedata.normalize("NFC", quote), rules).text
-            words = re.sub(r"^[\s.]*\.\.|[\s.,;:]+$", "", words).strip()
-            for span in self._folded(rules).spans(words) if any(map(str.isalnum, words)) else ():
-                if not any(map(self._cuts_number, span)):
-                    return self._passage(*span)
-        return None
+        for rules in (SPACES, ALL_RULES):
+            words = re.sub(r"^[\s.]*\.\.|[\s.,;:]+$", "", normalize(quote, rules)).strip()
+            if any(map(str.isalnum, words)):
+                spans = _whole_words(words, self._normalized(rules))
+                yield from (span for span in spans if not any(map(self._cuts_number, span)))
 
     def _cuts_number(self, position: int) -> bool:
         """Whether the position is inside a number.
 
-        The original text is used, since in folded text a line break would pass for a space.
+        The original text is used, since in normalized text a line break would pass for a space.
         """
-        numbers = _NUMBER.finditer(self._text, max(0, position - AROUND), position + AROUND)
+        numbers = _NUMBER.finditer(self.text, max(0, position - AROUND), position + AROUND)
         return any(number.start() < position < number.end() for number in numbers)
 
-    def _passage(self, start: int, end: int) -> Passage:
-        text, low, high = self._text, max(0, start - AROUND), end + AROUND
-        shown = " ".join(text[low:high].split())
+    def _likeness(self, start: int, end: int, seen: str) -> int:
+        """Count the signs that this occurrence is in the text that was seen."""
+        text, place = self.text, self._place(start)
+        line = text[text.rfind("\n", 0, start) + 1 : end + AROUND].partition("\n")[0]
+        signs = [text[max(0, start - AROUND) : end], text[start : end + AROUND], line.strip()]
+        signs += [f"[{place}]", f":{place.removeprefix('line ')}: "]
+        return sum(sign in seen for sign in signs)
+
+    def _mark(self, position: int) -> str:
+        index = bisect_left(self._marks, position, key=re.Match.start)
+        return self._marks[index - 1][1] if index else ""
+
+    def _page(self, position: int) -> int:
+        """Return the number of the page or slide at this position, or 0 if there are none."""
+        kind, _, number = self._mark(position).partition(" ")
+        return int(number) if kind in ("page", "slide") else 0
+
+    def _place(self, position: int) -> str:
+        return self._mark(position) or f"line {self.text.count(chr(10), 0, position) + 1}"
+
+    def _around(self, start: int, end: int) -> str:
+        low, high = max(0, start - AROUND), end + AROUND
+        passage = " ".join(self.text[low:high].split())
         if low > 0:
-            shown = f"…{shown}"
-        if high < len(text):
-            shown = f"{shown}…"
-        places = PLACE.findall(text, 0, start)
-        return Passage(shown, places[-1] if places else f"line {text.count(chr(10), 0, start) + 1}")
+            passage = f"…{passage}"
+        if high < len(self.text):
+            passage = f"{passage}…"
+        return passage
 
 
-class _Folded:
-    """A text with the folding rules applied, which can map positions back to the original."""
+def highlighted(passage: str, quote: str) -> tuple[str, str, str]:
+    """Split a passage into what comes before the quotation, its own spelling of it, and the rest.
 
-    def __init__(self, text: str, rules: tuple[_Rule, ...]) -> None:
-        text = re.sub(f"[{''.join(_SAME)}]", lambda found: _SAME[found[0]], text)
-        self._shifts = []  # for each rule, pairs of the same position after it and before it
-        for pattern, replacement in rules:
-            pieces, pairs, taken, length = [], [(0, 0)], 0, 0
-            for found in re.finditer(pattern, text):
-                new = replacement if isinstance(replacement, str) else replacement(found[0])
-                pieces += [text[taken : found.start()], new]
-                length += found.start() - taken + len(new)
-                pairs.append((length, taken := found.end()))
-            text = "".join([*pieces, text[taken:]])
-            self._shifts.append(pairs)
-        self.text = re.sub(r"[^\S ]", " ", text)
+    The last two are empty if the quotation is not in it.
+    """
+    haystack = Haystack(passage)
+    text = haystack.text
+    start, end = next(haystack.spans(quote), (len(text), len(text)))
+    return text[:start], text[start:end], text[end:]
 
-    def spans(self, words: str) -> Iterator[tuple[int, int]]:
-        """Yield each span of the original text at which `words` occur as whole words."""
-        # A quotation may begin a sentence, or begin inside one, where the source does not.
-        first = words[0].swapcase() if re.match(rf"{_LETTER}[^\W\dA-Z]* ", words) else words[0]
-        for needle in dict.fromkeys([words, first + words[1:]]):
-            start = -1
-            while (start := self.text.find(needle, start + 1)) >= 0:
-                end = start + len(needle)
-                if not (_INSIDE.match(self.text, start) or _INSIDE.match(self.text, end)):
-                    yield self._unfolded(start), self._unfolded(end)
 
-    def _unfolded(self, position: int) -> int:
-        for shifts in reversed(self._shifts):
-            after, before = shifts[bisect_right(shifts, position, key=lambda pair: pair[0]) - 1]
-            position += before - after
-        return position
+def _whole_words(words: str, source: Normalized) -> Iterator[tuple[int, int]]:
+    """Yield each span of the original text at which `words` occur as whole words."""
+    # A quotation may begin a sentence, or begin inside one, where the source does not.
+    first = words[0].swapcase() if re.match(rf"{LETTER}[^\W\dA-Z]* ", words) else words[0]
+    for needle in dict.fromkeys([words, first + words[1:]]):
+        start = -1
+        while (start := source.text.find(needle, start + 1)) >= 0:
+            end = start + len(needle)
+            if not (_INSIDE.match(source.text, start) or _INSIDE.match(source.text, end)):
+                yield source.original(start), source.original(end)

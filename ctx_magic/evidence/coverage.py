@@ -1,0 +1,94 @@
+"""How much of a folder an answer rests on."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from itertools import islice
+from pathlib import Path
+
+from ctx_magic.evidence.shown import CODE_TOOLS, Shown, shown_in
+from ctx_magic.journal.events import Event
+from ctx_magic.journal.steps import changes_in
+from ctx_magic.workspace.files import is_data
+from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
+
+MAX_FILES = 50_000
+
+
+def coverage(events: list[Event], workspace: Workspace) -> str:
+    """Return a phrase such as "read 16 of 639 files in papers/, searched all".
+
+    It is empty unless the run searched a folder, or read several files.
+    """
+    steps, written = shown_in(events, workspace.root), {c.path for c in changes_in(events)}
+
+    def is_source(name: str) -> bool:
+        path = workspace.root / name
+        return workspace.holds(path) and not workspace.in_store(path) and name not in written
+
+    reads: dict[str, list[Shown]] = {}
+    for step in (step for step in steps if step.tool == "file_read"):
+        for name in filter(is_source, step.trace.reads):
+            if (workspace.root / name).is_file():
+                reads.setdefault(name, []).append(step)
+    searches = [
+        (top, step)
+        for step in steps
+        if step.tool == "file_search" and step.trace.corpus
+        if (top := workspace.resolve(str(step.input.get("path", ".")))).is_dir()
+        if is_source(workspace.name(top))
+    ]
+    if not searches and len(reads) < 2:
+        return ""
+    folders = [top for top, _ in searches] or [(workspace.root / name).parent for name in reads]
+    folder = Path(os.path.commonpath(folders))
+    paths = list(islice(_files(folder), MAX_FILES + 1))
+    names = {path.relative_to(workspace.root).as_posix(): path for path in paths}
+    files = {name: path for name, path in names.items() if is_data(name) and name not in written}
+    if not 1 < len(files) <= len(paths) <= MAX_FILES:
+        return ""
+
+    read = reads.keys() & files.keys()
+    where = "" if folder == workspace.root else f" in {workspace.name(folder)}/"
+    parts = [f"read {len(read):,} of {len(files):,} files{where}"]
+    if partly := sum(not _is_whole(reads[name]) for name in read):
+        parts[0] += f" ({partly:,} in part)"
+    by_code = {name for step in steps if step.tool in CODE_TOOLS for name in step.trace.reads}
+    if opened := by_code & files.keys() - read:
+        parts.append(f"ran code on {len(opened):,} more")
+    if searches:
+        count = sum(any(_covers(*search, path) for search in searches) for path in files.values())
+        parts.append("searched all" if count == len(files) else f"searched {count:,}")
+        if any("Not searched:" in step.text for _, step in searches):
+            parts[-1] += " but for parts with no readable text"
+    return ", ".join(parts)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name not in NOT_WALKED]
+        paths = (Path(parent, name) for name in names if name[0] != ".")
+        yield from (path for path in paths if not is_secret(path))
+
+
+def _covers(top: Path, search: Shown, path: Path) -> bool:
+    glob = str(search.input.get("glob") or "*").lower().replace("**/", "*")
+    if not path.is_relative_to(top):
+        return False
+    return any(fnmatch(name.lower(), glob) for name in (path.name, str(path.relative_to(top))))
+
+
+def _is_whole(reads: list[Shown]) -> bool:
+    """Whether the pages that were read leave no gap from the first line to the last."""
+    spans = (re.match(r"(\d+)-(\d+)(, to the end)?", step.facts.get("lines", "")) for step in reads)
+    reached = 0
+    for first, last, is_end in sorted((int(s[1]), int(s[2]), bool(s[3])) for s in spans if s):
+        if first > reached + 1:
+            return False
+        if is_end:
+            return True
+        reached = max(reached, last)
+    return any(not step.facts and not step.input.get("pdf_page") for step in reads)  # an image

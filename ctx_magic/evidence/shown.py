@@ -1,0 +1,113 @@
+"""All that the model was shown and did not write itself: results of steps, and the user's words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from ctx_magic.errors import AgentError
+from ctx_magic.journal.events import Child, End, Event, Json, Note, Observation, Prompt, Trace
+from ctx_magic.journal.file import Journal
+from ctx_magic.journal.steps import calls_in
+from ctx_magic.workspace.paths import STORE
+
+USER = "your words"
+CODE_TOOLS = ("python_run", "shell_run")
+# What these tools give back is a model's own writing, or a mere receipt.
+NOT_EVIDENCE = ("agent_", "plan_", "result_", "context_", "file_write", "file_edit")
+PAGING_FACTS = ("lines", "next page", "exit code")
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """One text that the model was shown, with the step that gave it, if a step did."""
+
+    name: str  # such as "step 3" or "your words"
+    text: str
+    tool: str = ""
+    input: Json = field(default_factory=dict)
+    trace: Trace = field(default_factory=Trace)
+    facts: dict[str, str] = field(default_factory=dict)
+    saved: tuple[str, ...] = ()  # the store's copies of its result and its arguments
+
+    @property
+    def code(self) -> str:
+        return str(self.input.get("code") or self.input.get("command") or "")
+
+    @property
+    def is_evidence(self) -> bool:
+        """Whether a number in it counts. The conversation's own record holds the model's words."""
+        path = str(self.input.get("path", ""))
+        is_record = path.startswith(f"{STORE}/") and "/results/" not in path
+        return not (is_record or self.tool.startswith(NOT_EVIDENCE))
+
+
+def of_last_run(branch: list[Event]) -> list[Event]:
+    """Return the events from the last run's prompt on, including any runs that it continues."""
+    for index in reversed(range(len(branch))):
+        if isinstance(event := branch[index], Prompt) and not event.continues:
+            return branch[index:]
+    return branch
+
+
+def is_map(events: Iterable[Event]) -> bool:
+    """Whether the run is a map, whose answer is the program's summary of its items."""
+    return any(isinstance(e, Child) and e.position is not None and not e.call for e in events)
+
+
+def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) -> list[Shown]:
+    """Return what was shown in these events, oldest first.
+
+    Steps are counted within each run. Those of the last run name their prompt only if asked to.
+    """
+    calls, found = calls_in(events), []
+    this_run = of_last_run(events)[0] if events else None
+    prompts, steps, suffix, has_items = 0, 0, "", False
+    for event in events:
+        if isinstance(event, Prompt):
+            if not event.continues:
+                prompts, steps, has_items = prompts + 1, 0, False
+                suffix = "" if event is this_run and not names_prompts else f" of prompt {prompts}"
+            found += [Shown("your session", event.briefing), Shown(USER, event.text)]
+        elif isinstance(event, Note) and event.topic == "user":
+            found.append(Shown(USER, event.text))
+        elif isinstance(event, Observation) and event.call in calls:
+            steps += 1
+            name = USER if event.tool == "user_ask" else f"step {steps}{suffix}"
+            found.append(_of_step(name, event, calls[event.call].input))
+        elif isinstance(event, Child) and is_map([event]):
+            has_items = True
+        elif isinstance(event, Child):
+            found += _of_subagent(event, root)
+        elif isinstance(event, End) and has_items:
+            found.append(Shown(f"the map's results{suffix}", event.text))
+    return found
+
+
+def _of_step(name: str, result: Observation, arguments: Json) -> Shown:
+    facts = [f"{key}: {value}" for key, value in result.facts.items() if key not in PAGING_FACTS]
+    text = "\n".join([result.text, *facts]) if facts else result.text
+    saved = tuple(filter(None, [result.saved, *result.saved_arguments.values()]))
+    return Shown(name, text, result.tool, arguments, result.trace, result.facts, saved)
+
+
+def _of_subagent(child: Child, root: Path) -> Iterator[Shown]:
+    """Yield a sub-agent's steps. Its own journal has them whole, but may not have been shared."""
+    name, path = f"a step of {child.name}", (root / child.journal).resolve()
+    steps: tuple[Shown, ...] = ()
+    if path.is_relative_to(root / STORE) and path.is_file():
+        with suppress(AgentError, OSError):
+            steps = _steps_in_journal(name, path)
+    yield from steps or (Shown(name, s.result, s.tool, s.input, s.trace) for s in child.steps)
+
+
+@lru_cache(maxsize=64)
+def _steps_in_journal(name: str, path: Path) -> tuple[Shown, ...]:
+    (journal := Journal(path)).read()
+    events = of_last_run(journal.events)
+    calls = calls_in(events)
+    results = (e for e in events if isinstance(e, Observation) and e.call in calls)
+    return tuple(_of_step(name, result, calls[result.call].input) for result in results)
