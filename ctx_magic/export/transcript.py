@@ -14,12 +14,14 @@ from typing import Any
 
 from nbformat import v4
 
+from ctx_magic.evidence.tracing import Number, evidence_line
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.execution.tracing.commands import reports_on_machine, uses_network
 from ctx_magic.execution.tracing.names import variables_in
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.export import result_code
+from ctx_magic.export.essential import Key, essential_steps, key_of
 from ctx_magic.export.inputs import WHOLE, Files
 from ctx_magic.export.verify import BASH, NAME
 from ctx_magic.history.cells import AnswerInHistory
@@ -35,10 +37,12 @@ from ctx_magic.journal.events import (
     Trace,
 )
 from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.loop.console import note
 from ctx_magic.replay.findings import describe
 from ctx_magic.replay.player import CODE
 from ctx_magic.replay.recordings import runs, was_killed
 from ctx_magic.replay.verdict import OTHER_HISTORY
+from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
@@ -90,11 +94,18 @@ class Transcript:
         self.warnings: list[str] = []
         changes = changes_in(event for one in asked for event in one.answer.executed)
         self._first = {change.path: change for change in reversed(list(changes))}
+        self._essential: set[Key] | None = None  # the only steps to keep, if some are left out
         self._bound: set[str] = set()  # the variables that the cells so far make
         self._recorded: dict[str, str] = {}  # variable of a step not run -> its stored version
 
-    def add_all(self, cells: list[Executed]) -> None:
-        """Add the cells that the kernel ran, with each agent cell replaced by its steps."""
+    def add_all(self, cells: list[Executed], *, is_minimal: bool = False) -> None:
+        """Add the cells that the kernel ran, with each agent cell replaced by its steps.
+
+        A minimal export has only the steps on which the answers and the files depend.
+        """
+        if is_minimal:
+            code = {c.count: c.source for c in cells if not c.source.lstrip().startswith("%%agent")}
+            self._essential = essential_steps(self.asked, code, self.workspace.root)
         for cell in cells:
             asked = [one for one in self.asked if one.count == cell.count]
             if asked and re.search(r"run_(cell|line)_magic", cell.source):
@@ -133,9 +144,10 @@ class Transcript:
         self.files.write(trace, is_users=True)
         is_compared = not re.search(r"(?m)^\s*(%agent\b|!|%pip|%conda|%%)", cell.source)
         failed = any(output.output_type == "error" for output in cell.outputs)
-        self._add_code(
-            source, cell.outputs, {"compared": "cell"} if is_compared else {}, failed=failed
-        )
+        facts = {"compared": "cell"} if is_compared else {}
+        if any(output.output_type == "display_data" for output in cell.outputs):
+            facts["figures"] = "not compared"
+        self._add_code(source, cell.outputs, facts, failed=failed)
 
     def _add_answer(self, asked: AnswerInHistory) -> None:
         events, journal = asked.answer.executed, asked.answer.conversation.journal
@@ -150,18 +162,22 @@ class Transcript:
             steps.setdefault(event.id, []).append(step)
         for event in events:
             for step in steps.get(event.id, ()):
+                if self._essential is not None and key_of(step) not in self._essential:
+                    self.counts["left out"] += event.kind == "observation"
+                    continue
                 if event.id in journal.foreign:  # a pickle from elsewhere could run any code
                     step = step.model_copy(update={"trace": step.trace.replace(saved={})})
                 self._add_step(step, event, has_run=event.id > killed)
-            self._add_prose(event)
+            self._add_prose(event, asked.answer.result.numbers)
 
-    def _add_prose(self, event: Event) -> None:
+    def _add_prose(self, event: Event, numbers: list[Number]) -> None:
         """Add a prompt, reply or answer as Markdown, and note the files that it cites."""
         if isinstance(event, Prompt) and not event.continues:
             self.counts["prompt"] += 1
             self._add_markdown(f"## Prompt\n\n{self._as_markdown(event.text)}")
         elif isinstance(event, Reply) and event.purpose == "turn" and event.calls and event.text:
-            self._add_markdown(self._as_markdown(event.text))
+            if self._essential is None:
+                self._add_markdown(self._as_markdown(event.text))
         elif isinstance(event, Child) and event.position is None:
             value = (
                 event.text if event.value is None else json.dumps(event.value, ensure_ascii=False)
@@ -171,7 +187,13 @@ class Transcript:
             )
         elif isinstance(event, End):
             title = "Answer" if event.status == "done" else f"Stopped: {event.status}"
-            self._add_markdown(f"### {title}\n\n{self._as_markdown(event.text or event.message)}")
+            parts = [
+                numbered(event.text, event.citations) or event.message,
+                *(note(number, citation) for number, citation in enumerate(event.citations, 1)),
+                evidence_line(numbers if event.status == "done" else [], event.coverage),
+            ]
+            text = "\n\n".join(map(self._as_markdown, filter(None, parts)))
+            self._add_markdown(f"### {title}\n\n{text}")
         if isinstance(event, Child | End):
             cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
             self._note_reads(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))

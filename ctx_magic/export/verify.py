@@ -217,7 +217,8 @@ def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Count
             if facts.get("compared"):
                 _check_text(title, recorded, cell, folder, made | {*facts.get("unlisted", ())})
                 counts["compared"] += 1
-            counts += _check_plots(title, recorded, cell, is_same_setup)
+            if "figures" not in facts:  # The user's own are there to be seen, and have no digests.
+                counts += _check_plots(title, recorded, cell, is_same_setup)
     return counts
 
 

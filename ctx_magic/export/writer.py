@@ -5,11 +5,9 @@ from __future__ import annotations
 import io
 import platform
 import re
-import sys
 import sysconfig
 import zipfile
 from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +15,10 @@ import nbformat
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.states import signature
+from ctx_magic.export import provenance
 from ctx_magic.export.inputs import Files
-from ctx_magic.export.transcript import Executed, Transcript, fenced
+from ctx_magic.export.report.document import plain, table
+from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.export.verify import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.journal.events import Json
 from ctx_magic.replay.comparison.files import content_digest
@@ -29,10 +29,10 @@ from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import holds_secret
 from ctx_magic.workspace.text import SAMPLE, some, strings
 
+MAX_LISTED = 50
+SHORT_HASH = 12
 MAX_BUNDLE = 1_000_000_000  # bytes of inputs
 MAX_RECORDED = 5_000_000  # bytes in an output that a bundle holds, so that verify can show a diff
-# Libraries that shape results and files, though no cell may import them.
-INDIRECT_LIBRARIES = {"numpy", "pandas", "scipy", "matplotlib", "PIL", "pyarrow", "ipykernel"}
 
 
 def export(
@@ -42,6 +42,7 @@ def export(
     notebook: Path | None,
     *,
     allows_secrets: bool,
+    is_minimal: bool = False,
 ) -> str:
     """Write the file, and return an account of what went in."""
     workspace = transcript.workspace
@@ -50,11 +51,11 @@ def export(
         raise AgentError(
             "There is nothing to export: no agent cell has run in this kernel. Run All first."
         )
-    transcript.add_all(cells)
+    transcript.add_all(cells, is_minimal=is_minimal)
     files, facts = transcript.files, _facts(transcript)
     book = nbformat.v4.new_notebook(
         cells=[
-            nbformat.v4.new_markdown_cell(_preface(facts)),
+            nbformat.v4.new_markdown_cell(_preface(facts, transcript)),
             *_folders(transcript),
             *transcript.cells,
         ]
@@ -189,20 +190,15 @@ def _is_export(path: Path) -> bool:
 def _facts(transcript: Transcript) -> Json:
     """Return the metadata that `verify` reads: versions, and the hashes of inputs and outputs."""
     code = "\n".join(cell.source for cell in transcript.cells if cell.cell_type == "code")
-    modules = set(re.findall(r"(?m)^\s*(?:from|import) +(\w+)", code))
-    modules |= INDIRECT_LIBRARIES & sys.modules.keys()
     files, outputs = transcript.files, _outputs(transcript.files)
-    owners = metadata.packages_distributions()
-    packages = {
-        name: metadata.version(name)
-        for module in sorted(modules)
-        for name in owners.get(module, ())
-    }
     return {
         "format": FORMAT,
         "python": platform.python_version(),
         "platform": sysconfig.get_platform(),
-        "packages": packages,
+        "packages": provenance.packages(code),
+        "models": provenance.models(
+            e for one in transcript.asked for e in one.answer.result.events
+        ),
         "inputs": files.inputs,
         "corpora": files.corpora,
         "outputs": {name: None if ":" in made else made for name, made in outputs.items()},
@@ -214,22 +210,35 @@ def _facts(transcript: Transcript) -> Json:
     }
 
 
-def _preface(facts: Json) -> str:
+def _preface(facts: Json, transcript: Transcript) -> str:
     versions = [f"Python {facts['python']}", *(f"{n} {v}" for n, v in facts["packages"].items())]
-    inputs = "\n".join(f"{found}  {name}" for name, found in facts["inputs"].items())
-    corpora = "\n".join(f"{found}  {name}" for name, found in facts["corpora"].items())
     parts = [
         "# An exported agent run",
-        "The user's cells and the agent's steps, in the order they ran. A model wrote the "
-        "steps and the answers. Running this notebook calls no model.",
-        f"Made with {', '.join(versions)}.",
-        f"Input files, with their SHA-256:\n\n{fenced(inputs)}"
-        if inputs
-        else "It reads no input file.",
+        "The user's cells and the agent's steps, in the order they ran. The model "
+        f"{plain(facts['models'])} wrote the steps and the answers. "
+        "Running this notebook calls no model.",
     ]
-    if corpora:
-        parts.append(f"What was searched, with one hash for each whole:\n\n{fenced(corpora)}")
+    if count := transcript.counts["left out"]:
+        parts.append(f"Steps left out, since no answer or file depends on them: {count}.")
+    parts.append(f"Made with {', '.join(versions)}.")
+    inputs = [
+        [plain(name), _size(transcript.files, name, found), f"`{found[:SHORT_HASH]}`"]
+        for name, found in sorted(facts["inputs"].items())
+    ]
+    if inputs:
+        parts.append(table(["Input file", "Bytes", "SHA-256 begins"], inputs[:MAX_LISTED]))
+        more = f" all {len(inputs):,}" if len(inputs) > MAX_LISTED else " each"
+        parts.append(f"The notebook's metadata has the whole hash of{more}.")
+    else:
+        parts.append("It reads no input file.")
+    if corpora := [[plain(n), f"`{plain(found)}`"] for n, found in facts["corpora"].items()]:
+        parts.append(table(["Searched as a whole", "One hash for all of it"], corpora))
     return "\n\n".join(parts)
+
+
+def _size(files: Files, name: str, found: str) -> str:
+    is_there = files.is_on_disk(name, found)
+    return f"{now[0]:,}" if is_there and (now := signature(files.workspace.root / name)) else ""
 
 
 def _texts(book: Any, files: dict[str, bytes]) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,82 @@
+"""A report as one HTML file, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import base64
+import re
+from pathlib import Path
+
+from markupsafe import Markup, escape
+
+from ctx_magic.evidence.marking import MARK
+from ctx_magic.export.report.document import (
+    UNTRACED,
+    UNVERIFIED,
+    Document,
+    Footnote,
+    Item,
+    Picture,
+    is_web_link,
+    parser,
+    printable,
+)
+
+PAGE = Markup("""<!doctype html>
+<html>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" \
+content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+{body}
+{notes}
+{appendix}
+</html>
+""")
+
+
+def render(document: Document) -> bytes:
+    items = [
+        Markup('<li id="note-{0}">{1} <a href="#to-{0}">↩</a></li>').format(note.number, note.text)
+        for note in document.footnotes
+    ]
+    notes = Markup('<h2>Notes</h2><ol class="notes">{}</ol>').format(Markup("\n").join(items))
+    return PAGE.format(
+        title=printable(document.title),
+        style=Markup(Path(__file__).with_name("page.css").read_text()),
+        body=Markup(document.marks.draw(_html(document.body), _drawn)),
+        notes=notes if items else "",
+        appendix=Markup(_html(document.appendix)),
+    ).encode()
+
+
+def _html(markdown: str) -> str:
+    tokens = parser().parse(markdown)
+    for token in (child for block in tokens for child in block.children or ()):
+        if token.type == "image":
+            token.type, token.content = "text", f"[image: {token.content}]"
+        elif token.type == "link_open" and not is_web_link(token.attrs["href"]):
+            token.attrs.clear()
+    html = str(parser().renderer.render(tokens, parser().options, {}))
+    return re.sub(r"<[^>]*>", lambda found: MARK.sub("", found[0]), html)
+
+
+def _drawn(before: str, item: Item) -> str:
+    if isinstance(item, Footnote):
+        link = Markup('<sup><a id="to-{0}" href="#note-{0}" title="{1}">{0}</a></sup>')
+        warning = "" if item.citation.verified else f" <mark>{UNVERIFIED}</mark>"
+        return before + str(link.format(item.number, item.text)) + warning
+    if isinstance(item, Picture):
+        figure = Markup(
+            '<figure><img alt="{0}" src="data:image/png;base64,{1}">'
+            "<figcaption>{0}</figcaption></figure>"
+        )
+        return before + str(figure.format(item.caption, base64.b64encode(item.png).decode()))
+    if not item.traced:
+        return f'{before} <mark title="{escape(item.problem)}">{UNTRACED}</mark>'
+    if not before.endswith(item.text):
+        return before
+    title = printable(f"From {item.source}: {''.join(item.excerpt)}")
+    number = Markup('<span class="traced" title="{}">{}</span>').format(title, item.text)
+    return before.removesuffix(item.text) + str(number)

@@ -1,0 +1,122 @@
+"""A report before it has a format: Markdown, with marks for its notes, numbers and figures."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from markdown_it import MarkdownIt
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from PIL import Image
+
+from ctx_magic.evidence.marking import MARK, Marks
+from ctx_magic.evidence.tracing import Number
+from ctx_magic.journal.events import Citation
+from ctx_magic.sources.documents.marks import without_locator
+
+UNTRACED, UNVERIFIED = "[untraced]", "[unverified]"
+# XML refuses these, and no reader would see them.
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Footnote:
+    number: int
+    citation: Citation
+
+    @property
+    def text(self) -> str:
+        citation = self.citation
+        source = without_locator(citation.source) if citation.place else citation.source
+        where = ", ".join(filter(None, [source, citation.place.replace("page ", "p. ")]))
+        words = f"{where}: “{citation.quote}”" if citation.quote else where
+        if not citation.verified:
+            words += f" Unverified: {citation.problem}."
+        return " ".join(printable(words).split())
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+    width: int  # pixels
+    height: int
+
+
+Item = Footnote | Number | Picture
+
+
+@dataclass
+class Document:
+    """The blocks of a report, and what their marks stand for."""
+
+    title: str
+    blocks: list[str] = field(default_factory=list)
+    closing: list[str] = field(default_factory=list)  # These blocks follow the notes.
+    marks: Marks[Item] = field(default_factory=Marks)
+
+    @property
+    def body(self) -> str:
+        return _CONTROL.sub("\ufffd", "\n\n".join(filter(None, self.blocks)))
+
+    @property
+    def appendix(self) -> str:
+        return "\n\n".join(self.closing)
+
+    @property
+    def footnotes(self) -> list[Footnote]:
+        return [item for item in self.marks.items if isinstance(item, Footnote)]
+
+    @property
+    def numbers(self) -> list[Number]:
+        return [item for item in self.marks.items if isinstance(item, Number)]
+
+    def footnote(self, citation: Citation) -> str:
+        """Return the mark of a new footnote."""
+        return self.marks.add(Footnote(len(self.footnotes) + 1, citation))
+
+    def picture(self, data: bytes, caption: str) -> str:
+        """Return the mark of a new figure, or "" if the data is no picture that can be shown."""
+        try:
+            with Image.open(io.BytesIO(data)) as image:
+                image.convert("RGBA").save(png := io.BytesIO(), "PNG")
+                size = image.size
+        except (OSError, ValueError, Image.DecompressionBombError):
+            return ""
+        number = 1 + sum(isinstance(item, Picture) for item in self.marks.items)
+        caption = f"Figure {number}. {' '.join(printable(caption).split())}".strip()
+        return self.marks.add(Picture(caption, png.getvalue(), *size))
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", MARK.sub("", text))
+
+
+def plain(value: object) -> str:
+    """Return Markdown that shows a value on one line, with nothing in it taken for markup."""
+    words = " ".join(printable(str(value)).split())
+    escaped = re.sub(r"[\\`*\[\]<>|$~&#!]|(?<!\w)_|_(?!\w)|^[-+=]", r"\\\g<0>", words)
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a table whose cells are Markdown already."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+@cache
+def parser() -> MarkdownIt:
+    """Return a parser to which raw HTML is text."""
+    markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return markdown.use(
+        dollarmath_plugin, allow_space=False, allow_digits=False, allow_labels=False
+    )
+
+
+def is_web_link(address: object) -> bool:
+    """Only these stay links, since a report is read away from its folder."""
+    return str(address).startswith(("https://", "http://"))

@@ -1,0 +1,175 @@
+"""The body of a report, from the conversation's answers or from one file that the agent wrote."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from ctx_magic.evidence import claims
+from ctx_magic.evidence.marking import MARK
+from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
+from ctx_magic.evidence.tracing import Number, Tracer
+from ctx_magic.export.report.document import Document, parser, plain, table
+from ctx_magic.journal.events import Child, Citation, End, Event, Observation, Prompt
+from ctx_magic.journal.steps import changes_in
+from ctx_magic.journal.store import Store
+from ctx_magic.sources.documents.marks import replaced
+from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.text import clip, some
+
+PICTURES = (".png", ".jpg", ".jpeg")
+MAX_HEADING = 140  # characters of a prompt
+MAX_ROWS = 500
+NOT_CHECKED = "it was not there when the quotations were checked"
+_IMAGE = re.compile(r"!\[([^\]\n]*)\]\(<?([^)>\n]+?)>?(?: \"[^\"\n]*\")?\)")
+
+
+class Findings:
+    """Adds the findings of one branch to a document."""
+
+    def __init__(
+        self, document: Document, branch: list[Event], store: Store, workspace: Workspace
+    ) -> None:
+        self._document, self._branch = document, branch
+        self._store, self._workspace = store, workspace
+        self._embedded: set[str] = set()  # the picture files that are in the document
+
+    def add_answers(self, stale: Mapping[str, list[str]]) -> None:
+        """Add each finished run. `stale` gives, by an answer's text, what has changed since."""
+        for index, end in enumerate(self._branch):
+            if isinstance(end, End) and end.status == "done":
+                self._add_run(self._branch[: index + 1], end, stale.get(end.text, []))
+
+    def add_file(self, path: Path, text: str) -> None:
+        """Add a report file as it is now. Its numbers are traced anew, since it may be edited."""
+        name = self._workspace.name(path)
+        ends = [event for event in self._branch if isinstance(event, End)]
+        citations = [c for end in ends for c in end.citations if c.report == name]
+        shown = shown_in(self._branch, self._workspace.root, names_prompts=True)
+        numbers = Tracer(shown, citations).in_text(text)
+        if title := re.match(r"\s*# +(.+)", text):
+            self._document.title = title[1]
+        else:
+            self._document.blocks.append(f"# {plain(self._document.title)}")
+        self._document.blocks.append(self._marked(text, numbers, citations, path.parent, 0))
+
+    def _add_run(self, branch: list[Event], end: End, stale: list[str]) -> None:
+        events, blocks = of_last_run(branch), self._document.blocks
+        prompts = [e for e in branch if isinstance(e, Prompt) and not e.continues]
+        blocks.append(f"## {len(prompts)}. {plain(_heading(prompts[-1].text))}")
+        if stale:
+            blocks.append(f"**This answer may be out of date:** {plain(some(stale))}.")
+        if is_map(events):
+            blocks += [plain(end.text.partition("\n```")[0]), *_items(events)]
+            return
+        numbers = claims.stated(branch, self._store, end.text, end.citations, names_prompts=True)
+        numbers = [number for number in numbers if not number.report]
+        citations = [citation for citation in end.citations if not citation.report]
+        values = claims.delivered(events)
+        if not claims.is_only_value(end.text, values):
+            own = [number for number in numbers if not number.key]
+            blocks.append(self._marked(end.text, own, citations, self._workspace.root, 2))
+        if values:
+            rows = list(self._value_rows(values[0], numbers, citations))
+            blocks.append(table(["Field", "Value"], rows))
+        blocks += self._figures(events)
+        if end.coverage:
+            blocks.append(f"*The agent {plain(end.coverage)}.*")
+
+    def _marked(
+        self,
+        text: str,
+        numbers: Sequence[Number],
+        citations: Sequence[Citation],
+        folder: Path,
+        depth: int,
+    ) -> str:
+        """Return a model's Markdown with its marks, and its headings `depth` levels lower."""
+
+        def picture(found: re.Match[str]) -> str:
+            path = self._workspace.resolve(str(folder / unquote(MARK.sub("", found[2]))))
+            mark = ""
+            if self._workspace.holds(path) and path.suffix.lower() in PICTURES and path.is_file():
+                self._embedded.add(self._workspace.name(path))
+                mark = self._document.picture(path.read_bytes(), found[1])
+            return f"\n\n{mark}\n\n" if mark else plain(f"[image: {found[1] or found[2]}]")
+
+        text = self._document.marks.insert(text, [(n.start + len(n.text), n) for n in numbers])
+        text = _IMAGE.sub(picture, self._with_footnotes(text, citations))
+        return _nested(text, depth)
+
+    def _with_footnotes(self, text: str, citations: Sequence[Citation]) -> str:
+        verdicts = {(citation.source, citation.quote): citation for citation in citations}
+
+        def footnote(source: str, quote: str) -> str:
+            unchecked = Citation(source=source, quote=quote, problem=NOT_CHECKED)
+            return self._document.footnote(verdicts.get((source, quote), unchecked))
+
+        return replaced(re.sub(r" +(?=\[source:)", "", text), footnote)
+
+    def _value_rows(
+        self, value: object, numbers: list[Number], citations: list[Citation]
+    ) -> Iterator[list[str]]:
+        for key, leaf in claims.leaves(value):
+            own = [(n.start + len(n.text), n) for n in numbers if n.key == key]
+            text = leaf if isinstance(leaf, str) else json.dumps(leaf).removesuffix(".0")
+            text = self._with_footnotes(self._document.marks.insert(text, own), citations)
+            pieces = re.split(f"({MARK.pattern}| )", " ".join(text.split()))
+            cell = "".join(p if p == " " or MARK.match(p) else plain(p) for p in pieces)
+            yield [plain(key), cell]
+
+    def _figures(self, events: list[Event]) -> Iterator[str]:
+        """Yield the pictures that a run saved, and the plots of the steps that saved none."""
+        for name, state in {c.path: c.after for c in changes_in(events)}.items():
+            is_new = name.lower().endswith(PICTURES) and name not in self._embedded
+            if is_new and (data := claims.version(self._store, name, state)):
+                yield self._document.picture(data, name)
+        for step in events:
+            if isinstance(step, Observation) and step.tool == "python_run":
+                has_saved = any(c.path.lower().endswith(PICTURES) for c in step.trace.changes)
+                for image in () if has_saved else step.images:
+                    yield self._document.picture(base64.b64decode(image.data), "")
+
+
+def _heading(prompt: str) -> str:
+    words = " ".join(prompt.split())
+    return words if len(words) <= MAX_HEADING else words[:MAX_HEADING].rpartition(" ")[0] + "…"
+
+
+def _nested(text: str, depth: int) -> str:
+    """Lower the headings, and close a block of code that would swallow what follows."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    tokens = parser().parse("\n".join([*lines, "", "end"]))
+    headings = [t for t in tokens if t.type == "heading_open" and t.markup.startswith("#")]
+    top = min((len(token.markup) for token in headings), default=0)
+    for token in headings if depth else ():
+        assert token.map
+        level = min(6, len(token.markup) - top + depth + 1)
+        lines[token.map[0]] = lines[token.map[0]].replace(token.markup, "#" * level, 1)
+    if tokens[-1].type == "fence":
+        lines.append(tokens[-1].markup)
+    return "\n".join(lines)
+
+
+def _items(events: list[Event]) -> Iterator[str]:
+    """Yield a map's results as a table, in which a value with no evidence is marked."""
+    children = {e.position: e for e in events if isinstance(e, Child) and e.position is not None}
+    rows = []
+    for _, child in sorted(children.items())[:MAX_ROWS]:
+        value = child.text if child.value is None else child.value
+        fields = value if isinstance(value, dict) else {"answer": value}
+        if child.status != "done":
+            fields = {"status": child.status}
+        row = {"Item": plain(child.label or child.name)}
+        for name, part in fields.items():
+            warning = r" **\[unsupported\]**" if name in (child.unsupported or ()) else ""
+            row[plain(name)] = plain(clip(str(part), 400)) + warning
+        rows.append(row)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    yield table(names, ([row.get(name, "") for name in names] for row in rows))
+    if len(children) > MAX_ROWS:
+        yield f"These are the first {MAX_ROWS} of {len(children):,} items."

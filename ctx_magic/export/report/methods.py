@@ -1,0 +1,191 @@
+"""The end of a report: its sources, where its numbers came from, and a statement of methods.
+
+All of it is read from the journal. No model writes any of it.
+"""
+
+from __future__ import annotations
+
+import platform
+import time
+from collections import Counter
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from ctx_magic.evidence.tracing import CAVEAT, tally
+from ctx_magic.export import provenance
+from ctx_magic.export.report.document import Document, plain, table
+from ctx_magic.journal.events import End, Event, Note, Observation, Plan, Prompt, Refresh, Setup
+from ctx_magic.journal.steps import calls_in, steps_in, traces_in
+from ctx_magic.loop import console
+from ctx_magic.sources.documents.marks import without_locator
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.text import clip, some
+
+MAX_LISTED = 200
+APPROVALS = {
+    "ask": "Code and other risky actions ran only with a person's approval, which could cover "
+    "one step, a cell or the whole conversation.",
+    "auto": "Code and other actions ran without a person's approval of each.",
+}
+
+
+def sources(document: Document, branch: list[Event]) -> Iterator[str]:
+    """Yield the list of what the footnotes cite."""
+    pages = {page["url"]: page for page in _pages(branch)}
+    places: dict[str, dict[str, None]] = {}
+    for citation in (note.citation for note in document.footnotes if note.citation.path):
+        places.setdefault(without_locator(citation.source), {})[citation.place] = None
+    lines = []
+    for source, found in sorted(places.items()):
+        where = sorted(filter(None, found), key=lambda place: (len(place), place))
+        if source in pages:
+            where.insert(0, f"fetched on {pages[source]['time'][:10]}")
+        lines.append(f"- {plain(source)} ({plain(', '.join(where) or 'no quotation verified')})")
+    if lines:
+        yield from ["## Sources", "\n".join(lines)]
+
+
+def numbers(document: Document) -> Iterator[str]:
+    """Yield a table of each number with the line in which the model saw it."""
+    rows = {
+        (n.text, n.source): [
+            plain(n.text),
+            plain(n.source) if n.traced else "**untraced**",
+            _with_bold(n.excerpt) if n.traced else plain(n.problem),
+        ]
+        for n in sorted(document.numbers, key=lambda number: number.traced)
+    }
+    if rows:
+        yield "## Where the numbers came from"
+        yield table(["Number", "Source", "As seen there"], list(rows.values())[:MAX_LISTED])
+    if len(rows) > MAX_LISTED:
+        yield f"These are the first {MAX_LISTED} of {len(rows):,}."
+
+
+def _with_bold(excerpt: tuple[str, str, str]) -> str:
+    before, found, after = excerpt
+    opening = f"…{before[-50:]}" if len(before) > 50 else before
+    closing = f"{after[:40]}…" if len(after) > 40 else after
+    # Spaces at the edges are kept, so that the number does not run into its neighbours.
+    opening = plain(opening) + (" " if opening[-1:].isspace() else "")
+    closing = (" " if closing[:1].isspace() else "") + plain(closing)
+    return f"{opening}**{plain(found)}**{closing}"
+
+
+def statement(
+    document: Document, branch: list[Event], root: Path, edits: list[str]
+) -> Iterator[str]:
+    """Yield the statement of methods. `edits` are sentences on what a person changed in files."""
+    steps = [step for _, step in steps_in(branch, root) if step.tool]
+    days = sorted({time.strftime("%Y-%m-%d", time.gmtime(event.time)) for event in branch})
+    when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
+    tools = Counter(step.tool for step in steps)
+    counts = ", ".join(f"{plain(tool)} {count}" for tool, count in tools.most_common())
+    yield "## Methods"
+    yield (
+        f"The text and code were written by the language model {plain(provenance.models(branch))}, "
+        f"working as an agent in ctx-magic {when} (UTC). "
+        + (f"Its steps, by tool: {counts}. " if steps else "It took no steps. ")
+        + "This statement was made from the journal of that work, with no model."
+    )
+    yield f"**Checks.** {' '.join(_checks(document))}"
+    yield f"**Oversight.** {plain(' '.join([*_oversight(branch), *edits]))}"
+    packages = provenance.packages("\n".join(s.argument for s in steps if s.tool == "python_run"))
+    versions = {"Python": platform.python_version(), "ctx-magic": metadata.version("ctx-magic")}
+    software = ", ".join(f"{name} {number}" for name, number in (versions | packages).items())
+    yield f"**Software,** as installed when this report was made: {plain(software)}."
+    yield "### Prompts"
+    yield "\n".join(_prompts(branch))
+    if rows := list(_inputs(branch)):
+        yield "### Inputs"
+        yield table(["Input", "SHA-256 when it was read"], rows[:MAX_LISTED])
+        if len(rows) > MAX_LISTED:
+            yield f"These are the first {MAX_LISTED} of {len(rows):,}. The journal has them all."
+    if variables := _variables(branch):
+        yield f"The code also used these variables of the notebook: {plain(some(variables, 30))}."
+
+
+def _checks(document: Document) -> Iterator[str]:
+    if document.numbers:
+        yield (
+            "Each number was looked for in the output of the steps, the passages read and the "
+            f"prompts: {tally(document.numbers)}. {CAVEAT}"
+        )
+    if notes := document.footnotes:
+        verified = sum(note.citation.verified for note in notes)
+        yield (
+            f"Each quotation was looked up in its source: {verified} of {len(notes)} verified. "
+            f"{console.CAVEAT}"
+        )
+    if not (document.numbers or notes):
+        yield "There were no numbers or quotations to check."
+
+
+def _oversight(branch: list[Event]) -> Iterator[str]:
+    """Yield sentences on what a person allowed, refused, said and changed."""
+    modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
+    if len(modes) > 1:
+        yield "Some prompts ran with a person's approval of risky actions, and some without."
+    elif modes <= APPROVALS.keys():
+        yield from (APPROVALS[mode] for mode in modes)
+    calls = calls_in(branch)
+    for event in branch:
+        if isinstance(event, Observation) and event.declined and event.call in calls:
+            yield clip(event.text, 300).replace("The user", "A person", 1)
+        elif isinstance(event, Observation) and event.tool == "user_ask" and not event.failed:
+            question = calls[event.call].input.get("question") if event.call in calls else ""
+            yield f"Asked “{question}”, a person answered “{event.text}”."
+        elif isinstance(event, Note) and event.topic == "user":
+            yield f"During a run, a person said “{event.text}”."
+        elif isinstance(event, Plan) and event.author == "user":
+            yield "A person edited the plan."
+        elif isinstance(event, Refresh):
+            yield f"The steps of an answer were run again ({some(event.causes) or 'on request'})."
+
+
+def _prompts(branch: list[Event]) -> Iterator[str]:
+    prompts: list[tuple[str, str]] = []
+    for event in branch:
+        if isinstance(event, Prompt) and not event.continues:
+            prompts.append((event.text, "unfinished"))
+        elif isinstance(event, End) and prompts:
+            prompts[-1] = (prompts[-1][0], event.status)
+    for number, (text, status) in enumerate(prompts, 1):
+        remark = "" if status == "done" else f" (This run gave no answer: {plain(status)}.)"
+        yield f"{number}. “{plain(text)}”{remark}"
+
+
+def _pages(branch: list[Event]) -> list[dict[str, str]]:
+    results = (event for event in branch if isinstance(event, Observation))
+    return [result.details["page"] for result in results if "page" in result.details]
+
+
+def _inputs(branch: list[Event]) -> Iterator[list[str]]:
+    """Yield each file that a step read before any step had written it, and each fetched page."""
+    written: set[str] = set()
+    inputs: dict[tuple[str, str], None] = {}
+    for _, trace in traces_in(branch):
+        read = ((name, state) for name, state in trace.reads.items() if name not in written)
+        inputs |= dict.fromkeys(pair for pair in read if not pair[0].startswith(f"{STORE}/"))
+        written |= {change.path for change in trace.changes}
+    inputs |= dict.fromkeys((page["url"], page["sha256"]) for page in _pages(branch))
+    for name, state in sorted(inputs):
+        size, is_stamp, _ = state.partition(":")
+        if is_stamp or len(state) == 64:
+            yield [plain(name), f"not hashed, {plain(size)} bytes" if is_stamp else f"`{state}`"]
+
+
+def _variables(branch: list[Event]) -> list[str]:
+    """Describe the variables that steps used before any step had assigned them."""
+    shapes: dict[str, str] = {}
+    used: dict[str, str] = {}
+    assigned: set[str] = set()
+    for event in branch:
+        if isinstance(event, Prompt):
+            shapes = event.variables
+        elif isinstance(event, Observation):
+            names = event.trace.variables.keys() & shapes.keys() - assigned
+            used = {name: f"{name} ({shapes[name]})" for name in names} | used
+            assigned |= event.trace.assigned.keys()
+    return sorted(used.values())

@@ -1,0 +1,102 @@
+"""Putting a report together, and writing it without harm to what is there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from ctx_magic.errors import AgentError
+from ctx_magic.evidence.tracing import tally
+from ctx_magic.export.report import as_html, as_markdown, as_word, methods
+from ctx_magic.export.report.document import Document, plain, printable
+from ctx_magic.export.report.findings import Findings
+from ctx_magic.journal.events import End, Event
+from ctx_magic.journal.steps import changes_in
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.workspace import secret_check
+from ctx_magic.workspace.files import digest, write_atomically
+from ctx_magic.workspace.paths import STORE, Workspace
+
+WRITTEN = f"{STORE}/reports.txt"  # the hash of each report, so that an edited one is recognised
+SOURCES = (".md", ".txt", ".qmd", ".rmd")
+
+
+def write_report(
+    name: str,
+    conversation: Conversation,
+    workspace: Workspace,
+    *,
+    source: str,
+    title: str,
+    stale: Mapping[str, list[str]],
+    made_safe: Callable[[str], str],
+    allows_secrets: bool,
+) -> str:
+    """Write the conversation's answers, or the agent's file `source`, and return an account."""
+    renderers: dict[str, Callable[[Document], bytes]] = {
+        ".html": as_html.render,
+        ".docx": as_word.render,
+        ".md": partial(as_markdown.render, made_safe=made_safe),
+    }
+    path, branch = workspace.resolve(name), conversation.branch()
+    if (render := renderers.get(path.suffix.lower())) is None:
+        raise AgentError("%agent report needs a path that ends in .html, .docx or .md.")
+    if not any(isinstance(event, End) and event.status == "done" for event in branch):
+        raise AgentError("There is nothing to report: no agent cell has an answer. Run All first.")
+    _protect(path, workspace)
+
+    document = Document(title)
+    edits: list[str] = []
+    findings = Findings(document, branch, conversation.store, workspace)
+    if source:
+        text, edits = _source_text(source, branch, workspace)
+        findings.add_file(workspace.resolve(source), text)
+        if changes := sorted({change for news in stale.values() for change in news}):
+            warning = f"**This report may be out of date:** {plain(', '.join(changes))}."
+            document.blocks.append(warning)
+    else:
+        document.blocks.append(f"# {plain(title)}")
+        findings.add_answers(stale)
+    document.closing = [
+        *methods.sources(document, branch),
+        *methods.numbers(document),
+        *methods.statement(document, branch, workspace.root, edits),
+    ]
+    texts = [document.body, document.appendix, *(note.text for note in document.footnotes)]
+    whole = printable("\n".join(texts)).replace("\\", "")
+    secret_check.refuse([("the report", whole)], allows_lookalikes=allows_secrets)
+    write_atomically(path, data := render(document))
+    with (workspace.root / WRITTEN).open("a", encoding="utf-8") as file:
+        file.write(f"{digest(data)}\n")
+
+    verified = sum(note.citation.verified for note in document.footnotes)
+    notes = f"{verified} of {len(document.footnotes)} quotations verified"
+    counts = [tally(document.numbers), *([notes] if document.footnotes else [])]
+    return f"Wrote {workspace.name(path)}: {'; '.join(counts)}."
+
+
+def _protect(path: Path, workspace: Workspace) -> None:
+    """Refuse to replace anything but a report that nobody has changed."""
+    record = workspace.root / WRITTEN
+    hashes = record.read_text("utf-8").split() if record.exists() else []
+    if path.exists() and not (path.is_file() and digest(path.read_bytes()) in hashes):
+        raise AgentError(
+            f"{workspace.name(path)} exists, and is not a report as this command left it. "
+            "Choose another name, or delete it."
+        )
+
+
+def _source_text(source: str, branch: list[Event], workspace: Workspace) -> tuple[str, list[str]]:
+    """Return the text of the agent's file, and a sentence if a person has since edited it."""
+    path = workspace.resolve(source)
+    states = {change.path: change.after for change in changes_in(branch) if change.after}
+    known = sorted(name for name in states if name.lower().endswith(SOURCES))
+    if (name := workspace.name(path)) not in known or not path.is_file():
+        advice = f"It wrote {', '.join(known)}." if known else "It wrote none."
+        raise AgentError(f"--from needs a Markdown file that the agent wrote here. {advice}")
+    with Converter(workspace.root) as converter, converter.open(path, raw=True) as file:
+        text = file.read()
+    is_edited = digest(path.read_bytes()) != states[name]
+    return text, [f"{name} was edited after the agent wrote it."] if is_edited else []
