@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.coverage import coverage
+from ctx_magic.evidence.shown import of_last_run
 from ctx_magic.execution.python import variables
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.journal.events import End, Event, Prompt, Refresh
@@ -89,7 +91,10 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
                 task.opening(run)
                 answer_calls(run)
             text = task.work(run)
-            end = End(status="done", text=text, citations=citations.checked(run, text))
+            read = coverage(of_last_run(conversation.branch()), run.workspace)
+            end = End(
+                status="done", text=text, citations=citations.checked(run, text), coverage=read
+            )
     except ENDINGS as error:
         end = ending(error)
     if run.view.prompt and run.view.end is None:  # the disk may be too full for its end
@@ -97,7 +102,7 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     for observation in close_calls(conversation):
         run.host.show(observation)
     run.record(end.model_copy(update=baseline.changes(conversation.since(origin))))
-    return Result.of(conversation.since(origin), task.schema)
+    return Result.of(conversation.since(origin), task.schema, conversation)
 
 
 def _close_open_run(conversation: Conversation) -> None:

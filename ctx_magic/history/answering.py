@@ -231,7 +231,7 @@ class CellAnswerer:
                 self.host.show(conversation.journal.append(summary, conversation.head))
         if replay.is_done:
             self.is_answered = True
-            result = Result.of(recording, self.task.schema)
+            result = Result.of(recording, self.task.schema, conversation)
             return replace(
                 result, cost=0.0, replayed=True, stale=outcome.stale, unchecked=outcome.unchecked
             )

@@ -81,7 +81,7 @@ def test_live_checks_state_their_cost_and_pass_on_a_sound_endpoint(api):
 @pytest.mark.parametrize(
     ("index", "replies", "failing"),
     [
-        (1, [say("It is 1234.")], {"tools"}),
+        (1, [say("It is 12.")], {"tools"}),
         (2, [call("file_read", path="closed.txt"), say("No.")], {"masks"}),
         (4, [say("Red.")], {"image"}),
         (7, [Fault(400, "invalid_request_error")], {"compaction", "notes", "estimate"}),
