@@ -193,5 +193,6 @@ class Agent:
             approvals=Approvals(task.settings.approve, host, self.conversation.grants),
             schema=task.schema,
             stop=task.stop,
+            notebook=task.notebook,
             connection=self.connection,
         )

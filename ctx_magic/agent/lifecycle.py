@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import urlsplit
 
+from ctx_magic.agent.folder import MAX_NAMED, folder_listing, folder_note
 from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
@@ -21,9 +22,11 @@ from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
+from ctx_magic.settings import listed
 from ctx_magic.sources.apis import apis
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
+from ctx_magic.tools import notebook
 from ctx_magic.tools.host import Action, Host
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
@@ -63,7 +66,7 @@ def run_task(run: Run, task: Task, baseline: Baseline | None = None) -> Result:
     """Put the task to the model. Call it inside `Conversation.writing`."""
     check_length(run, task.prompt)
     conversation = run.conversation
-    _close_open_run(conversation)
+    close_open_run(conversation)
     origin = conversation.head
     result = _finish(run, task, baseline or Baseline(run))
     if not (run.turns or task.opening) and result.status in ("failed", "refused"):
@@ -105,7 +108,7 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     return Result.of(conversation.since(origin), task.schema, conversation)
 
 
-def _close_open_run(conversation: Conversation) -> None:
+def close_open_run(conversation: Conversation) -> None:
     """Write the end that a kill, a full disk or a second interrupt left out."""
     close_calls(conversation)
     if (prompt := conversation.view.prompt) and conversation.view.end is None:
@@ -117,6 +120,9 @@ def _close_open_run(conversation: Conversation) -> None:
 def _prompt(run: Run, task: Task) -> Prompt:
     """Build the prompt event, with notes on what has changed since the model last replied."""
     session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
+    names = folder_listing(run.workspace) if _may_look_around(run, task) else None
+    if names is not None:
+        session += [notebook.NOTE, folder_note(names)] if names else [notebook.NOTE]
     if edited := outputs_of(run.workspace.root).edited():
         session.append(
             f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
@@ -131,10 +137,19 @@ def _prompt(run: Run, task: Task) -> Prompt:
         return prompt.model_copy(update={"continues": True, "earlier": earlier})
     items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
     next_id = len(run.conversation.journal.events)
-    prompt = prompt.model_copy(update={"key": task.key, "items": items, "id": next_id})
+    files = tuple(names) if names and len(names) <= MAX_NAMED else ()
+    fields = {"key": task.key, "items": items, "files": files, "id": next_id}
+    prompt = prompt.model_copy(update=fields)
     if task.on_prompt:
         task.on_prompt(prompt)
     return prompt
+
+
+def _may_look_around(run: Run, task: Task) -> bool:
+    """Whether this is a cell's own agent, and `file_read` is open to it."""
+    prefixes = tuple(listed(run.settings.tools)) or ""
+    is_map = isinstance(task.work, MapJob)
+    return task.notebook is not None and not is_map and "file_read".startswith(prefixes)
 
 
 def _approve_new_host(run: Run) -> None:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NoReturn
 
 from ctx_magic.agent.agent import Agent
+from ctx_magic.agent.folder import folder_listing
 from ctx_magic.agent.lifecycle import ENDINGS, Baseline, failure, run_task
 from ctx_magic.agent.task import GO_ON, Task
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python import current_shell
 from ctx_magic.execution.tracing.fingerprints import differs
 from ctx_magic.execution.tracing.outputs import outputs_of
+from ctx_magic.history import surroundings
+from ctx_magic.history.conversation_index import writing
 from ctx_magic.history.timeline import AnsweredCell
 from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Refresh, Trace
-from ctx_magic.journal.file import Busy
 from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.result import Result
@@ -208,13 +210,17 @@ class CellAnswerer:
         journal = conversation.journal
         here = recordings.anchor(journal, conversation.head)
         is_elsewhere = recordings.anchor(journal, replay.prompt.parent) != here
+        if self.task.notebook:
+            surroundings.compare_cells(replay, self.task.notebook)
+            names = folder_listing(self.agent.workspace)
+            surroundings.compare_files(replay, names, replay.player.staging.is_own)
         has_other_history = is_elsewhere or replay.prompt.copied
         given = recordings.history_of(journal, replay.prompt) if has_other_history else None
         outcome = verdict.of(replay, given)
         self.host.replaying(outcome.label, outcome.lines)
         shown = verdict.events(replay, self._run)
         if is_elsewhere:
-            with self._writing():
+            with writing(conversation, self.host.notify):
                 refresh.graft(conversation, recording, journal)
         else:
             conversation.move_to(replay.prompt.parent)
@@ -226,7 +232,7 @@ class CellAnswerer:
         if not (replay.is_held or is_own):
             self.executed += shown
         if changes and replay.is_done:
-            with self._writing():
+            with writing(conversation, self.host.notify):
                 summary = refresh.summary(replay, changes)
                 self.host.show(conversation.journal.append(summary, conversation.head))
         if replay.is_done:
@@ -272,26 +278,12 @@ class CellAnswerer:
                 raise NoKey(f"{need}\n{error}".strip()) from None
             self._run.settings = self.task.settings
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Lock the conversation for writing. If another kernel holds it, go on in a copy."""
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(self._conversation.writing())
-            except Busy:
-                self.host.notify(
-                    "Another kernel is using this conversation, so this one goes on in a copy."
-                )
-                self._conversation.fork()
-                stack.enter_context(self._conversation.writing())
-            yield
-
     def _live(self, task: Task, refreshed: float | None = None) -> Result:
         """Ask the model. `refreshed` is the prompt time of a run whose steps are taken over."""
         conversation, memory = self._conversation, self.memory
         self._connect()
         task.settings, task.on_prompt = self._run.settings, self.on_opening
-        with self._writing():
+        with writing(conversation, self.host.notify):
             start, self.has_opened = conversation.head, True
             if task.continues:
                 self.on_opening(opened := last_prompt(conversation.branch()))

@@ -15,6 +15,8 @@ from ctx_magic.errors import AgentError
 from ctx_magic.history.answering import CellAnswerer
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
+from ctx_magic.history.page_order import PageOrder
+from ctx_magic.history.run_order import RunOrder
 from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
 from ctx_magic.journal.events import Event, Prompt
 from ctx_magic.loop.console import Console
@@ -98,6 +100,15 @@ class Cells:
             self.timeline.recall(self.conversations, hints)
             self._return_to_last_cell()
 
+    def follow_page(self, hints: Hints) -> None:
+        """Put every answered cell of the page on the timeline, if the page is known."""
+        if hints.knows_order:
+            with self._leaving_last_cell():
+                PageOrder(self.timeline, self.conversations, "", hints, is_new=False).line_up_all()
+                for conversation in {answered.conversation for answered in self.timeline.cells}:
+                    conversations = self._agent_and_index(conversation.store.root)[1]
+                    self.timeline.bookmark(conversations, conversation, hints)
+
     def ask(self, request: CellRequest, hints: Hints) -> Answer:
         """Find the cell's position in the timeline, and answer it there."""
         cells = self.timeline.cells
@@ -107,7 +118,9 @@ class Cells:
         self._notice_move(agent.workspace, conversations)
         key = self._key(request, agent.task(request.prompt, request.schema, **request.settings))
         with self._leaving_last_cell():
-            position = self.timeline.locate(conversations, key, hints, is_new=request.is_new)
+            self.timeline.drop_lost(conversations, may_skip=request.is_new)
+            order = PageOrder if hints.knows_order else RunOrder
+            position = order(self.timeline, conversations, key, hints, request.is_new).locate()
             if position.conversation.store.root != agent.workspace.root:
                 raise AgentError("A conversation has one workspace. Use --new to change it.")
             self._move_agent(agent, position)
@@ -142,7 +155,7 @@ class Cells:
         """Take the last `count` cells off the timeline, and return their prompts."""
         if count > len(cells := self.timeline.cells):
             raise AgentError(
-                f"There are only {len(cells)} turns to rewind."
+                f"There are only {len(cells)} agent cells to rewind."
                 if cells
                 else "There is nothing to rewind."
             )
@@ -151,9 +164,8 @@ class Cells:
             del cells[-count:]
             self.timeline.has_begun = True
             for conversation in {answered.conversation for answered in dropped}:
-                self.timeline.bookmark(
-                    self._agent_and_index(conversation.store.root)[1], conversation, hints
-                )
+                conversations = self._agent_and_index(conversation.store.root)[1]
+                self.timeline.bookmark(conversations, conversation, hints, rewound=dropped)
         return [answered.prompt for answered in dropped]
 
     def _notice_move(self, workspace: Workspace, conversations: ConversationIndex) -> None:
@@ -171,8 +183,7 @@ class Cells:
     def _answer(self, task: Task, position: Position, key: str, hints: Hints, mode: str) -> Answer:
         agent, conversations, conversation = self.agent, self.conversations, position.conversation
         task.notes += self.notes
-        task.key, self._memory.cells = key, hints.history
-        bookmarked = conversations.marks(conversation.store.name).cells.get(hints.cell, -1)
+        task.key, task.notebook, self._memory.cells = key, hints.page, hints.history
         with self._hosting(agent, task) as host:
             for notice in dict.fromkeys(conversations.notices):
                 host.notify(notice)
@@ -183,7 +194,7 @@ class Cells:
                 host,
                 self._memory,
                 mode,
-                bookmarked=bookmarked if hints.cell or not hints.is_batch else None,
+                bookmarked=position.bookmarked,
                 neighbours=conversations.created_beside(conversation, hints),
                 earlier=self.timeline.cells[: position.kept],
                 on_opening=lambda prompt: self.timeline.bookmark(
@@ -217,6 +228,7 @@ class Cells:
             replace(
                 answered,
                 execution=hints.execution,
+                source="".join(hints.history[-1:]),
                 route=route,
                 schema=task.schema,
                 replayed=replayed,

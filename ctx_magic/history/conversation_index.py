@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from ctx_magic.history.hints import Hints, SavedNotebook
+from ctx_magic.errors import AgentError
+from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
 from ctx_magic.journal.events import Prompt
 from ctx_magic.journal.file import Busy
 from ctx_magic.journal.store import Store
@@ -29,6 +30,7 @@ class Bookmarks(BaseModel):
     notebook: str = ""  # This is the notebook's path from the workspace.
     cells: dict[str, int] = {}  # It maps a cell's id to the id of its prompt.
     deleted: set[str] = set()  # These are the ids of deleted cells.
+    rewound: set[float] = set()  # These are the times of the prompts that were rewound.
     keys: set[str] = set()  # These are the keys of all the prompts.
     tip: int = 0  # A new cell follows this event. While a run is open, it is the run's prompt.
     created: set[str] = set()  # The agent created these files.
@@ -48,9 +50,12 @@ class Bookmarks(BaseModel):
         with suppress(OSError):
             is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
             saved = SavedNotebook.at(hints.notebook) if is_newer else None
-            # VS Code sends addresses, which are not the ids that a notebook is saved with.
-            return {c for c in self.cells if saved and ":" not in c and not saved.holds(c)}
+            return {cell for cell in self.lasting() if saved and not saved.holds(cell)}
         return set()
+
+    def lasting(self) -> list[str]:
+        """Return the ids that the notebook is saved with."""
+        return list(filter(is_lasting, self.cells))
 
     def cell_of(self, prompt: int) -> str:
         """Return the id of the cell that has this prompt, or "" if none has."""
@@ -102,6 +107,21 @@ class ConversationIndex:
         self.refresh(conversation)
         return conversation
 
+    def try_open(self, name: str, *, may_skip: bool) -> Conversation | None:
+        """Open a conversation. If it cannot be read, raise, or with `may_skip` leave a notice."""
+        try:
+            return self.open(name)
+        except AgentError as error:
+            if not may_skip:
+                raise
+            self.notices.append(str(error).partition(" Restore")[0])
+            return None
+
+    def duplicate(self, conversation: Conversation, marks: Bookmarks, hints: Hints) -> None:
+        """Move to a copy of the conversation, so that a duplicated notebook goes its own way."""
+        conversation.fork()
+        self.save(conversation, marks.model_copy(update={"notebook": self.name_of(hints.notebook)}))
+
     def refresh(self, conversation: Conversation) -> None:
         """Read what other kernels have added."""
         journal = conversation.journal
@@ -133,15 +153,30 @@ class ConversationIndex:
         if not hints.notebook or marks.notebook in ("", self.name_of(hints.notebook)):
             return False
         if saved := SavedNotebook.at(self.root / marks.notebook):
-            return not marks.cells or any(map(saved.holds, marks.cells))
+            return not marks.lasting() or any(map(saved.holds, marks.cells))
         return (self.root / marks.notebook).exists() or not self.is_renamed(marks, hints)
 
     def is_renamed(self, marks: Bookmarks, hints: Hints) -> bool:
         """Whether this notebook has any of the bookmarked cells, or there are no ids to check."""
         if not marks.cells or hints.cell in marks.cells:
             return True
+        if not marks.lasting():
+            return not is_lasting(hints.cell)
         saved = SavedNotebook.at(hints.notebook)
         return any(map(saved.holds, marks.cells)) if saved else not hints.cell
 
     def _journal(self, name: str) -> Path:
         return self.root / STORE / name / "journal.jsonl"
+
+
+@contextmanager
+def writing(conversation: Conversation, notify: Callable[[str], object]) -> Iterator[None]:
+    """Lock the conversation for writing. If another kernel holds it, go on in a copy."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(conversation.writing())
+        except Busy:
+            notify("Another kernel is using this conversation, so this one goes on in a copy.")
+            conversation.fork()
+            stack.enter_context(conversation.writing())
+        yield

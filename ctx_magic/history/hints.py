@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ctx_magic.sources.notebook import Cell, Page
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -18,6 +20,12 @@ class Hints:
     is_batch: bool = False  # Whether each cell is run once from the top, as by nbclient.
     execution: int = 0
     history: tuple[str, ...] = field(default=(), repr=False)  # The kernel has run these cells.
+    page: Page = field(default=Page(), repr=False)
+
+    @property
+    def knows_order(self) -> bool:
+        """Whether the page tells which cells are above. A batch run needs no telling."""
+        return self.page.origin != "kernel" and not self.is_batch
 
 
 @dataclass(frozen=True)
@@ -25,22 +33,34 @@ class SavedNotebook:
     """A notebook as it was last saved."""
 
     time: float
-    sources: dict[str, str]  # It maps a cell's id to its source.
+    cells: tuple[Cell, ...]
 
     @classmethod
     def at(cls, path: Path | None) -> SavedNotebook | None:
-        """Read a notebook. Return None if it cannot be read, or its cells have no ids."""
+        """Read a notebook. Return None if it cannot be read."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             if path and path.suffix == ".ipynb":
                 cells = json.loads(path.read_bytes())["cells"]
-                return cls(path.stat().st_mtime, {c["id"]: "".join(c["source"]) for c in cells})
+                return cls(path.stat().st_mtime, tuple(map(Cell.of, cells)))
         return None
 
+    @property
+    def sources(self) -> list[str]:
+        return [cell.source.strip() for cell in self.cells]
+
     def holds(self, cell: str) -> bool:
-        return cell_id(cell) in self.sources
+        return bool(cell) and cell_id(cell) in (saved.id for saved in self.cells)
 
 
 def cell_id(cell: str) -> str:
     """Return a cell's id without the suffix, such as "#1", that `Hints.cell` may have."""
     name, _, number = cell.rpartition("#")
     return name if name and number.isdigit() else cell
+
+
+def is_lasting(cell: str) -> bool:
+    """Whether the notebook is saved with this id.
+
+    VS Code sends an address instead, with a counter that is dealt anew when the notebook is opened.
+    """
+    return bool(cell) and ":" not in cell

@@ -183,7 +183,7 @@ def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
         data = path.read_bytes().replace(b"\r\n", b"\n")  # git may have changed the line ends
         notebook = path.name.removesuffix(SHARED) + ".ipynb"
         is_named = notebook == conversations.name_of(hints.notebook)
-        if not is_named and f'"{key}"'.encode() not in data:
+        if not is_named and not (key and f'"{key}"'.encode() in data):
             continue
         file_hash = digest(data)
         if any(file_hash in marks.adopted for marks in conversations.all().values()):

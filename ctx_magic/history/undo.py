@@ -66,7 +66,7 @@ def undo(stores: Iterable[Store]) -> UndoReport:
         report.lines += _caveats(parts)
         _mark_undone(run, files)
         return report
-    nothing = "There is nothing to undo: no turn is left in which the agent changed anything."
+    nothing = "There is nothing to undo: no run is left in which the agent changed anything."
     raise AgentError("\n".join([*unread, nothing]))
 
 
@@ -192,9 +192,9 @@ class _FileRestorer:
         self._report.restored.append(name)
         line = f"{'Restored' if wanted else 'Removed'} {name}."
         if target is not trail[-1]:
-            line += " It is as it was in the middle of the turn: the store has no earlier version."
+            line += " It is as it was in the middle of the run: the store has no earlier version."
         elif wanted != original:
-            line += f" It is as you left it in the middle of the turn.{earlier}"
+            line += f" It is as you left it in the middle of the run.{earlier}"
         return line + self._whereabouts(self._store, replaced, "The agent's version")
 
     def _obstacle(self, name: str, path: Path, trail: list[Written]) -> str:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import secrets
 from pathlib import Path
 from typing import Any
 
 from ctx_magic.execution.tracing.cells import CellTracer
-from ctx_magic.history.hints import Hints, SavedNotebook
+from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
+from ctx_magic.notebook import pages
+from ctx_magic.notebook.executions import Executions
 
 
 class FrontEnd:
@@ -15,40 +18,68 @@ class FrontEnd:
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
+        self._kernel_id = secrets.token_hex(4)
         self.tracer = CellTracer()
+        self.executions = Executions(shell, self._id(self._request("metadata").get("cellId")))
         self.typed = ""  # This is the running cell, as it was written.
-        self._cell, self._execution, self._asked = "", 0, 0
-        self._deleted: set[str] = set(self._request("metadata").get("deletedCells") or ())
+        self._execution = 0
+        self._open: Any = None  # This is IPython's record of the running cell.
+        # This maps the id of each deleted cell to a time at which it was not yet deleted.
+        self._deleted = dict.fromkeys(self._request("metadata").get("deletedCells") or (), 0.0)
 
     def before_cell(self, info: Any) -> None:
         """Note the cell, and any deletions, which JupyterLab reports once with the next cell."""
-        self.typed, self._cell = info.raw_cell or "", info.cell_id or ""
-        self._execution, self._asked = self._execution + 1, 0
-        self._deleted.update(self._request("metadata").get("deletedCells") or ())
-        self._deleted.discard(self._cell)
+        self.typed = info.raw_cell or ""
         self.tracer.begin()
+        if self._open and not info.store_history:  # A magic such as %%capture runs a cell inside.
+            return
+        metadata, last = self._request("metadata"), self.executions.running
+        cell = self._id(getattr(info, "cell_id", metadata.get("cellId")))  # IPython 7 has none.
+        self._open, self._execution = info, self._execution + 1
+        self._deleted |= dict.fromkeys(metadata.get("deletedCells") or (), last.began)
+        self._deleted.pop(cell, None)
+        self.executions.begin(cell, self.typed)
 
     def after_cell(self, result: Any) -> None:
+        if not (self._open and result) or result.info is self._open:
+            self._open = None
+            self.executions.end(result and (result.error_before_exec or result.error_in_exec))
         self.tracer.end(self._shell.history_manager.input_hist_raw, self._shell.user_ns)
 
     def hints(self, *, asks: bool = False) -> Hints:
         """Return the running cell's hints. With `asks`, its next prompt gets an id of its own."""
-        cell = f"{self._cell}#{self._asked}" if self._cell and self._asked else self._cell
+        running = self.executions.running
+        cell = f"{running.id}#{running.asked}" if running.id and running.asked else running.id
         if asks:
-            self._asked += 1
+            running.asked += 1
         history = self._shell.history_manager
         # nbclient, and so papermill and nbconvert, start the kernel with no history file.
         is_batch = str(history.hist_file) == ":memory:" and not self._request("content").get(
             "allow_stdin", True
         )
+        notebook = self._notebook(is_batch)
+        if page := pages.from_browser(self._request("metadata").get("ctx_magic"), self.executions):
+            for shown in page.cells:
+                self._deleted.pop(shown.id, None)
+        else:
+            saved = SavedNotebook.at(notebook)
+            for deleted, since in list(self._deleted.items()):
+                if saved and saved.time > since and saved.holds(deleted):
+                    del self._deleted[deleted]  # It was pasted back, or its deletion was undone.
+            page = pages.from_file(saved, self.executions, self._deleted)
         return Hints(
             cell=cell,
-            notebook=self._notebook(is_batch),
+            notebook=notebook,
             deleted=frozenset(self._deleted),
             is_batch=is_batch,
             execution=self._execution,
             history=tuple(history.input_hist_raw[1:]),
+            page=page or pages.from_kernel(self.executions, self._deleted),
         )
+
+    def _id(self, cell: str | None) -> str:
+        """Return a cell's id. One that does not last must not be mistaken for an earlier one."""
+        return f"{self._kernel_id}:{cell}" if cell and not is_lasting(cell) else cell or ""
 
     def _request(self, part: str) -> dict[str, Any]:
         kernel = getattr(self._shell, "kernel", None)
@@ -62,12 +93,12 @@ class FrontEnd:
         name = self._shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
         if not name:
             return None
-        path = Path(name).resolve()
+        path, cell = Path(name).resolve(), self.executions.running.id
         if is_batch:  # A batch run that a notebook has started inherits that notebook's name.
-            sources = saved.sources.values() if (saved := SavedNotebook.at(path)) else ()
-            return path if self.typed.strip() in map(str.strip, sources) else None
-        if self._cell and not path.exists():
+            saved = SavedNotebook.at(path)
+            return path if saved and self.typed.strip() in saved.sources else None
+        if cell and not path.exists():
             for other in sorted(path.parent.glob("*.ipynb")):
-                if (saved := SavedNotebook.at(other)) and saved.holds(self._cell):
+                if (saved := SavedNotebook.at(other)) and saved.holds(cell):
                     return other
         return path

@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import IPython
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from ctx_magic.errors import AgentError
-from ctx_magic.notebook import commands, completion, flags, placeholder
+from ctx_magic.notebook import commands, flags, placeholder
 from ctx_magic.notebook.frontend import FrontEnd
 from ctx_magic.settings import AgentSettings
 
@@ -82,4 +83,7 @@ def install(shell: Any) -> None:
         shell.configurables.append(magics.settings)
         shell.events.register("pre_run_cell", magics.front_end.before_cell)
         shell.events.register("post_run_cell", magics.front_end.after_cell)
-        shell.Completer.custom_matchers.append(completion.matcher)
+        if IPython.version_info >= (8, 6):  # Earlier versions lack this kind of matcher.
+            from ctx_magic.notebook import completion
+
+            shell.Completer.custom_matchers.append(completion.matcher)

@@ -23,8 +23,8 @@ class Cell:
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Cell:
         """Read a cell as nbformat defines it. Old notebooks have no ids."""
-        source = "".join(fields["source"])
-        return cls(fields.get("id", ""), source, fields["cell_type"], fields.get("outputs"))
+        source, kind = "".join(fields["source"]), fields.get("cell_type", "code")
+        return cls(fields.get("id", ""), source, kind, fields.get("outputs"))
 
     @property
     def is_agents(self) -> bool:

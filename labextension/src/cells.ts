@@ -3,6 +3,8 @@
 import { CodeCell, ICellModel } from '@jupyterlab/cells';
 import { INotebookTracker, Notebook, NotebookPanel } from '@jupyterlab/notebook';
 
+import { loadMagic } from './load';
+
 const MAGIC = '%%agent';
 const LOAD = '%load_ext ctx_magic';
 const MARKDOWN = 'text/x-ipythongfm';
@@ -17,7 +19,7 @@ function insert(notebook: Notebook, index: number, text: string): void {
 
 /**
  * The active cell becomes an agent cell if it is an empty code cell; else one is added below.
- * A notebook's first one gets a cell above it that loads the magic, which is run.
+ * A notebook's first one gets a cell above it that loads the magic. The kernel loads it at once.
  */
 export async function makeAgentCell(panel: NotebookPanel): Promise<void> {
   const notebook = panel.content;
@@ -33,7 +35,9 @@ export async function makeAgentCell(panel: NotebookPanel): Promise<void> {
   if (!others.some(cell => loads.test(source(cell)) || isAgentCell(cell))) {
     insert(notebook, index, LOAD);
     const loader = notebook.widgets[index++] as CodeCell;
-    void panel.sessionContext.ready.then(() => CodeCell.execute(loader, panel.sessionContext));
+    void loadMagic(panel).then(() => CodeCell.execute(loader, panel.sessionContext));
+  } else {
+    void loadMagic(panel);
   }
   notebook.deselectAll();
   notebook.activeCellIndex = index;

@@ -4,6 +4,8 @@ import { Dialog, InputDialog, showDialog } from '@jupyterlab/apputils';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { OutputArea, OutputAreaModel } from '@jupyterlab/outputarea';
 
+import { loadMagic } from './load';
+
 const TITLE = 'Export Agent Runs';
 
 export async function exportRuns(panel: NotebookPanel): Promise<void> {
@@ -22,6 +24,7 @@ export async function exportRuns(panel: NotebookPanel): Promise<void> {
   });
   report.addClass('ctx-export');
   await panel.context.save();
+  await loadMagic(panel);
   // The path is a string literal and never part of a line of code.
   const code = `get_ipython().run_line_magic("agent", ${JSON.stringify(`export ${path.trim()}`)})`;
   const kernel = panel.sessionContext.session!.kernel!;

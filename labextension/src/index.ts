@@ -1,4 +1,4 @@
-/** Conveniences for `%%agent` in JupyterLab. The magic works in full without them. */
+/** Conveniences for `%%agent` in JupyterLab. The magic works without them. */
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
@@ -9,6 +9,7 @@ import { LabIcon } from '@jupyterlab/ui-components';
 import { highlightProse, insertOnClick, makeAgentCell } from './cells';
 import { Cost } from './cost';
 import { exportRuns } from './export';
+import { sendPage } from './page';
 
 const icon = new LabIcon({
   name: 'ctx-magic:agent',
@@ -46,6 +47,7 @@ function activate(
   }
   tracker.currentChanged.connect(() => app.commands.notifyCommandChanged('ctx-magic:agent-cell'));
   tracker.widgetAdded.connect((_, panel) => highlightProse(panel.content));
+  tracker.widgetAdded.connect((_, panel) => sendPage(panel));
   insertOnClick(tracker);
   statusBar?.registerStatusItem('ctx-magic:cost', {
     item: new Cost(tracker),

@@ -5,12 +5,14 @@ import sys
 from dataclasses import dataclass
 from unittest import mock
 
+import IPython
 from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
 from ctx_magic import AgentError
+from ctx_magic.notebook.frontend import FrontEnd
 
 
 @dataclass
@@ -37,12 +39,21 @@ class Shell:
     def close(self):
         os.environ.pop("JPY_SESSION_NAME", None)
         InteractiveShell.clear_instance()
-        HistoryManager.outputs.clear()
+        getattr(HistoryManager, "outputs", {}).clear()  # IPython 9 shares them among shells.
         sys.modules["__main__"] = self._main
         vars(sys).pop("last_value", None)
 
-    def run(self, code, cell=None, answers=None):
-        """With no `answers` there is nobody to ask."""
+    def run(self, code, cell=None, answers=None, page=None):
+        """With no `answers` there is nobody to ask. `page` maps each cell's id to its code."""
+        metadata = {"cellId": cell}
+        if page:
+            cells = [{"id": i, "cell_type": "code", "source": s} for i, s in page.items()]
+            metadata["ctx_magic"] = {"cells": cells}
+        return self.request(code, metadata, answers)
+
+    def request(self, code, metadata, answers=None):
+        """Run a cell as a kernel does when a front end has sent this metadata with it."""
+        ids = {"cell_id": metadata["cellId"]} if IPython.version_info >= (8, 3) else {}
         questions = []
 
         def answer(question):
@@ -53,8 +64,11 @@ class Shell:
             capture_output() as shown,
             mock.patch("ctx_magic.loop.console.has_user", lambda: answers is not None),
             mock.patch("builtins.input", answer),
+            mock.patch.object(
+                FrontEnd, "_request", lambda _, part: {"metadata": metadata}.get(part, {})
+            ),
         ):
-            error = self.shell.run_cell(code, store_history=True, cell_id=cell).error_in_exec
+            error = self.shell.run_cell(code, store_history=True, **ids).error_in_exec
         if error and code.startswith("%") and not isinstance(error, AgentError):
             raise error
         texts = [text for o in shown.outputs for k, text in o.data.items() if k.startswith("text/")]
@@ -69,9 +83,7 @@ class Shell:
 
     def delete(self, cell):
         """What JupyterLab reports with the next cell that is run."""
-        front_end = self.shell.magics_manager.registry["AgentMagics"].front_end
-        with mock.patch.object(front_end, "_request", return_value={"deletedCells": [cell]}):
-            self.run("pass", "scratch")
+        self.request("pass", {"cellId": "scratch", "deletedCells": [cell]})
 
     def __getitem__(self, name):
         return self.shell.user_ns[name]

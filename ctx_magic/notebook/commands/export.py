@@ -9,6 +9,7 @@ from nbformat import v4
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.export.writer import export
+from ctx_magic.notebook.executions import Execution
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.workspace.secret_check import arguments_of
@@ -17,9 +18,9 @@ from ctx_magic.workspace.secret_check import arguments_of
 def run(session: Session, arguments: str) -> None:
     name, allows_secrets = arguments_of(arguments)
     history = session.shell.history_manager
-    traces = session.front_end.tracer.traces
+    traces, ran = session.front_end.tracer.traces, session.front_end.executions.all
     cells = [
-        Executed(count, source, _outputs(history, count), traces.get(count) or CellTrace(began=0))
+        Executed(count, source, _outputs(ran.get(count)), traces.get(count) or CellTrace(began=0))
         for count, source in enumerate(history.input_hist_raw)
     ]
     notebook = session.front_end.hints().notebook
@@ -27,15 +28,18 @@ def run(session: Session, arguments: str) -> None:
     print(export(name, transcript, cells, notebook, allows_secrets=allows_secrets))
 
 
-def _outputs(history: Any, count: int) -> list[Any]:
-    """Return what a cell printed, returned and raised, from IPython's history."""
-    kept = history.outputs.get(count, ())
-    printed = "".join("".join(o.bundle["stream"]) for o in kept if o.output_type == "out_stream")
+def _outputs(execution: Execution | None) -> list[Any]:
+    """Return what a cell printed, returned and raised."""
+    kept = (execution and execution.as_cell().outputs) or []
+    printed = "".join(output["text"] for output in kept if output.get("name") == "stdout")
     outputs = [v4.new_output("stream", text=printed)] if printed else []
-    for bundle in (o.bundle for o in kept if o.output_type == "execute_result"):
-        texts = {kind: data for kind, data in bundle.items() if kind.startswith("text/")}
-        outputs.append(v4.new_output("execute_result", texts))
-    if error := history.exceptions.get(count):
-        fields = {"ename": error["ename"], "evalue": error["evalue"]}
-        outputs.append(v4.new_output("error", **fields, traceback=[": ".join(fields.values())]))
+    for output in kept:
+        if output["output_type"] == "execute_result":
+            texts = {
+                kind: data for kind, data in output["data"].items() if kind.startswith("text/")
+            }
+            outputs.append(v4.new_output("execute_result", texts))
+        elif output["output_type"] == "error":
+            last_line = f"{output['ename']}: {output['evalue']}"
+            outputs.append(v4.new_output(**output, traceback=[last_line]))
     return outputs

@@ -10,12 +10,12 @@ from ctx_magic.workspace.secret_check import arguments_of
 def run(session: Session, arguments: str) -> None:
     name, allows_secrets = arguments_of(arguments)
     cells, agent = session.cells, session.agent
+    cells.follow_page(hints := session.front_end.hints())
     answered = [
         cell
         for cell in cells.timeline.cells
         if cell.conversation.store.root == agent.workspace.root
     ]
     heads = {cell.conversation: cell.head for cell in answered}
-    notebook = session.front_end.hints().notebook
-    stem = name or (notebook.stem if notebook else "")
+    stem = name or (hints.notebook.stem if hints.notebook else "")
     print(sharing.share(cells.conversations, heads, stem, allows_secrets=allows_secrets))

@@ -11,7 +11,7 @@ from ctx_magic.workspace.text import some
 
 def run(session: Session, arguments: str) -> None:
     if arguments:
-        raise AgentError("%agent undo takes no arguments. Run it again to undo an earlier turn.")
+        raise AgentError("%agent undo takes no arguments. Run it again to undo an earlier run.")
     used = [cell.conversation.store for cell in session.cells.timeline.cells]
     used += [asked.answer.conversation.store for asked in session.asked]
     roots = {session.agent.workspace.root, *(store.root for store in used)}

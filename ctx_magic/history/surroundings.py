@@ -1,0 +1,81 @@
+"""Comparing what the model saw around a cell, in the notebook and the folder, with what is there.
+
+Like a changed history, a difference here is said in the cell's label, and never causes a request.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+
+from ctx_magic.journal.events import End, SeenCell
+from ctx_magic.replay.cell_replay import CellReplay
+from ctx_magic.replay.comparison.text_output import first_difference
+from ctx_magic.sources.notebook import Cell, Page
+from ctx_magic.tools import notebook
+from ctx_magic.workspace.secrets import redact
+from ctx_magic.workspace.text import clip, some, strings
+
+MAX_QUOTED = 40  # characters of a cell's code
+ADVICE = "--fresh asks anew"
+
+
+def compare_cells(replay: CellReplay, page: Page) -> None:
+    """Note in the replay's findings how the cells that its steps read differ now."""
+    findings = replay.findings
+    above = [cell for cell in page.above if cell.source.strip()]
+    hashes = list(map(notebook.source_hash, above))
+    for _, step in replay.steps:
+        if not (seen := step.trace.cells):
+            continue
+        left = list(zip(hashes, above, strict=True))
+        if step.argument.strip() == notebook.PREFIX:
+            read = {cell.source for cell in seen}
+            first = next((i for i, source in enumerate(hashes) if source in read), len(hashes))
+            for source, cell in left[first:]:
+                if source not in read and cell.kind == "code":
+                    findings.stale[f"{_name(cell)} is not one that it read; {ADVICE}"] = None
+        for was in reversed(seen):
+            found = next((pair for pair in reversed(left) if pair[0] == was.source), None)
+            if found:
+                left.remove(found)
+                for change in _changes(was, found[1]):
+                    findings.stale[f"{change}; {ADVICE}"] = None
+                if was.output and found[1].outputs is None:
+                    findings.unchecked[f"the output of {_name(found[1])}, which it read"] = None
+            elif page.origin == "kernel":
+                findings.unchecked["a cell that it read has not run in this kernel"] = None
+            else:
+                findings.stale[f"a cell that it read was edited, moved or deleted; {ADVICE}"] = None
+
+
+def compare_files(replay: CellReplay, now: list[str], is_own: Callable[[str], bool]) -> None:
+    """Note any new or missing file of a type of which the model took every one from its listing.
+
+    Had it listed the folder in a step, that step would now show them.
+    """
+    last, prompt = replay.recording[-1], replay.prompt
+    texts = [text for _, step in replay.steps for text in strings(step.input)]
+    said = "\n".join([*texts, last.text if isinstance(last, End) else ""])
+    for suffix in {PurePath(name).suffix for name in prompt.files}:
+        listed = {name for name in prompt.files if PurePath(name).suffix == suffix}
+        has_taken_all = all(name in said and name not in prompt.text for name in listed)
+        if has_taken_all and (len(listed) > 1 or not replay.steps):
+            there = {name for name in now if PurePath(name).suffix == suffix}
+            if other := sorted(name for name in listed ^ there if not is_own(name)):
+                news = f"the folder's listing, which it went by, differs in {some(other)}"
+                replay.findings.stale[f"{news}; {ADVICE}"] = None
+
+
+def _changes(was: SeenCell, cell: Cell) -> Iterator[str]:
+    now = notebook.seen(cell, was.limit, with_pictures=was.pictures is not None)
+    if was.output is None or now.output is None:
+        return
+    if first_difference(was.output, now.output, cell.source):
+        yield f"{_name(cell)}, which it read, has another output"
+    elif was.pictures != now.pictures:
+        yield f"{_name(cell)}, which it read, has another picture"
+
+
+def _name(cell: Cell) -> str:
+    return f"the cell “{clip(' '.join(redact(cell.source).split()), MAX_QUOTED)}”"

@@ -1,0 +1,74 @@
+"""Three ways to learn the order of the notebook's cells, the surest first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ctx_magic.history.hints import SavedNotebook, is_lasting
+from ctx_magic.notebook.executions import Execution, Executions
+from ctx_magic.sources.notebook import Cell, Page
+
+
+def from_browser(sent: Any, executions: Executions) -> Page | None:
+    """Return the page that the JupyterLab extension sent with the request, if it did."""
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        cells = list(map(Cell.of, sent["cells"]))
+        index = [cell.id for cell in cells].index(executions.running.id)
+        ran = {execution.id: execution for execution in executions.latest()}
+        return Page(
+            tuple(_with_outputs(cell, ran.get(cell.id)) for cell in cells), index, "browser"
+        )
+    return None
+
+
+def from_file(
+    saved: SavedNotebook | None, executions: Executions, deleted: Collection[str]
+) -> Page | None:
+    """Return the saved notebook, unless it lacks an agent cell that has run since it was saved.
+
+    Other cells that it lacks are put right above the running one.
+    """
+    if saved is None or (index := _index(saved, executions.running)) is None:
+        return None
+    cells, unsaved = list(saved.cells), []
+    for execution in executions.latest():
+        is_newer = execution.began > saved.time
+        if (found := _index(saved, execution)) is not None:
+            source = execution.source if is_newer else cells[found].source
+            cell = replace(cells[found], id=execution.id or cells[found].id, source=source)
+            cells[found] = _with_outputs(cell, execution)
+        elif is_newer and execution.id not in deleted:
+            if execution.asked:
+                return None
+            if execution.id:
+                unsaved.append(execution.as_cell())
+    above = [cell for cell in (*cells[:index], *unsaved) if cell.id not in deleted]
+    below = [cell for cell in cells[index + 1 :] if cell.id not in deleted]
+    return Page((*above, executions.running.as_cell(), *below), len(above), "file")
+
+
+def from_kernel(executions: Executions, deleted: Collection[str]) -> Page:
+    """Return the cells in the order in which they last ran."""
+    above = [ran.as_cell() for ran in executions.latest() if ran.id not in deleted]
+    return Page((*above, executions.running.as_cell()), len(above), "kernel")
+
+
+def _index(saved: SavedNotebook, execution: Execution) -> int | None:
+    """Find a cell by its id, or failing that as the only one with its code."""
+    if is_lasting(execution.id) and any(cell.id for cell in saved.cells):
+        found = [i for i, cell in enumerate(saved.cells) if cell.id == execution.id]
+    else:
+        found = [i for i, source in enumerate(saved.sources) if source == execution.source.strip()]
+    return found[0] if len(found) == 1 else None
+
+
+def _with_outputs(cell: Cell, execution: Execution | None) -> Cell:
+    """An agent cell's output is left out, since the conversation holds it."""
+    if cell.is_agents or cell.kind != "code":
+        return replace(cell, outputs=None)
+    if execution and execution.outputs is not None:
+        return replace(cell, outputs=execution.as_cell().outputs)
+    return cell
