@@ -16,10 +16,11 @@ from statistics import fmean
 from typing import Any
 
 from ctx_magic.errors import AgentError
+from ctx_magic.workspace.extras import install_command
 
 Row = dict[str, Any]
 SAMPLED = 280  # of the 344 birds, so that no answer can be known by heart
-NOT_INSTALLED = 'The built-in tasks need their data. Install it with: pip install "ctx-magic[demo]"'
+NOT_INSTALLED = f"The built-in tasks need their data. Install it with: {install_command('demo')}"
 READING = (
     "Read each page in manual/ in full, and write manual.md with one sentence on each, saying what "
     "would most surprise a beginner."

@@ -44,5 +44,5 @@ def test_a_file_without_sound_is_refused_before_any_download(folder):
 def test_without_the_extra_the_install_command_is_given(folder, monkeypatch):
     (folder / "a.wav").touch()
     monkeypatch.setitem(sys.modules, "faster_whisper", None)
-    with pytest.raises(AgentError, match=r'pip install "ctx-magic\[speech\]"'):
+    with pytest.raises(AgentError, match=r'pip install "faster-whisper'):
         transcribe.command(folder / "a.wav")

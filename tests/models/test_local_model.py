@@ -295,4 +295,4 @@ print(Agent(model="local:{gguf}", local_threads=1, local_window=200_000).run("Hi
 
 def test_without_llama_cpp_the_way_to_install_it_is_named(monkeypatch):
     monkeypatch.setattr(local_model, "runtime", lambda: None)
-    assert "ctx-magic[local]" in Agent(model="local").run("Hi.").message
+    assert '"xllamacpp==' in Agent(model="local").run("Hi.").message

@@ -11,8 +11,9 @@ from cyclopts import Parameter
 
 from ctx_magic.cli.commands._streams import destination
 from ctx_magic.errors import AgentError
+from ctx_magic.workspace.extras import install_command
 
-NOT_INSTALLED = 'Transcription needs an extra. Install it with: pip install "ctx-magic[speech]"'
+NOT_INSTALLED = f"Transcription needs an extra. Install it with: {install_command('speech')}"
 QUIET_INTERVAL = 15  # seconds between updates of a progress bar that goes to a log
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import shutil
 from importlib.util import find_spec
 
+from ctx_magic.workspace.extras import install_command
+
 LOCAL = "local"  # the model's name or prefix, and the endpoint of every such model
 DEFAULT_REPO = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
 DEFAULT_DESCRIBED = "Qwen3-4B-Instruct, a download of 2.5 GB the first time"
 HOW_TO_INSTALL = (
-    "Install it with: pip install 'ctx-magic[local]', or put llama-server on PATH "
-    "(llama.cpp in conda-forge and Homebrew)."
+    "Put llama-server on PATH (llama.cpp in conda-forge and Homebrew), or run: "
+    + install_command("local")
 )
 BINDING = "xllamacpp"
 

@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-import huggingface_hub as hub
 import psutil
-from huggingface_hub import errors
-from huggingface_hub.utils.tqdm import tqdm
+from packaging.version import Version
 
 from ctx_magic.errors import AgentError
 from ctx_magic.models.base import User
 from ctx_magic.models.local import DEFAULT_REPO
 from ctx_magic.settings import AgentSettings
+from ctx_magic.workspace.extras import install_command
 
 REPO = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?::([\w./-]+))?", re.I)
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 PREFERRED = ("Q4_K_M", "Q4_K", "Q4_0", "Q5_K_M", "Q8_0", "")
 LARGE = 500_000_000  # bytes: a larger download waits for a yes
+NEEDS_HUB = (
+    "Downloading a model needs huggingface-hub 2. Use --model local:PATH.gguf, or run: "
+    + install_command("local")
+)
 
 
 def find(settings: AgentSettings, user: User) -> Path:
@@ -65,9 +68,18 @@ def choose(names: Iterable[str], tag: str | None) -> list[str]:
     return []
 
 
+def _hub_cache() -> Path:
+    """Return the folder of downloads. Only the `local` extra brings a recent client of the hub."""
+    try:
+        from huggingface_hub import constants
+    except ImportError:
+        raise AgentError(NEEDS_HUB) from None
+    return Path(constants.HF_HUB_CACHE)
+
+
 def _cached(repo: str, tag: str | None) -> Path | None:
     """Return a model that was downloaded before, without using the network."""
-    folder = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
+    folder = _hub_cache() / f"models--{repo.replace('/', '--')}" / "snapshots"
     for snapshot in sorted(folder.glob("*"), key=lambda path: -path.stat().st_mtime):
         files = (path for path in snapshot.rglob("*") if path.is_file())
         if parts := choose((path.relative_to(snapshot).as_posix() for path in files), tag):
@@ -76,6 +88,11 @@ def _cached(repo: str, tag: str | None) -> Path | None:
 
 
 def _download(repo: str, tag: str | None, user: User, is_approved: bool) -> Path:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    if Version(hub.__version__).major < 2:
+        raise AgentError(NEEDS_HUB)
     api = hub.HfApi()
     try:
         listing = api.list_repo_tree(repo, recursive=True)
@@ -104,7 +121,7 @@ def _download(repo: str, tag: str | None, user: User, is_approved: bool) -> Path
 
 def _announce(what: str, size: int, user: User, is_approved: bool) -> None:
     _check_memory(what, size)
-    (cache := Path(hub.constants.HF_HUB_CACHE)).mkdir(parents=True, exist_ok=True)
+    (cache := _hub_cache()).mkdir(parents=True, exist_ok=True)
     if (free := shutil.disk_usage(cache).free) < size:
         raise AgentError(
             f"{what} takes {_spelled(size)}, and {cache} has {_spelled(free)} free. "
@@ -125,6 +142,8 @@ def _check_memory(what: str, size: int) -> None:
 
 
 def _bar(label: str, size: int, user: User) -> Any:
+    from huggingface_hub.utils.tqdm import tqdm
+
     class Bar(tqdm):
         """What the hub's client takes for a progress bar. It draws nothing itself."""
 
