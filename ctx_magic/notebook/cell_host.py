@@ -21,12 +21,8 @@ from ctx_magic.agent.agent import Agent, Task
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
 from ctx_magic.journal.events import End, Event, Json, Note, Observation, Plan, Prompt, Reply
-<<<<<<< Updated upstream
 from ctx_magic.loop.console import Console, has_user, plots
-=======
-from ctx_magic.loop.console import Console, has_user
 from ctx_magic.loop.result import traced_numbers
->>>>>>> Stashed changes
 from ctx_magic.notebook import placeholder
 from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
 from ctx_magic.notebook.views import static
@@ -293,9 +289,9 @@ class CellHost(Console):
         if state.end and (state.requests or state.steps):
             can_rate = self._live and state.end.id  # a run that could not start is not journalled
             mount = stars.mount(conversation, state.end.id) if can_rate else EMPTY
-<<<<<<< Updated upstream
             end = state.end.model_copy(update={"variables": state.listed(state.end.variables)})
-            self._outputs.display(answer(state, end, self.root, mount))
+            numbers = traced_numbers(conversation, end) if end.id else []
+            self._outputs.display(answer(state, end, self.root, mount, numbers))
         if state.end and state.end.status != "done":
             self._outputs.note_error(state.end.message)
 
@@ -306,7 +302,3 @@ class CellHost(Console):
         return finished_charts().mount(
             self._agent.conversation, state.requests, state.totals, chart
         )
-=======
-            numbers = traced_numbers(conversation, state.end) if state.end.id else []
-            display(answer(state, state.end, self.root, mount, numbers), raw=True)
->>>>>>> Stashed changes
