@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import secrets
 from collections.abc import Callable
@@ -11,14 +12,16 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Child, End, Event, Observation, Reply
+from ctx_magic.journal.events import Begun, Child, End, Event, Note, Observation, Reply
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.citations import checked
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.prompts import check_length, new_prompt
+from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run, ending
-from ctx_magic.loop.steps import close_calls
+from ctx_magic.loop.steps import answer_calls, close_calls
+from ctx_magic.loop.turns import _answer_in as answer_in
 from ctx_magic.loop.turns import loop
 from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.report import SubagentReport
@@ -40,6 +43,10 @@ class Assignment:
     reply_tokens: int = 8000  # modest, since the dollars for them are reserved
     is_common: bool = False  # others have the same task
     setup: Callable[[Run], None] = field(default=lambda run: None)  # called before its first turn
+    prepare: Callable[[Run], None] = field(default=lambda run: None)  # also when it goes on
+    # It returns why an answer is sent back, or "". If no better one comes, that answer stands.
+    review: Callable[[Run], str] = field(default=lambda run: "")
+    store: str = ""  # If it is set, the sub-agent can be left and later go on from this store.
 
 
 def child_settings(settings: AgentSettings, assignment: Assignment) -> AgentSettings:
@@ -60,8 +67,7 @@ def run_child(
     `own` holds the fields of its `Run` that differ from the parent's, such as its host.
     """
     home = parent.conversation.store
-    slug = re.sub(r"\W", "-", assignment.name)
-    store = Store(home.root, f"{home.name}/agents/{slug}-{secrets.token_hex(3)}")
+    store = Store(home.root, assignment.store or store_name(home, assignment.name))
     run = replace(
         parent,
         conversation=Conversation(store),
@@ -73,27 +79,26 @@ def run_child(
         **own,
     )
     conversation, needed_user = run.conversation, False
+    assignment.prepare(run)
     _inherit(conversation, history)
     with conversation.writing():
-        for call in conversation.view.exchanges[-1].unanswered:
+        for call in conversation.view.exchanges[-1].unanswered if history else ():
             conversation.record(Observation(call=call.id, tool=call.name, text=HANDED_OVER))
-        origin = len(conversation.journal.events)
-        try:
-            _begin(run, assignment)
-            text = loop(run)
-            end = End(status="done", text=text, citations=checked(run, text))
-        except (AgentError, KeyboardInterrupt) as error:
-            end, needed_user = ending(error), isinstance(error, NobodyToAsk)
-        for observation in close_calls(conversation):
-            run.host.show(observation)
-        message = end.message.partition(" %agent continue")[0]  # that is for the topmost agent
-        run.record(end.model_copy(update={"message": message}))
-    report = SubagentReport.of(assignment.name, run, conversation.journal.events[origin:])
+        origin = 1 if assignment.store else len(conversation.journal.events)
+        if not (assignment.store and run.view.end):
+            needed_user = _work(run, assignment)
+    report = SubagentReport.of(assignment.name, run, conversation.since(origin - 1))
     for change in changes_in([report.child]):  # for the parent's undo and replay
         for version in (change.before or "", change.after):
             if store.has_version(version) and not home.has_version(version):
                 home.keep_version(store.version(version), change.path)
     return replace(report, needed_user=needed_user)
+
+
+def store_name(home: Store, name: str) -> str:
+    """Return the name of a new store for a sub-agent, inside its parent's."""
+    slug = re.sub(r"\W", "-", name)
+    return f"{home.name}/agents/{slug}-{secrets.token_hex(3)}"
 
 
 def own_events(branch: list[Event]) -> list[Event]:
@@ -108,6 +113,60 @@ def _inherit(conversation: Conversation, history: list[Event]) -> None:
             head = None
             for event in history:
                 head = conversation.journal.copy_in(event, head, trusted=False).id
+
+
+def _work(run: Run, assignment: Assignment) -> bool:
+    """Take the sub-agent to its `End`, and return whether it stopped for want of a user."""
+    needed_user = False
+    try:
+        if assignment.store and run.view.last:
+            text = _take_up(run)
+        else:
+            run.conversation.move_to(0 if assignment.store else run.conversation.head)
+            _begin(run, assignment)
+            text = ""
+        text = _reviewed(run, assignment, text)
+        end = End(status="done", text=text, citations=checked(run, text))
+    except (AgentError, KeyboardInterrupt) as error:
+        if assignment.store and isinstance(error, KeyboardInterrupt | NobodyToAsk):
+            raise  # It stays open, so that what was paid for is not lost.
+        end, needed_user = ending(error), isinstance(error, NobodyToAsk)
+    for observation in close_calls(run.conversation):
+        run.host.show(observation)
+    message = end.message.partition(" %agent continue")[0]  # that is for the topmost agent
+    run.record(end.model_copy(update={"message": message}))
+    return needed_user
+
+
+def _reviewed(run: Run, assignment: Assignment, answer: str) -> str:
+    """Return an answer that the review accepts, or else the last that it sent back."""
+    try:
+        answer = answer or loop(run)
+        while run.turns < run.settings.max_turns and (objection := assignment.review(run)):
+            run.record(Note(topic="loop", text=objection))
+            answer = loop(run)
+    except AgentError:
+        delivered = [e for e in _own_run(run) if isinstance(e, Observation) and is_delivery(e)]
+        if not delivered:
+            raise
+        return json.dumps(delivered[-1].details["value"], ensure_ascii=False)
+    return answer
+
+
+def _own_run(run: Run) -> list[Event]:
+    return run.conversation.since(run.view.prompt.id if run.view.prompt else None)
+
+
+def _take_up(run: Run) -> str:
+    """Finish the turn at which a sub-agent was left, and return its answer if that turn gave one."""
+    events = _own_run(run)
+    run.turns = sum(isinstance(event, Reply) and event.purpose == "turn" for event in events)
+    begun = {event.call for event in events if isinstance(event, Begun)}
+    if any(call.id in begun for call in run.view.exchanges[-1].unanswered):
+        close_calls(run.conversation)  # What may have had effects is not done again.
+    answer_calls(run)
+    last = run.view.exchanges[-1]
+    return answer_in(run, last.reply) if last.reply and not last.texts else ""
 
 
 def _begin(run: Run, assignment: Assignment) -> None:

@@ -6,24 +6,31 @@ import glob
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sized
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.loop.run import Run
+from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.subagents.item_text import labelled, records, text_of
+from ctx_magic.subagents.records import REFERENCES, TABLES, duplicates, records_in
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import redact
-from ctx_magic.workspace.text import encoding_of
+from ctx_magic.workspace.text import some, strings
 
 MAX_ITEMS = 100_000
 TAKES = "Give a list, a DataFrame, a folder or a pattern such as papers/*.pdf."
-PLAIN = ("", ".txt", ".md", ".rst", ".tex", ".csv", ".tsv", ".json", ".log", ".py", ".r")
+DATA = (".csv", ".tsv", ".json", ".jsonl", ".log", ".xlsx")
+LONG = 200  # characters of text in an item, from which its fields need evidence
+MAX_CHARACTERS = 20_000_000  # of a file, in which quotations are looked for
 
 
 @dataclass(frozen=True)
@@ -43,26 +50,45 @@ class MapItem:
         was = original(self.name) if original and self.file else ""
         return digest(json.dumps([self.text, {self.name: was} if was else self.reads()]).encode())
 
+    @cached_property
+    def is_document(self) -> bool:
+        """Whether it is a file or holds a long text, so that its fields need evidence."""
+        return bool(self.file) or any(len(text) >= LONG for text in strings(self._decoded()))
+
+    def words(self, run: Run, most: int = MAX_CHARACTERS) -> str:
+        """Return its text for looking up quotations: a file's as converted, a row's unescaped."""
+        if self.file:
+            with (
+                Converter(run.workspace.root, run.stop) as converter,
+                converter.open(self.file) as file,
+            ):
+                return file.read(most)
+        if isinstance(row := self._decoded(), str):
+            return row
+        return "\n\n".join([*strings(row), self.text])
+
     def shown_to(self, run: Run) -> str:
         """Return the message that gives the item to a worker.
 
-        Short text is included, which saves a turn. For anything else, the worker gets a path to
-        read.
+        Its text is included if it fits, which saves a turn. Otherwise the worker gets a path to
+        read. Less of a data file is included, since that is for Python to work on.
         """
-        room, store = run.limits.page // 2, run.conversation.store
+        is_data = self.file and self.file.suffix.lower() in DATA
+        room = run.limits.page // 2 if is_data else run.limits.page * 2  # bytes
         if self.file is None:
-            if len(self.text) <= room:
+            if len(self.text.encode(errors="replace")) <= room:
                 return _tagged(self.text)
-            return _tagged(f"It is long. Read it in {store.keep(self.text)}")
-        if self.file.suffix.lower() in PLAIN and self.file.stat().st_size <= room:
-            data = self.file.read_bytes()
-            if encoding := encoding_of(data):
-                text = data.decode(encoding, "replace")
+            return _tagged(f"It is long. Read it in {run.conversation.store.keep(self.text)}")
+        with suppress(Unreadable):  # such as an image, which the worker can look at
+            if len((text := self.words(run, room + 1)).encode()) <= room:
                 return _tagged(f"The file {self.name}, in full:\n{text}")
-        if run.workspace.read_risk(self.file) is None:
-            return _tagged(f"The file {self.name}")
-        copy = store.keep(self.file.read_bytes(), self.file.suffix)  # the user gave it: no asking
-        return _tagged(f"The file {self.name}. Read its copy, {copy}")
+        return _tagged(f"The file {self.name}")
+
+    def _decoded(self) -> Any:
+        with suppress(ValueError):
+            if self.text.startswith(("{", "[")):
+                return json.loads(self.text)
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -71,6 +97,8 @@ class MapItems:
 
     items: list[MapItem]
     labels: Any  # one for each piece: a table's own index, or a list
+    duplicates: dict[int, int] = field(default_factory=dict)  # a record -> the first of its work
+    exports: dict[str, str] = field(default_factory=dict)  # the files of the records -> their state
 
     @classmethod
     def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> MapItems:
@@ -79,11 +107,14 @@ class MapItems:
         Those that the model chose may name only files that it could read without approval.
         """
         if isinstance(items, str | os.PathLike):
+            is_one_file = os.path.isfile(workspace.root / os.path.expanduser(items))
             items = _matching(os.fspath(items), workspace, is_users)
+            suffixes = (*REFERENCES, *TABLES) if is_one_file else REFERENCES
+            if all(path.suffix.lower() in suffixes for path in items):
+                return cls._of_records(items, workspace, is_users)
+        _check_size(items)  # before a table's rows are built
         labels, values = _unpacked(items)
-        values = list(islice(values, MAX_ITEMS + 1))
-        if len(values) > MAX_ITEMS:
-            raise AgentError(f"A map takes at most {MAX_ITEMS:,} items. Map over parts of them.")
+        _check_size(values := list(islice(values, MAX_ITEMS + 1)))
         are_names = all(isinstance(v, str) and _is_file(v, workspace) for v in values)
         contents = labelled(items) if hasattr(items, "iloc") and items.ndim == 1 else values
         pieces = [
@@ -98,6 +129,16 @@ class MapItems:
             labels = [item.name or position for position, item in enumerate(pieces)]
         return cls(pieces, labels)
 
+    @classmethod
+    def _of_records(cls, paths: list[Path], workspace: Workspace, is_users: bool) -> MapItems:
+        """Build an item for each record of these exports."""
+        files = [_file(path, workspace, is_users) for path in paths]
+        found = list(islice(chain.from_iterable(map(records_in, paths)), MAX_ITEMS + 1))
+        if not found:
+            raise AgentError(f"There is no record in {some(file.name for file in files)}.")
+        exports = {name: was for file in files for name, was in file.reads().items()}
+        return replace(cls.of(found, workspace), duplicates=duplicates(found), exports=exports)
+
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
         return digest(" ".join(item.fingerprint(original) for item in self.items).encode())
 
@@ -111,6 +152,11 @@ def named_files(text: str, workspace: Workspace) -> list[MapItem]:
         for path in paths
         if os.path.isfile(path) and workspace.read_risk(path) is None
     ]
+
+
+def _check_size(items: Any) -> None:
+    if isinstance(items, Sized) and not isinstance(items, bytes) and len(items) > MAX_ITEMS:
+        raise AgentError(f"A map takes at most {MAX_ITEMS:,} items. Map over parts of them.")
 
 
 def _tagged(text: str) -> str:

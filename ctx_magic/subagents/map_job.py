@@ -10,7 +10,8 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Note
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.mapping import AGAIN, MapRun
+from ctx_magic.subagents.mapping import MapRun
+from ctx_magic.subagents.pace import AGAIN
 
 
 @dataclass(frozen=True)

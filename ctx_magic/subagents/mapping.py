@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
-import threading
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,32 +12,33 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.context.statistics import totals
+from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Json
-from ctx_magic.loop.console import has_user
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.settings import AgentSettings
+from ctx_magic.subagents import audit
+from ctx_magic.subagents.child import Assignment
 from ctx_magic.subagents.executors import ExecutorClient
+from ctx_magic.subagents.field_evidence import reported
 from ctx_magic.subagents.finished_items import FinishedItems
+from ctx_magic.subagents.forecast import forecast
 from ctx_magic.subagents.items import MapItems, named_files
+from ctx_magic.subagents.map_summary import summary
 from ctx_magic.subagents.map_worker import assignment_for, work_on
+from ctx_magic.subagents.open_batches import OpenBatches
+from ctx_magic.subagents.pace import Pace
 from ctx_magic.subagents.pool import Pool, open_tools, worker_settings
-from ctx_magic.subagents.relay import POLL
 from ctx_magic.subagents.report import SubagentReport
-from ctx_magic.subagents.schemas import as_json, misfit
+from ctx_magic.subagents.schemas import misfit, named_fields
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip
 
-FIRST_GUESS = 0.05  # dollars for an item, until one has ended
-SAMPLE = 3  # items, from which the cost is projected
-HOPELESS = 20  # items in a row that fail alike before any reply, as with a wrong key
-MARGIN = 1.25
-SHOWN = 3  # results in the digest
 SHAPING = AgentSettings.tagged("shapes_item")  # Stored keys depend on their order.
-AGAIN = "Run it again to do the rest: finished items are kept."
+UNCHECKED = "-unchecked"  # ends the key of an item that was done with the setting `evidence` off
 
 
 class MapRun:
-    """Schedules one map's items within the budget, and collects their results."""
+    """One map: a pass over all its items, and then any passes of an audit."""
 
     def __init__(
         self,
@@ -50,101 +49,181 @@ class MapRun:
         call: str = "",
         prefix: str = "",  # of its workers' names
     ) -> None:
-        self._run, self._batch, self._call, self._prefix = run, batch, call, prefix
-        self._assignment = assignment_for(prompt, schema, open_tools(run, "agent_", "user_"))
-        self._pool = Pool(run, is_cold=True)
+        self.run, self.batch, self.call, self.prefix = run, batch, call, prefix
+        self.assignment = assignment_for(prompt, schema, open_tools(run, "agent_", "user_"))
         self.children: dict[int, Child] = {}  # by position
         self.halt: Stopped | None = None  # why no more items are started
-        self._changed = threading.Condition()  # guards all below
-        self._statuses: Counter[str] = Counter()  # of the items that this run has paid for
-        self._dollars: float | None = 0.0
-        self._under_way = 0
-        self._may_ask = True
-        self._streak = ("", 0)  # the last failure's message, and how often in a row it has come
 
     def run_all(self, executor: Any = None, is_fresh: bool = False) -> None:
         """Run every item that has no reusable answer, or all of them if `is_fresh` is set."""
-        run, total = self._run, len(self._batch.items)
-        finished = FinishedItems(run, self._job([]))
-        named = named_files(self._assignment.task, run.workspace)
-        job = self._job(
-            [p.fingerprint(finished.original) for p in named if finished.original(p.name)]
-        )
-        keys = _keys(job, (item.fingerprint(finished.original) for item in self._batch.items))
-        missing = [i for i, key in enumerate(keys) if is_fresh or not self._reuse(finished, i, key)]
-        remote = (
-            ExecutorClient(self._pool, executor, self._assignment) if executor and missing else None
-        )
-        work = remote.work_on if remote else partial(work_on, self._pool, call=self._call)
-
-        def job_for(position: int) -> None:
-            if not self._admit():
-                return
-            assignment = replace(self._assignment, name=self._name(position))
-            reads = (item := self._batch.items[position]).reads()
-            report = work(assignment, item)
-            child, is_again = report.child, keys[position] in finished.unexplained
-            report = report.replace(
-                **self._position_fields(position),
-                key=keys[position],
-                earlier=None if is_fresh else finished.spent_on_unfinished.get(keys[position]),
-                trace=child.trace.replace(reads=child.trace.reads | reads),
-                steps=tuple(s.model_copy(update={"refreshed": is_again}) for s in child.steps),
-            )
-            finished.add(report.child, totals(report.requests))
-            self.children[position] = report.child
-            self._pool.file(report, self._call, is_unseen=bool(remote))
-            self._count(report)
-
-        try:
-            self._progress()
-            self._pool.work(job_for, missing)
-        finally:
-            run.host.progress("Map", total, total, self._detail())
-        if (done := sum(child.status == "done" for child in self.children.values())) == total:
-            self.halt = None
-        elif not (done or self.halt):
+        run, total = self.run, len(self.batch.items)
+        settings = run.settings
+        if settings.audit and settings.worker_model in ("", settings.model):
+            raise AgentError("--audit checks a cheaper model's work. Name one with --worker-model.")
+        if settings.batch and executor:
+            raise AgentError("A batch runs at the provider. Drop either batch or executor.")
+        self.halt = _Pass(self, run, dict.fromkeys(range(total), "")).do(executor, is_fresh)
+        if settings.audit and not self.halt:
+            self._audit(executor, is_fresh)
+        done = sum(child.status == "done" for child in self.children.values())
+        if total and not (done or self.halt):
             self.halt = Stopped("failed", f"No item was finished. {self.children[0].message}")
 
     def digest(self) -> str:
         """Save the results, and return a summary of a few lines with the path of their file."""
-        total, children = len(self._batch.items), dict(sorted(self.children.copy().items()))
-        statuses: Counter[str] = Counter(child.status for child in children.values())
-        counts = {**statuses, "not started": total - len(children)}
-        reused = sum(child.reused for child in children.values())
-        rows = [self._row(position, child) for position, child in children.items()]
-        lines = [json.dumps(row, ensure_ascii=False, default=str) for row in rows]
-        path = self._run.conversation.store.keep("".join(f"{line}\n" for line in lines), ".jsonl")
-        failures = [line for line, row in zip(lines, rows, strict=True) if "message" in row]
-        examples = dict.fromkeys(clip(line, 200) for line in [*lines[:SHOWN], *failures[:1]])
-        said = ", ".join(f"{number:,} {status}" for status, number in counts.items() if number)
-        heading = f"{total:,} items: {said or 'none'}."
-        if reused:
-            heading += f" {reused:,} came from an earlier run."
-        if self.halt:
-            heading += f" {self.halt}"
-        return "\n".join(
-            [
-                heading,
-                f"The results are in `{path}`, one JSON line for each item.",
-                *(["```", *examples, "```"] if examples else []),
-            ]
-        )
+        children = dict(sorted(self.children.copy().items()))
+        return summary(self.run, self.assignment, self.batch, children, str(self.halt or ""))
 
-    def _row(self, position: int, child: Child) -> Json:
-        row = {"item": self._batch.labels[position], "status": child.status}
-        if child.status != "done":
-            return row | {"message": child.message}
-        if schema := self._assignment.schema:
-            return row | {"value": as_json(schema, child.value)}
-        return row | {"text": child.text}
+    def _audit(self, executor: Any, is_fresh: bool) -> None:
+        """Have the main model redo some items, and offer the rest if it often disagrees."""
+        settings = self.run.settings
+        main = replace(self.run, settings=settings.replace(worker_model=""))
+        reasons = audit.choose(self.children, settings.audit, settings.seed)
+        self.halt = _Pass(self, main, reasons).do(executor, is_fresh)
+        report = audit.AuditReport(self.assignment.schema, self.children.values())
+        rest = {position: "all" for position in sorted(self.children) if position not in reasons}
+        question = f"{report} Redo the other {len(rest):,} with {settings.model}?"
+        if rest and report.is_poor and not self.halt and self.run.host.confirm(question):
+            self.halt = _Pass(self, main, rest).do(executor, is_fresh)
+
+
+class _Pass:
+    """Does some items with one model. `reasons` holds their positions, and why each is redone."""
+
+    def __init__(self, owner: MapRun, run: Run, reasons: dict[int, str]) -> None:
+        self._map, self._run, self._reasons = owner, run, reasons
+        self._items, self._assignment = owner.batch.items, owner.assignment
+        self._finished = finished = FinishedItems(run, self._job([]))
+        named = named_files(self._assignment.task, run.workspace)
+        job = self._job(
+            [p.fingerprint(finished.original) for p in named if finished.original(p.name)]
+        )
+        self._hashes = [item.fingerprint(finished.original) for item in self._items]
+        self._keys = _keys(job, self._hashes)
+        self._is_checked = run.settings.evidence or not self._assignment.schema
+
+    def do(self, executor: Any, is_fresh: bool) -> Stopped | None:
+        """Reuse or run each item, and return why the pass stopped early, if it did."""
+        run, self._is_fresh = self._run, is_fresh
+        missing = [p for p in self._reasons if is_fresh or not self._reuse(p)]
+        is_audit = any(self._reasons.values())
+        if not is_audit and (
+            costs := forecast(run, self._assignment, [self._items[p] for p in missing])
+        ):
+            run.host.notify(costs)
+        pool, total = Pool(run, is_cold=True), len(self._reasons)
+        self._pace = pace = Pace(pool, "Audit" if is_audit else "Map", total, total - len(missing))
+        state = OpenBatches(run.workspace.root, self._job([]))
+        try:
+            # What is already submitted is collected, even by a run that asks for no batch.
+            if run.settings.batch or state.holding({self._key(p) for p in self._reasons}):
+                with state.locked():
+                    self._in_batches(state, missing)
+            else:
+                self._at_once(pool, executor, missing)
+        except Stopped as stop:
+            return stop
+        finally:
+            pace.end()
+        children = (self._map.children.get(position) for position in missing)
+        is_whole = all(c and c.status == "done" and bool(c.audit) == is_audit for c in children)
+        return None if is_whole else pace.halt
+
+    def _at_once(self, pool: Pool, executor: Any, missing: list[int]) -> None:
+        remote = ExecutorClient(pool, executor, self._assignment) if executor and missing else None
+        work = remote.work_on if remote else partial(work_on, pool, call=self._map.call)
+
+        def job(position: int) -> None:
+            if self._pace.admit():
+                reads = (item := self._items[position]).reads()
+                report = work(self._assignment_at(position), item)
+                self._finish(pool, position, report, reads, is_unseen=bool(remote))
+                self._pace.release(report)
+
+        self._pace.show(pool)
+        pool.work(job, missing)
+
+    def _in_batches(self, state: OpenBatches, missing: list[int]) -> None:
+        from ctx_magic.subagents.batching import BatchRounds  # It imports the SDK, which is slow.
+
+        positions = {self._key(position): position for position in missing}
+        reads = {key: self._items[position].reads() for key, position in positions.items()}
+
+        def work(pool: Pool, key: str, assignment: Assignment) -> None:
+            report = work_on(pool, assignment, self._items[positions[key]], self._map.call)
+            self._finish(pool, positions[key], report, reads[key], is_unseen=False)
+
+        reused = {self._key(position) for position in self._reasons} - positions.keys()
+        state.collected(reused, reused)  # A kill may have come just after they were finished.
+        if positions:
+            assignments = {key: self._assignment_at(p) for key, p in positions.items()}
+            BatchRounds(self._run, state, assignments, work).run()
+
+    def _finish(
+        self,
+        pool: Pool,
+        position: int,
+        report: SubagentReport,
+        reads: dict[str, str],
+        is_unseen: bool,
+    ) -> None:
+        """Store and record an item that a worker has ended."""
+        child, key, finished = report.child, self._key(position), self._finished
+        is_again = key in finished.unexplained
+        report = report.replace(
+            key=key,
+            earlier=None if self._is_fresh else finished.spent_on_unfinished.get(key),
+            trace=child.trace.replace(reads=child.trace.reads | reads),
+            steps=tuple(s.model_copy(update={"refreshed": is_again}) for s in child.steps),
+            **self._place_in_map(position, child),
+        )
+        finished.add(report.child, totals(report.requests))
+        self._keep(position, report.child)
+        pool.file(report, self._map.call, is_unseen=is_unseen)
+        self._pace.count(report, pool)
+
+    def _reuse(self, position: int) -> bool:
+        found = map(self._finished.find, dict.fromkeys([self._keys[position], self._key(position)]))
+        schema = self._assignment.schema
+        if (child := next(filter(None, found), None)) is None or misfit(schema, child.value):
+            return False
+        now = {"name": self._name(position), "call": self._map.call, "reused": True, "copied": True}
+        now |= self._place_in_map(position, child)
+        if child.unsupported is None:  # It was done before evidence was checked.
+            lacks = schema and self._is_checked and self._items[position].is_document
+            now["unsupported"] = reported(named_fields(schema, child)) if lacks else ()
+        self._keep(position, child := self._run.conversation.record(child.model_copy(update=now)))
+        self._run.host.show_child(self._map.call, child.name, child)
+        return True
+
+    def _keep(self, position: int, child: Child) -> None:
+        """The main model's answer replaces the worker model's, but its failure does not."""
+        earlier = self._map.children.get(position)
+        if earlier is None or child.status == "done" or earlier.status != "done":
+            self._map.children[position] = child
+
+    def _place_in_map(self, position: int, child: Child) -> Json:
+        """Return the fields of a `Child` that belong to this map, and not to the answer."""
+        label, earlier = str(self._map.batch.labels[position]), self._map.children.get(position)
+        return {
+            "position": position,
+            "label": "" if label == str(position) else clip(label, 200),
+            "item": self._hashes[position][:16],
+            "duplicate_of": self._map.batch.duplicates.get(position),
+            "audit": self._reasons[position],
+            "disputed": audit.disputed(self._assignment.schema, earlier, child) if earlier else {},
+        }
+
+    def _key(self, position: int) -> str:
+        is_unchecked = not self._is_checked and self._items[position].is_document
+        return self._keys[position] + (UNCHECKED if is_unchecked else "")
 
     def _name(self, position: int) -> str:
-        return f"{self._prefix}item {position}"
+        name = f"{self._map.prefix}item {position}"
+        return f"{name}, redone" if self._reasons[position] else name
 
-    def _position_fields(self, position: int) -> Json:
-        label = str(self._batch.labels[position])
-        return {"position": position, "label": "" if label == str(position) else clip(label, 200)}
+    def _assignment_at(self, position: int) -> Assignment:
+        return replace(self._assignment, name=self._name(position))
 
     def _job(self, named: list[str]) -> str:
         """Return the hash of all that shapes every answer.
@@ -155,94 +234,6 @@ class MapRun:
         schema = assignment.schema.json_schema() if assignment.schema else None
         shaping = [getattr(settings, name) for name in SHAPING]
         return digest(json.dumps([assignment.task, schema, named, shaping]).encode())
-
-    def _reuse(self, finished: FinishedItems, position: int, key: str) -> bool:
-        if (child := finished.find(key)) is None or misfit(self._assignment.schema, child.value):
-            return False
-        now = {"name": self._name(position), "call": self._call, **self._position_fields(position)}
-        child = child.model_copy(update=now | {"reused": True, "copied": True})
-        self.children[position] = child = self._run.conversation.record(child)
-        self._run.host.show_child(self._call, child.name, child)
-        return True
-
-    def _admit(self) -> bool:
-        """Wait until the budget can finish one more item, and return whether to start it."""
-        with self._changed:
-            while self._under_way and not self.halt:
-                ended = self._statuses.total()
-                each = MARGIN * (self._dollars or 0) / ended if ended else FIRST_GUESS
-                if not each or (self._under_way + 1) * each <= self._run.budget.left:
-                    break
-                self._run.check_stop()
-                self._changed.wait(POLL)
-            if self.halt is None:
-                self._under_way += 1
-            return self.halt is None
-
-    def _count(self, report: SubagentReport) -> None:
-        child, budget = report.child, self._run.budget
-        with self._changed:
-            self._under_way -= 1
-            self._statuses[child.status] += 1
-            if self._dollars is None or any(r.dollars is None for r in report.requests):
-                self._dollars = None
-            else:
-                self._dollars += report.dollars
-            self._progress()
-            self._run.check_stop()
-            if child.status == "budget":
-                spent = f"${budget.spent:.2f} of the budget of ${budget.limit:g} (--budget)"
-                self.halt = self.halt or Stopped("budget", f"Stopped with {spent} spent. {AGAIN}")
-            elif self._is_hopeless(report):
-                why = f"{HOPELESS} items in a row failed. {child.message} {AGAIN}"
-                self.halt = self.halt or Stopped("failed", why)
-            elif self._may_ask and self._statuses.total() >= SAMPLE and not self.halt:
-                self._check_projection()
-            self._changed.notify_all()
-
-    def _is_hopeless(self, report: SubagentReport) -> bool:
-        message = "" if report.requests else report.child.message
-        previous, count = self._streak
-        self._streak = (message, count + 1 if message == previous else 1)
-        return bool(message) and self._streak[1] >= HOPELESS
-
-    def _check_projection(self) -> None:
-        """If the budget will not last, ask the user to raise it while the other workers wait."""
-        budget, relay = self._run.budget, self._pool.relay
-        to_do = len(self._batch.items) - len(self.children)
-        still_to_pay = (self._projected() or 0) - (self._dollars or 0)
-        if not to_do or still_to_pay * (1 - self._under_way / to_do) <= budget.left:
-            return
-        enough = math.ceil(100 * (budget.spent + MARGIN * still_to_pay + 2 * FIRST_GUESS)) / 100
-        forecast = (
-            f"All {len(self._batch.items):,} items will cost about ${self._projected():.2f}, "
-            f"and the budget is ${budget.limit:g}."
-        )
-        if not relay.call(has_user):
-            self._may_ask = False
-            relay.post(partial(relay.host.notify, f"{forecast} The map stops when that is spent."))
-        elif relay.call(partial(relay.host.confirm, f"{forecast} Raise it to ${enough:.2f}?")):
-            budget.limit = enough
-        else:
-            self.halt = Stopped("budget", f"{forecast} Raise --budget. {AGAIN}")
-
-    def _projected(self) -> float | None:
-        if self._dollars is None or not (ended := self._statuses.total()):
-            return None
-        return self._dollars * (1 + (len(self._batch.items) - len(self.children)) / ended)
-
-    def _progress(self) -> None:
-        numbers = (len(self.children), len(self._batch.items), self._detail())
-        self._pool.tell(partial(self._run.host.progress, "Map", *numbers))
-
-    def _detail(self) -> str:
-        parts = [f"{len(self.children):,} of {len(self._batch.items):,}"]
-        if failed := self._statuses.total() - self._statuses["done"]:
-            parts.append(f"{failed:,} not done")
-        parts.append("cost unknown" if self._dollars is None else f"${self._dollars:.2f} so far")
-        if projected := self._projected():
-            parts.append(f"${projected:.2f} projected")
-        return " · ".join(parts)
 
 
 def _keys(job: str, fingerprints: Iterable[str]) -> list[str]:

@@ -118,6 +118,14 @@ class Pool:
                 settings=child_settings(settings, assignment),
             )
 
+    def worker_model(self) -> Model:
+        """Return the model of a map's workers. Call it from the parent's thread."""
+        if isinstance(
+            model := self._model(worker_settings(self.run.settings), self.run.host), AgentError
+        ):
+            raise model
+        return model
+
     def file(self, report: SubagentReport, call: str, *, is_unseen: bool = False) -> None:
         """Record a report in the parent's journal, and show it.
 

@@ -38,7 +38,8 @@ class SubagentReport:
             status=end.status,
             text=end.text,
             value=next(
-                (result.details["value"] for result in observations if is_delivery(result)), None
+                (result.details["value"] for result in observations[::-1] if is_delivery(result)),
+                None,
             ),
             message=end.message,
             citations=end.citations,

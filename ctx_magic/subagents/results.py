@@ -1,31 +1,63 @@
-"""The list of results that a map returns."""
+"""The list of results that a map returns, which people can review, correct, compare and save."""
 
 from __future__ import annotations
 
+import os
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from ctx_magic.context import statistics
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Child, Event, Json, Reply
+from ctx_magic.journal.events import Child, Event, Json, Prompt, Reply
 from ctx_magic.loop.result import Result
+from ctx_magic.settings import suggest
+from ctx_magic.subagents import corrections, frames, table_files
+from ctx_magic.subagents.agreement import category
+from ctx_magic.subagents.corrections import Correction
+from ctx_magic.subagents.field_evidence import reported, without_tags
+from ctx_magic.subagents.rows import Cell, Row, as_text
+from ctx_magic.subagents.schemas import misfit, with_fields
 from ctx_magic.tools.answers import validated
+from ctx_magic.workspace.files import write_atomically
 
-OWN_COLUMNS = ("status", "message")
+WRITERS = {".csv": table_files.as_csv, ".xlsx": table_files.as_excel}
 
 
 class Results(list[Result]):
-    """A `Result` for each item, in the items' order."""
+    """A `Result` for each item, in the items' order. People's corrections are in its values."""
 
     def __init__(self, whole: Result, labels: Any, schema: TypeAdapter[Any] | None) -> None:
         """An item that the map never started has the status of the map itself."""
         unstarted = Result(whole.status, message=f"Not started. {whole.message}")
-        parts = dict(_parts(whole, schema))
-        super().__init__(parts.get(position, unstarted) for position in range(len(labels)))
-        self._labels, self._has_values = labels, schema is not None
+        parts = {child.position: (child, result) for child, result in _parts(whole, schema)}
+        pairs = [parts.get(position, (None, unstarted)) for position in range(len(labels))]
+        self._children = [child for child, _ in pairs]
+        self._own = [result for _, result in pairs]  # as the model gave them
+        super().__init__(self._own)
+        self._index, self._labels, self._schema = labels, list(labels), schema
+        self._prompt = next((e.text for e in whole.events if isinstance(e, Prompt)), "")
+        self._root: Path | None = None
+        self._corrections: dict[int, dict[str, Correction]] = {}
+
+    def kept_in(self, root: Path) -> Results:
+        """Apply the corrections that this workspace holds, record new ones there, and return self."""
+        self._root = root
+        stored = corrections.for_prompts(root, [self._prompt])
+        items = [self._item(position) for position in range(len(self))]
+        for position, placed in corrections.place(
+            stored, list(map(str, self._labels)), items
+        ).items():
+            self._corrections[position] = placed
+            self._apply(position)
+        return self
 
     @property
     def cost(self) -> float | None:
@@ -35,7 +67,7 @@ class Results(list[Result]):
 
     @property
     def stale(self) -> list[str]:
-        """What has changed since any kept item was answered."""
+        """What has changed since any kept item was answered or corrected."""
         return list(dict.fromkeys(change for result in self for change in result.stale))
 
     @property
@@ -43,67 +75,223 @@ class Results(list[Result]):
         """What the replay of any item could not check."""
         return list(dict.fromkeys(gap for result in self for gap in result.unchecked))
 
+    @property
+    def fields(self) -> list[str]:
+        """The names of the values' fields. A lone value is `value`, and a plain answer `text`."""
+        names = [name for result in self._own for name in self._fields(result)]
+        if self._schema is None:
+            return ["text"]
+        return list(dict.fromkeys(names or self._schema.json_schema().get("properties", ["value"])))
+
+    def row(self, position: int) -> Row:
+        """Return one item's fields, each with its evidence and any correction."""
+        own, child = (
+            self._own[position],
+            self._children[position] or Child(name="", status="failed"),
+        )
+        given, placed = self._fields(own), self._corrections.get(position, {})
+        now = self._fields(self[position]) if placed and self[position] is not own else {}
+        lacking = child.unsupported
+        if lacking is None:  # It was recorded before evidence was checked.
+            lacking = reported(given) if self._schema and child.trace.reads else ()
+        cells = {}
+        for name in given | placed:
+            value = given.get(name)
+            if correction := placed.get(name):
+                value = (
+                    now.get(name, correction.value) if self._fits(position) else correction.value
+                )
+            cells[name] = Cell(
+                value=value,
+                model_value=given.get(name),
+                citation=child.evidence.get(name),
+                derived=child.derived.get(name, ""),
+                lacks_evidence=name in lacking,
+                other=(child.disputed[name],) if name in child.disputed else None,
+                correction=correction,
+                is_outdated=bool(correction and correction.item != self._item(position)),
+            )
+        return Row(self._labels[position], own.status, own.message, cells, child.duplicate_of)
+
+    def rows(self) -> list[Row]:
+        return [self.row(position) for position in range(len(self))]
+
     def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each item: its value's fields, status and message.
+        """A pandas DataFrame: each item's fields, status, message and unsupported fields.
 
         Its index is the mapped table's own, or the files' names.
         """
-        try:
-            import pandas
-        except ImportError:
-            raise AgentError("to_frame needs pandas: pip install pandas") from None
-        rows = [self._row(result) for result in self]
-        frame = pandas.DataFrame(rows, index=self._labels)
-        for name in frame.select_dtypes("float"):  # a gap or a float turns integers into floats
-            values = [row.get(name) for row in rows]
-            if exact := _exact_type(values):
-                frame[name] = pandas.Series(values, index=frame.index, dtype=exact)
-        for name in OWN_COLUMNS:  # the schema's own fields keep their names
-            frame[f"run_{name}" if name in frame else name] = [getattr(r, name) for r in self]
-        return frame
+        return frames.values(self.rows(), self._index)
 
-    def _row(self, result: Result) -> Json:
+    def correct(self, label: Any, field: str, value: Any) -> None:
+        """Give a field of one item a value that outranks the model's. `label` is its row's index."""
+        positions = [p for p, own in enumerate(self._labels) if own == label]
+        if len(positions) != 1:
+            raise AgentError(
+                f"{len(positions) or 'No'} items have the label {label!r:.80}. "
+                "Give one from the index of to_frame(), which must be unique."
+            )
+        self.correct_at(positions[0], field, value)
+
+    def correct_at(self, position: int, field: str, value: Any) -> None:
+        """Correct a field of the item at this position. Giving the model's own value accepts it."""
+        if field not in (names := self.fields):
+            raise AgentError(f"There is no field {field!r}.{suggest(str(field), names)}")
+        value = to_jsonable_python(
+            value.tolist() if hasattr(value, "tolist") else value, fallback=str
+        )
+        if self._own[position].status == "done" and (
+            why := misfit(self._schema, self._corrected_value(position, {field: value}))
+        ):
+            raise AgentError(why)
+        earlier, item = self._corrections.get(position, {}).get(field), self._item(position)
+        if earlier and (earlier.value, earlier.item) == (value, item):
+            return  # Its cell has been run again, and the first time stands.
+        label = self._labels[position]
+        items = (self._item(other) for other in range(len(self)) if other != position)
+        correction = Correction(
+            prompt=corrections.prompt_hash(self._prompt),
+            label=str(label),
+            item=item,
+            field=field,
+            value=value,
+            time=time.time(),
+            peers=tuple(sorted(filter(None, items))[: corrections.PEERS])
+            if isinstance(label, int)
+            else (),
+        )
+        if self._root:
+            corrections.add(self._root, correction)
+        self._corrections.setdefault(position, {})[field] = correction
+        self._apply(position)
+
+    def review(self) -> Any:
+        """Return a table for a notebook, in which to see each value's passage and correct it."""
+        # The notebook's code is above this layer, and is loaded only for those who ask for it.
+        return import_module("ctx_magic.notebook.widgets.review").Review(self, self._root)
+
+    def agreement(self, other: Any) -> Any:
+        """Compare the model's own values with another map's, or with a table of people's labels.
+
+        Rows are paired by label and fields by name. The frame has a row for each field.
+        """
+        theirs = frames.own_values(other.rows()) if isinstance(other, Results) else other
+        return frames.agreement(self.rows(), self.fields, theirs)
+
+    def prisma(self, field: str = "", reason: str = "") -> Json:
+        """Return the counts for a PRISMA diagram, with corrections and without duplicates.
+
+        `field` holds the decision to include, and `reason` the ground for an exclusion.
+        """
+        rows, names = self.rows(), self.fields
+        field = field or names[0]
+        for name in filter(None, (field, reason)):
+            if name not in names:
+                raise AgentError(f"There is no field {name!r}.{suggest(name, names)}")
+        unique = [row for row in rows if row.duplicate_of is None]
+        screened = [row.cells for row in unique if field in row.cells]
+        decisions = [category(cells[field].value) for cells in screened]
+        if screened and not {0, 1} & set(decisions):
+            raise AgentError(f"{field} holds no yes or no. Name the field with the decision.")
+        counts: Json = {
+            "identified": len(rows),
+            "duplicates": len(rows) - len(unique),
+            "screened": len(screened),
+            "excluded": decisions.count(0),
+            "included": decisions.count(1),
+            "undecided": len(decisions) - decisions.count(0) - decisions.count(1),
+            "not_screened": len(unique) - len(screened),
+        }
+        if reason:
+            excluded = (c for c, decision in zip(screened, decisions, strict=True) if decision == 0)
+            grounds = (as_text(c[reason].value) if reason in c else "" for c in excluded)
+            counts["reasons"] = dict(Counter(grounds).most_common())
+        return counts
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .csv or .xlsx file, with each value's evidence, page and corrections."""
+        if (writer := WRITERS.get(Path(path).suffix.lower())) is None:
+            raise AgentError(f"Results are saved as .csv or .xlsx, not as {os.fspath(path)!r}.")
+        write_atomically(Path(path).expanduser().absolute(), writer(self.rows(), self.fields))
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path).absolute(), table_files.as_csv(self.rows(), self.fields))
+
+    def to_excel(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path).absolute(), table_files.as_excel(self.rows(), self.fields))
+
+    def _item(self, position: int) -> str:
+        child = self._children[position]
+        return child.item or child.key if child else ""
+
+    def _fields(self, result: Result) -> Json:
         value = result.value
         if result.status != "done":
             return {}
         if is_dataclass(value):
             value = {field.name: getattr(value, field.name) for field in fields(value)}
         if not isinstance(value, dict | BaseModel):
-            return {"value": value} if self._has_values else {"text": result.text}
+            return {"value": value} if self._schema else {"text": without_tags(result.text)}
         return dict(value)
 
+    def _corrected_value(self, position: int, more: Json | None = None) -> Any:
+        """Return the value that the worker submitted, with the corrections in it."""
+        child, placed = self._children[position], self._corrections.get(position, {})
+        known = self._fields(self._own[position])
+        changes = {name: each.value for name, each in placed.items() if name in known}
+        return with_fields(self._schema, child.value if child else None, changes | (more or {}))
 
-def _exact_type(values: list[Any]) -> str | None:
-    """Return a column type that keeps these integers exact, or None if floats will do."""
-    whole = [abs(value) for value in values if isinstance(value, int)]
-    if whole and len(whole) + values.count(None) == len(values):
-        return "Int64" if max(whole) < 2**63 else "object"
-    return "object" if max(whole, default=0) > 2**53 else None
+    def _fits(self, position: int) -> bool:
+        is_done = self._own[position].status == "done"
+        return is_done and not misfit(self._schema, self._corrected_value(position))
+
+    def _apply(self, position: int) -> None:
+        own, placed = self._own[position], self._corrections[position]
+        changes: Json = {}
+        if self._schema and self._fits(position):
+            value = validated(self._schema, self._corrected_value(position))
+            changes = {"value": value, "text": as_text(value)}
+        elif not self._schema and "text" in placed:
+            changes = {"text": as_text(placed["text"].value)}
+        outdated = [
+            f"item {self._labels[position]} has changed since its {name} was corrected"
+            for name, correction in placed.items()
+            if correction.item != self._item(position)
+        ]
+        self[position] = replace(own, stale=[*own.stale, *outdated], **changes)
 
 
-def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[int, Result]]:
-    """Yield each item's position and result.
+def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[Child, Result]]:
+    """Yield each item's record and result. An item that an audit redid comes again.
 
     In the journal, a worker's requests come just before its `Child` event.
     """
     requests: list[Event] = []
+    paid: defaultdict[int, list[Event]] = defaultdict(list)
+    done: dict[int, Child] = {}
     has_sent = bool(whole.turns) and not whole.replayed
     for event in whole.events:
         if isinstance(event, Reply):
             requests.append(event)
-        elif isinstance(event, Child) and event.position is not None:
-            has_value = event.status == "done"
-            result = Result(
-                status=event.status,
-                text=event.text,
-                value=validated(schema, event.value) if schema and has_value else None,
-                cost=statistics.totals([*requests, event]).dollars if has_sent else 0.0,
-                message=event.message,
-                turns=statistics.turns(requests),
-                citations=list(event.citations),
-                replayed=whole.replayed or event.reused,
-                stale=whole.stale if whole.replayed else list(event.stale),
-                unchecked=whole.unchecked if whole.replayed else list(event.unchecked),
+        elif isinstance(event, Child) and (position := event.position) is not None:
+            paid[position] += [*requests, event]
+            if event.status == "done":
+                done[position] = event
+            child, requests = done.get(position, event), []
+            has_value = schema and child.status == "done"
+            yield (
+                child,
+                Result(
+                    status=child.status,
+                    text=child.text,
+                    value=validated(schema, child.value) if schema and has_value else None,
+                    cost=statistics.totals(paid[position]).dollars if has_sent else 0.0,
+                    message=child.message,
+                    turns=statistics.turns([e for e in paid[position] if isinstance(e, Reply)]),
+                    citations=list(child.citations),
+                    evidence=dict(child.evidence),
+                    replayed=whole.replayed or child.reused,
+                    stale=whole.stale if whole.replayed else list(child.stale),
+                    unchecked=whole.unchecked if whole.replayed else list(child.unchecked),
+                ),
             )
-            yield event.position, result
-            requests = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, cast
@@ -10,7 +11,7 @@ import cloudpickle
 from pydantic import AfterValidator, TypeAdapter
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Json
+from ctx_magic.journal.events import Child, Json
 from ctx_magic.tools.answers import MAX_MISTAKES, validated
 
 
@@ -81,3 +82,36 @@ def as_json(schema: TypeAdapter[Any], value: object) -> Any:
         return schema.dump_python(validated(schema, value), mode="json", warnings=False)
     except Exception:  # the user's own validators and serializers may make or raise anything
         return value
+
+
+def fields_of(schema: TypeAdapter[Any] | None, value: Any) -> Json:
+    """Return the fields of a value as it was submitted. A lone value is the field `value`."""
+    if schema and isinstance(value, str) and not isinstance(as_json(schema, value), str):
+        with suppress(ValueError):  # An object may come as a string of JSON.
+            value = json.loads(value)
+    return value if isinstance(value, dict) else {"value": value}
+
+
+def aliases(schema: TypeAdapter[Any] | None, value: Any) -> dict[str, str]:
+    """Return the names of a pydantic model's fields, by the aliases that they are submitted as."""
+    if schema is None or misfit(schema, value):
+        return {}
+    declared = getattr(type(validated(schema, value)), "model_fields", {})
+    named = {name: field.validation_alias for name, field in declared.items()}
+    return {alias: name for name, alias in named.items() if isinstance(alias, str)}
+
+
+def named_fields(schema: TypeAdapter[Any] | None, child: Child) -> Json:
+    """Return the fields of an item's answer, under the names that its row gives them."""
+    if schema is None:
+        return {"text": child.text}
+    names = aliases(schema, child.value)
+    return {names.get(key, key): value for key, value in fields_of(schema, child.value).items()}
+
+
+def with_fields(schema: TypeAdapter[Any] | None, value: Any, changes: Json) -> Any:
+    """Return a submitted value in which some fields, given by their names, are replaced."""
+    if schema is None or not isinstance(as_json(schema, value), dict):
+        return changes.get("value", value)
+    keys = {name: alias for alias, name in aliases(schema, value).items()}
+    return fields_of(schema, value) | {keys.get(name, name): new for name, new in changes.items()}

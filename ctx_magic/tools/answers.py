@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ctx_magic.journal.events import Trace
+from ctx_magic.journal.events import Json, Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import NobodyToAsk
 
@@ -25,7 +25,7 @@ def user_ask(step: Step, question: str) -> Outcome:
 
 
 @tool()
-def result_submit(step: Step, value: Any) -> Outcome:
+def result_submit(step: Step, value: Any, evidence: Json | None = None) -> Outcome:
     """Deliver the final value and end the run. Open only when you were given a schema."""
     assert step.schema is not None
     try:
@@ -35,7 +35,9 @@ def result_submit(step: Step, value: Any) -> Outcome:
     except Exception as error:  # the user's own validators may raise anything
         return Outcome(f"The value could not be checked: {error!r}", failed=True)
     step.trace = Trace(repeatable=True)  # the user's validators may change
-    return Outcome("Accepted.", details={"value": value})
+    return Outcome(
+        "Accepted.", details={"value": value} | ({"evidence": evidence} if evidence else {})
+    )
 
 
 @tool()

@@ -1,0 +1,88 @@
+"""People's verdicts on the fields of maps, in `ctx_store/corrections.jsonl`.
+
+They are kept apart from any one run, so they hold for every map of that prompt in the folder.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ctx_magic.journal.events import Frozen
+from ctx_magic.workspace.files import digest
+from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.secrets import redact
+
+FILE = f"{STORE}/corrections.jsonl"
+PEERS = 8  # the items by which a correction remembers its map
+
+
+class Correction(Frozen):
+    """A person gave a field this value, or accepted it."""
+
+    prompt: str  # the hash of the map's prompt
+    label: str
+    item: str  # the hash of the item as it was then
+    field: str
+    value: Any = None
+    time: float
+    peers: tuple[str, ...] = ()  # hashes of items of that map, if its labels are only numbers
+
+
+def prompt_hash(text: str) -> str:
+    return digest(" ".join(text.split()).encode())[:16]
+
+
+def for_prompts(root: Path, texts: Iterable[str]) -> list[Correction]:
+    """Return the corrections of the maps that have these prompts, oldest first."""
+    prompts = set(map(prompt_hash, texts))
+    return [correction for correction in _stored(root) if correction.prompt in prompts]
+
+
+def add(root: Path, correction: Correction) -> None:
+    # The first line break ends any line that a kill has torn.
+    (root / STORE).mkdir(0o700, exist_ok=True)
+    with (root / FILE).open("a", encoding="utf-8") as file:
+        file.write(f"\n{redact(correction).model_dump_json()}\n")
+
+
+def adopt(root: Path, corrections: Iterable[Correction]) -> None:
+    """Add those corrections from a shared file that this folder lacks."""
+    known = {correction.model_dump_json() for correction in _stored(root)}
+    for correction in corrections:
+        if correction.model_dump_json() not in known:
+            add(root, correction)
+
+
+def place(
+    corrections: Iterable[Correction], labels: Sequence[str], items: Sequence[str]
+) -> dict[int, dict[str, Correction]]:
+    """Return the latest correction of each field, by the position of its row.
+
+    A correction follows its item, however the rows are sorted or filtered. If the item is gone, it
+    goes to the row with its label, whose item has then changed. Any list has a row 3, so a number
+    counts as a label only if the map still has another of the items that it had.
+    """
+    rows = list(enumerate(zip(labels, items, strict=True)))
+    by_both = {pair: position for position, pair in reversed(rows)}
+    by_item = {item: position for position, (_, item) in reversed(rows) if item}
+    by_label = {label: position for position, (label, _) in reversed(rows)}
+    placed: dict[int, dict[str, Correction]] = {}
+    for each in corrections:
+        position = by_both.get((each.label, each.item), by_item.get(each.item))
+        if position is None and (not each.peers or any(peer in by_item for peer in each.peers)):
+            position = by_label.get(each.label)
+        if position is not None:
+            placed.setdefault(position, {})[each.field] = each
+    return placed
+
+
+def _stored(root: Path) -> list[Correction]:
+    corrections = []
+    with suppress(FileNotFoundError):
+        for line in filter(None, (root / FILE).read_bytes().splitlines()):
+            with suppress(ValueError):  # a kill tore it
+                corrections.append(Correction.model_validate_json(line))
+    return sorted(corrections, key=lambda correction: correction.time)

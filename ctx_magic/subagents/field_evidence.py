@@ -1,0 +1,173 @@
+"""Checks the words that a map's worker gave as evidence for each field of its value.
+
+A field is supported if its words are in the item, and hold each of its numbers. That shows where a
+value came from, not that it was rightly read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ctx_magic.errors import AgentError
+from ctx_magic.evidence.numbers import figures_of, occurrences
+from ctx_magic.journal.events import Citation, Json
+from ctx_magic.loop.run import Run
+from ctx_magic.sources.documents.marks import LOCATOR, cited, without_citations
+from ctx_magic.sources.documents.quotes import Haystack
+from ctx_magic.subagents.items import MapItem
+from ctx_magic.workspace.text import strings
+
+NO_WORDS = "no words were quoted"
+_NOT_REPORTED = re.compile(
+    r"\W*(not[ _](reported|mentioned|stated|given|applicable)|unknown|unclear|n/a)?\W*", re.I
+)
+_NUMERAL = re.compile(r"[-−+]?\d[\d,]*(\.\d+)?\s*%?")
+
+
+@dataclass
+class Verdicts:
+    """What became of the evidence for one value, by field."""
+
+    evidence: dict[str, Citation] = field(default_factory=dict)
+    derived: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def unsupported(self) -> tuple[str, ...]:
+        return tuple(name for name, citation in self.evidence.items() if not citation.verified)
+
+
+class ItemSource:
+    """An item in which quotations are looked up. It is read only when the first one is."""
+
+    def __init__(self, item: MapItem, run: Run) -> None:
+        self._item, self._run = item, run
+        self.name = item.name or "the item"
+
+    @cached_property
+    def _haystack(self) -> Haystack:
+        return Haystack(self._item.words(self._run))
+
+    def look_up(self, quote: str) -> Citation:
+        """Return the quotation with its verdict, and its passage and page if it was found."""
+        citation = Citation(source=self.name, quote=quote, path=self._item.name)
+        try:
+            passage = self._haystack.find(quote)
+        except (AgentError, OSError) as error:
+            return citation.model_copy(update={"problem": f"the item cannot be read: {error}"})
+        if passage is None:
+            return citation.model_copy(update={"problem": "these words are not in the item"})
+        found = {"verified": True, "passage": passage.text, "place": passage.place}
+        return citation.model_copy(update=found)
+
+    def checked_again(self, citation: Citation) -> Citation:
+        """Look in the item for a citation whose source is no file that the worker had to read."""
+        is_of_item = not self._item.file or LOCATOR.sub("", citation.source) == self._item.name
+        if citation.quote and is_of_item and not citation.path:
+            return self.look_up(citation.quote).model_copy(update={"source": citation.source})
+        return citation
+
+
+def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> Verdicts:
+    """Check the evidence that was `given` for these fields, and any citation in their text."""
+    verdicts = Verdicts()
+    for name, value in fields.items():
+        entries = [entry for key, entry in given.items() if _is_for(key, name, fields)]
+        quotes = [quote for quote in _quotes(entries) if not _NOT_REPORTED.fullmatch(quote)]
+        quotes = quotes or [quote for _, quote in cited("\n".join(strings(value))) if quote]
+        # A plain "no" may rest on the item's silence, if the worker says so.
+        is_silence = value is False and any(_quotes(entries))
+        if quotes:
+            working = "; ".join(_workings(entries))
+            citation = _joined([source.look_up(quote) for quote in quotes])
+            missing = [n for n in _numbers(value) if not is_stated(n, citation.quote)]
+            if citation.verified and missing and working:
+                verdicts.derived[name] = working
+            elif citation.verified and missing:
+                problem = f"the number {missing[0]} is not in these words"
+                citation = citation.model_copy(update={"verified": False, "problem": problem})
+            verdicts.evidence[name] = citation
+        elif is_required and is_reported(value) and not is_silence:
+            verdicts.evidence[name] = Citation(source=source.name, quote="", problem=NO_WORDS)
+    return verdicts
+
+
+def reported(fields: Json) -> tuple[str, ...]:
+    """Return the names of the fields that would need evidence."""
+    return tuple(name for name, value in fields.items() if is_reported(value))
+
+
+def is_reported(value: Any) -> bool:
+    """Whether a value claims anything. Null, an empty value and "not reported" do not."""
+    if isinstance(value, dict):
+        return any(map(is_reported, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(is_reported, value))
+    return value is not None and not (isinstance(value, str) and _NOT_REPORTED.fullmatch(value))
+
+
+def is_stated(number: float | str, words: str) -> bool:
+    """Whether the words hold the number. A whole number must be there without rounding."""
+    wanted = figures_of(number)
+    return bool(wanted) and all(
+        any(found.is_exact or figure.value % 1 for found in occurrences(figure, words))
+        for figure in wanted
+    )
+
+
+def without_tags(value: Any) -> Any:
+    """Return a JSON value with the citations taken out of its text."""
+    if isinstance(value, dict):
+        return {key: without_tags(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(without_tags, value))
+    if isinstance(value, str) and cited(value):
+        return re.sub(r" +(?=[ .,;])", "", without_citations(value)).strip()
+    return value
+
+
+def _is_for(key: str, name: str, fields: Json) -> bool:
+    """Whether evidence under this key is for the field, or for a part of it as in `arms[0].n`."""
+    return list(fields) == ["value"] or key == name or key.startswith((f"{name}.", f"{name}["))
+
+
+def _quotes(entry: Any) -> Iterator[str]:
+    if isinstance(entry, dict):
+        entry = [inner for key, inner in entry.items() if key not in ("derived", "page")]
+    if isinstance(entry, list):
+        for inner in entry:
+            yield from _quotes(inner)
+    elif isinstance(entry, str):
+        yield from [quote for _, quote in cited(entry) if quote] or [entry]
+
+
+def _workings(entry: Any) -> Iterator[str]:
+    if isinstance(entry, dict):
+        if entry.get("derived"):
+            yield str(entry["derived"])
+        entry = list(entry.values())
+    if isinstance(entry, list):
+        for inner in entry:
+            yield from _workings(inner)
+
+
+def _numbers(value: Any) -> Iterator[float | str]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(inner)
+    elif type(value) in (int, float) or (isinstance(value, str) and _NUMERAL.fullmatch(value)):
+        yield value
+
+
+def _joined(citations: list[Citation]) -> Citation:
+    """Return the first quotation that was not found, or else all of them as one."""
+    if missed := [citation for citation in citations if not citation.verified]:
+        return missed[0]
+    parts = {
+        part: separator.join(dict.fromkeys(getattr(citation, part) for citation in citations))
+        for part, separator in (("quote", " … "), ("passage", "\n"), ("place", ", "))
+    }
+    return citations[0].model_copy(update=parts)

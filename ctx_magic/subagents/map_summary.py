@@ -1,0 +1,93 @@
+"""A map's results file, and the few lines about it that the cell and the conversation get."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import Any
+
+from ctx_magic.journal.events import Child, Json
+from ctx_magic.loop.run import Run
+from ctx_magic.subagents import audit, corrections
+from ctx_magic.subagents.child import Assignment
+from ctx_magic.subagents.corrections import Correction
+from ctx_magic.subagents.field_evidence import without_tags
+from ctx_magic.subagents.items import MapItems
+from ctx_magic.subagents.schemas import as_json
+from ctx_magic.workspace.text import clip, some
+
+SHOWN = 3  # results in the summary
+BRIEF = ("item", "status", "message", "value", "text")  # the parts of a row that it shows
+
+
+def summary(
+    run: Run, assignment: Assignment, batch: MapItems, children: dict[int, Child], halt: str
+) -> str:
+    """Save one JSON line for each item, and return the summary, which names the file."""
+    total = len(batch.items)
+    placed = corrections.place(
+        corrections.for_prompts(run.workspace.root, [assignment.task]),
+        list(map(str, batch.labels)),
+        [children[position].item if position in children else "" for position in range(total)],
+    )
+    rows = [
+        {"item": batch.labels[position]} | _row(assignment, child, placed.get(position, {}))
+        for position, child in children.items()
+    ]
+    path = run.conversation.store.keep("".join(f"{_json(row)}\n" for row in rows), ".jsonl")
+
+    statuses: Counter[str] = Counter(child.status for child in children.values())
+    counts = {**statuses, "not started": total - len(children)}
+    said = ", ".join(f"{number:,} {status}" for status, number in counts.items() if number)
+    sentences = [f"{total:,} items: {said or 'none'}."]
+    if reused := sum(child.reused for child in children.values()):
+        sentences.append(f"{reused:,} came from an earlier run.")
+    if batch.duplicates:
+        sentences.append(f"{len(batch.duplicates):,} are duplicates of earlier records.")
+    if halt:
+        sentences.append(halt)
+    lines = [" ".join(sentences)]
+    if lacking := [row for row in rows if row.get("unsupported")]:
+        named = (clip(f"item {r['item']} ({', '.join(r['unsupported'])})", 80) for r in lacking)
+        lines.append(f"{len(lacking):,} with unsupported fields: {without_tags(some(named))}.")
+    if any(child.audit for child in children.values()):
+        report = audit.AuditReport(assignment.schema, children.values())
+        lines.append(f"{report} That is poor. {audit.REDO}" if report.is_poor else str(report))
+    lines.append(f"The results are in `{path}`, one JSON line for each item.")
+
+    # The examples hold no citations, which would be checked as the cell's own.
+    failures = [row for row in rows if "message" in row]
+    brief = ({k: row[k] for k in BRIEF if k in row} for row in [*rows[:SHOWN], *failures[:1]])
+    if examples := dict.fromkeys(clip(_json(without_tags(row)), 200) for row in brief):
+        lines += ["```", *examples, "```"]
+    return "\n".join(lines)
+
+
+def _row(assignment: Assignment, child: Child, corrected: dict[str, Correction]) -> Json:
+    row: Json = {"status": child.status}
+    if child.status != "done":
+        row["message"] = child.message
+    else:
+        part = "value" if assignment.schema else "text"
+        answer = as_json(assignment.schema, child.value) if assignment.schema else child.text
+        for name, correction in corrected.items():
+            answer = (
+                answer | {name: correction.value} if isinstance(answer, dict) else correction.value
+            )
+        row[part] = answer
+        row["unsupported"] = [name for name in child.unsupported or () if name not in corrected]
+    shown = {"source", "quote", "verified", "place", "problem"}
+    optional = {
+        "evidence": {name: c.model_dump(include=shown) for name, c in child.evidence.items()},
+        "citations": [citation.model_dump(include=shown) for citation in child.citations],
+        "derived": child.derived,
+        "disputed": child.disputed,
+        "corrected": {name: correction.value for name, correction in corrected.items()},
+    }
+    if child.duplicate_of is not None:
+        row["duplicate_of"] = child.duplicate_of
+    return row | {name: part for name, part in optional.items() if part}
+
+
+def _json(row: Any) -> str:
+    return json.dumps(row, ensure_ascii=False, default=str)

@@ -1,0 +1,89 @@
+"""One row of a map as people see it: each field with its evidence and any correction."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ctx_magic.journal.events import Citation
+from ctx_magic.subagents.agreement import category
+from ctx_magic.subagents.corrections import Correction
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One field of one item."""
+
+    value: Any  # a person's, if there is a correction
+    model_value: Any
+    citation: Citation | None = None
+    derived: str = ""  # how the worker says that it worked the number out
+    lacks_evidence: bool = False
+    other: tuple[Any] | None = None  # the worker model's value, if the main model's differs
+    correction: Correction | None = None
+    is_outdated: bool = False  # the item has changed since the correction
+
+    @property
+    def state(self) -> str:
+        """The one word by which the cell is marked and filtered."""
+        if self.correction and self.is_outdated:
+            return "recheck"
+        if self.correction:
+            is_same = category(self.value) == category(self.model_value)
+            return "accepted" if is_same else "corrected"
+        if self.lacks_evidence:
+            return "unsupported"
+        if self.derived:
+            return "derived"
+        return "verified" if self.citation else ""
+
+    @property
+    def note(self) -> str:
+        """What a reader should know beside the value and its quotation."""
+        notes = []
+        if self.correction:
+            when = datetime.fromtimestamp(self.correction.time, UTC)
+            notes.append(f"A person set this on {when:%Y-%m-%d at %H:%M} UTC.")
+            notes.append(f"The model gave {as_text(self.model_value) or 'nothing'}.")
+        if self.is_outdated:
+            notes.append("The item has changed since then.")
+        if self.lacks_evidence:
+            problem = self.citation.problem if self.citation else "none was recorded"
+            notes.append(f"No verified evidence: {problem}.")
+        if self.derived:
+            notes.append(f"Derived, which was not checked: {self.derived}")
+        if self.other:
+            notes.append(f"The worker model gave {as_text(self.other[0]) or 'nothing'}.")
+        return " ".join(notes)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One item with its fields."""
+
+    label: Any
+    status: str
+    message: str
+    cells: dict[str, Cell]
+    duplicate_of: int | None = None  # the position of an earlier record of the same work
+
+    def fields(self, *states: str) -> list[str]:
+        """Return the names of the fields that are in one of these states."""
+        return [name for name, cell in self.cells.items() if cell.state in states]
+
+    @property
+    def disputed(self) -> list[str]:
+        """The fields on which two models differ, and which no person has settled."""
+        return [name for name, cell in self.cells.items() if cell.other and not cell.correction]
+
+
+def as_text(value: Any) -> str:
+    """Return a value as it is shown: text as it is, nothing for None, and otherwise JSON."""
+    plain = to_jsonable_python(value, fallback=str)
+    if plain is None or isinstance(plain, str):
+        return plain or ""
+    return json.dumps(plain, ensure_ascii=False)
