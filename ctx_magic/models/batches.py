@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import anthropic
 import httpx2
@@ -14,11 +14,14 @@ from ctx_magic.context.projection import ONE_HOUR
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply
+from ctx_magic.models import features
 from ctx_magic.models.base import Model, Transient
-from ctx_magic.models.claude import TOOL_CHANGES_BETA, TRANSIENT_TYPES, Claude
+from ctx_magic.models.claude import TRANSIENT_TYPES, Claude
 
 MAX_REQUESTS = 100_000
 MAX_BYTES = 200_000_000  # The limit is 256 MB, which leaves room for the envelope.
+# A batch cannot drop a feature that is refused and go on, so it does without those that it can.
+UNUSED_FEATURES = {"diagnostics", "notes", "binding"}
 NO_BATCHES = "{} has no Message Batches API. Drop --batch to pay the usual price."
 
 
@@ -64,20 +67,20 @@ class BatchApi:
                 *(message | {"content": _marked(message["content"], [])} for message in later),
             ],
         }
-        if "effort" in self.model._optional(request, effort):
-            parameters["output_config"] = {"effort": effort}
-        return parameters
+        used = features.used(self.model._features - UNUSED_FEATURES, request, effort)
+        return parameters | features.arguments(used, request, effort)
 
     def submit(self, requests: dict[str, Json]) -> str:
         """Submit requests by their names, and return the batch's id."""
-        roles = {message["role"] for each in requests.values() for message in each["messages"]}
-        entries = [{"custom_id": name, "params": each} for name, each in requests.items()]
+        # Beta features are asked for in the header of the whole batch.
+        betas = sorted({beta for each in requests.values() for beta in each.get("betas", ())})
+        entries: Any = [
+            {"custom_id": name, "params": {k: v for k, v in each.items() if k != "betas"}}
+            for name, each in requests.items()
+        ]
         try:
             with self._explained():
-                return self._batches.create(
-                    requests=cast("Any", entries),
-                    betas=cast("Any", [TOOL_CHANGES_BETA] if "system" in roles else anthropic.omit),
-                ).id
+                return self._batches.create(requests=entries, betas=betas or anthropic.omit).id
         except Gone:
             raise Rejected(NO_BATCHES.format(self.model.endpoint)) from None
 

@@ -35,7 +35,7 @@ class BatchedModel:
         self._api, self._model, self._run, self._answers = api, api.model, run, answers
         self.name, self.endpoint = api.model.name, api.model.endpoint
         # A search by the provider is a request inside a step, which could not be deferred.
-        self.profile = replace(api.model.profile, searches=False)
+        self.profile = replace(api.model.profile, searches=False, takes_stale_thinking=False)
 
     def prices(self, prompt: int) -> Prices:
         return Prices(*(price * BATCH_PRICE for price in astuple(self._model.prices(prompt))))
@@ -54,7 +54,7 @@ class BatchedModel:
             raise answer
         if answer:
             return answer
-        # The loop starts anew for each batch and forgets its failed tries, so they are counted here.
+        # The loop starts anew for each batch and forgets its failed tries, so count them here.
         if sum(not reply.calls for reply in replies) >= TRIES:
             raise AgentError(f"The model gave no usable reply in {TRIES} tries.")
         cut_off = sum(reply.stop == "max_tokens" for reply in replies)

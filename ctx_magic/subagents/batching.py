@@ -36,7 +36,7 @@ LEFT_RUNNING = "The batch goes on at the provider. Run the map again to collect 
 
 
 class BatchRounds:
-    """Does the items that `assignments` holds by key. `work` runs one worker and files its report."""
+    """Does the items of `assignments`, by key. `work` runs one worker and files its report."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class BatchRounds:
         self._state.collected(set(keys), set(keys) - self._unfinished)
 
     def _submit_affordable(self) -> list[str]:
-        """Submit the requests whose highest cost the budget covers, and return their items' keys."""
+        """Submit the requests whose highest cost the budget covers, and return their keys."""
         budget, keys, reserved = self._run.budget, [], 0.0
         for key, request in self._queue.items():
             if reserved + request.dollars <= budget.left:
@@ -200,7 +200,7 @@ class BatchRounds:
     def _leave(self) -> None:
         """Cancel the open batches after Stop, and leave them running after a bare interrupt.
 
-        Jupyter interrupts a kernel before it restarts it, and that must not cancel hours of waiting.
+        Jupyter interrupts a kernel before a restart, which must not cancel hours of waiting.
         Stop sets its flag just after its signal.
         """
         if not (waiting := [b.id for b in self._state.holding(self._unfinished) if b.id]):

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Begun, Child, End, Event, Note, Observation, Reply
+from ctx_magic.journal.events import Begun, Child, End, Event, Mask, Note, Observation, Reply
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.citations import checked
@@ -119,7 +119,8 @@ def _work(run: Run, assignment: Assignment) -> bool:
     """Take the sub-agent to its `End`, and return whether it stopped for want of a user."""
     needed_user = False
     try:
-        if assignment.store and run.view.last:
+        if assignment.store and any(isinstance(e, Mask) for e in run.conversation.branch()):
+            # A mask is the last thing recorded before a first request.
             text = _take_up(run)
         else:
             run.conversation.move_to(0 if assignment.store else run.conversation.head)
@@ -158,7 +159,7 @@ def _own_run(run: Run) -> list[Event]:
 
 
 def _take_up(run: Run) -> str:
-    """Finish the turn at which a sub-agent was left, and return its answer if that turn gave one."""
+    """Finish the turn at which a sub-agent was left, and return any answer that it gave."""
     events = _own_run(run)
     run.turns = sum(isinstance(event, Reply) and event.purpose == "turn" for event in events)
     begun = {event.call for event in events if isinstance(event, Begun)}

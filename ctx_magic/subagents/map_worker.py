@@ -109,7 +109,7 @@ class _Worker:
         else:
             verdicts, value = self._verdicts(), field_evidence.without_tags(child.value)
         names = aliases(schema, child.value)
-        findings = {
+        findings: Json = {
             "citations": citations,
             "evidence": {names.get(name, name): c for name, c in verdicts.evidence.items()},
             "derived": {names.get(name, name): how for name, how in verdicts.derived.items()},

@@ -80,7 +80,7 @@ def _rows(file: TextIO, delimiter: str) -> Iterator[Json]:
 
 
 def _ris(text: str) -> list[Json]:
-    import rispy
+    import rispy  # type: ignore[import-untyped]
 
     records: list[Json] = rispy.loads(text := re.sub("\r\n?", "\n", text))
     if len(records) != (begun := len(re.findall(r"^TY  -", text, re.MULTILINE))):
@@ -89,13 +89,13 @@ def _ris(text: str) -> list[Json]:
 
 
 def _bibtex(text: str) -> Iterator[Json]:
-    import bibtexparser
+    from bibtexparser.entrypoint import parse_string
     from bibtexparser.model import DuplicateBlockKeyBlock, Entry, ParsingFailedBlock
 
-    for block in bibtexparser.parse_string(text).blocks:
+    for block in parse_string(text).blocks:
         entry: Any = block
         if isinstance(block, DuplicateBlockKeyBlock):  # Merged exports repeat keys.
-            entry = next(iter(bibtexparser.parse_string(block.raw or "").entries), None)
+            entry = next(iter(parse_string(block.raw or "").entries), None)
         elif isinstance(block, ParsingFailedBlock):
             raise ValueError(f"the entry on line {(block.start_line or 0) + 1} is malformed")
         if isinstance(entry, Entry):

@@ -48,7 +48,7 @@ class Results(list[Result]):
         self._corrections: dict[int, dict[str, Correction]] = {}
 
     def kept_in(self, root: Path) -> Results:
-        """Apply the corrections that this workspace holds, record new ones there, and return self."""
+        """Apply this workspace's corrections, record new ones there, and return self."""
         self._root = root
         stored = corrections.for_prompts(root, [self._prompt])
         items = [self._item(position) for position in range(len(self))]
@@ -124,7 +124,7 @@ class Results(list[Result]):
         return frames.values(self.rows(), self._index)
 
     def correct(self, label: Any, field: str, value: Any) -> None:
-        """Give a field of one item a value that outranks the model's. `label` is its row's index."""
+        """Give a field a value that outranks the model's. `label` is the item's index."""
         positions = [p for p, own in enumerate(self._labels) if own == label]
         if len(positions) != 1:
             raise AgentError(

@@ -51,7 +51,7 @@ def test_results_come_in_order_and_one_failure_is_that_items_own(api, agent):
     assert [r.value and r.value.letters for r in results] == [1, 2, None, 4]
     assert "bad item" in results[2].message and results.cost == pytest.approx(billed(api))
     table = results.to_frame()
-    assert list(table.columns) == ["letters", "status", "run_status", "message"]
+    assert list(table.columns) == ["letters", "status", "run_status", "message", "unsupported"]
     assert list(table.run_status) == ["done", "done", "failed", "done"]
     assert all(len(request["messages"]) <= 2 for request in api.requests)
 
@@ -113,7 +113,7 @@ def test_files_are_items(api, agent, folder, kind):
     api.script = echo
     (folder / "d").mkdir()
     (folder / "d/a.txt").write_text("alpha")
-    (folder / "d/b.txt").write_text("long " * 20_000)
+    (folder / "d/b.txt").write_text("long " * 30_000)
     (folder / "d/secrets.txt").write_text("hidden")
     names = ["d/a.txt", "d/b.txt"]
     items = {"pattern": "d/*.txt", "folder": Path("d"), "paths": map(Path, names), "names": names}
@@ -123,15 +123,15 @@ def test_files_are_items(api, agent, folder, kind):
     }
 
 
-def test_a_long_item_or_an_outside_file_is_read_from_the_store_unasked(api, tmp_path):
+def test_a_long_item_or_an_outside_file_is_read_unasked(api, tmp_path):
     def script(request, blocks):
         if results := results_of(blocks):
             return say(re.search(r"first\d", results[0])[0])
         return call("file_read", path=item_of(blocks).split()[-1])
 
     api.script = script
-    (outside := tmp_path / "big.txt").write_text("first2\n" + "words\n" * 20_000)
-    results = Agent().map("Read", ["first1\n" + "words\n" * 20_000, outside])
+    (outside := tmp_path / "big.txt").write_text("first2\n" + "words\n" * 30_000)
+    results = Agent().map("Read", ["first1\n" + "words\n" * 30_000, outside])
     assert [result.text for result in results] == ["first1", "first2"]
 
 
@@ -283,7 +283,7 @@ def test_the_user_is_asked_early_if_the_budget_will_not_last(api, agent, monkeyp
         def progress(self, label, done, total, detail=""):
             bars.append((done, total, detail))
 
-    monkeypatch.setattr("ctx_magic.subagents.mapping.has_user", lambda: True)
+    monkeypatch.setattr("ctx_magic.subagents.pace.has_user", lambda: True)
     api.script = lambda request, blocks: say("word " * 400)
     task = agent.task("Go", budget=0.3, concurrency=2)
     task.work = MapJob("Go", MapItems.of(range(40), agent.workspace))

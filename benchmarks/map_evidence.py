@@ -1,0 +1,59 @@
+"""The evidence check on real models' extractions from trial reports.
+
+    python -m benchmarks.map_evidence CHECKOUT   # of hyesunyun/llm-meta-analysis
+
+Those outputs hold numbers and no quotations. So a number is flagged here if no words of the paper
+could back it, which is the least that the check would flag.
+"""
+
+import json
+import re
+import sys
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from ctx_magic.subagents.field_evidence import is_stated
+
+FIELD = re.compile(
+    r"(?P<arm>intervention|comparator):"
+    r"|(?P<name>events|group_size|mean|standard_deviation): *(?P<number>-?\d+(?:\.\d+)?) *$",
+    re.MULTILINE,
+)
+
+
+def numbers_in(output):
+    """Return the first plain number that the output gives for each field."""
+    found, arm = {}, None
+    for match in FIELD.finditer(str(output)):
+        arm = match["arm"] or arm
+        if arm and match["name"]:
+            found.setdefault(f"{arm}_{match['name']}", float(match["number"]))
+    return found
+
+
+def main(checkout):
+    root = Path(checkout, "evaluation")
+
+    @cache
+    def is_backed(paper, number):
+        text = (root / f"data/no_attributes_markdown_files/PMC{paper}.md").read_text("utf-8")
+        return is_stated(number, text)
+
+    counts = Counter()
+    for path in sorted(root.glob("outputs/*_outcomes/*_test_output.json")):
+        for row in json.loads(path.read_text("utf-8")):
+            for field, number in numbers_in(row["output"]).items():
+                truth = str(row.get(field, "")).replace(",", "")
+                is_right = bool(re.fullmatch(r"-?\d*\.?\d+", truth)) and float(truth) == number
+                for model in (path.name.partition("_")[0], "all"):
+                    counts[model, is_right, not is_backed(row["pmcid"], number)] += 1
+    for model in sorted({key[0] for key in counts}):
+        for is_right, word in ((False, "wrong"), (True, "right")):
+            flagged = counts[model, is_right, True]
+            total = flagged + counts[model, is_right, False]
+            print(f"{model}: {flagged} of {total} {word} flagged ({flagged / max(total, 1):.0%})")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
