@@ -117,7 +117,9 @@ class CellAnswerer:
 
     def _replay(self, replay: CellReplay) -> Result:
         """Play a recording, and then show it, refresh it or ask the model anew."""
-        failures = [e for e in replay.recording if isinstance(e, Child) and e.status != "done"]
+        children = [event for event in replay.recording if isinstance(event, Child)]
+        done = {child.position for child in children if child.status == "done"}
+        failures = [child for child in children if child.position not in done]  # An audit redoes.
         if replay.prompt.items and failures and self.mode != "keep":
             if self.memory.holds(replay.prompt.time, {}):
                 return self._live(self.task)  # A second run in one kernel retries failed items.

@@ -23,6 +23,8 @@ from ctx_magic.journal.seal import Notary
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import opens_run
+from ctx_magic.subagents import corrections
+from ctx_magic.subagents.corrections import Correction
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import SHARED, digest, write_atomically
 from ctx_magic.workspace.paths import STORE
@@ -57,6 +59,7 @@ class Shared(BaseModel):
     format: int = FORMAT
     seal: str = ""
     conversations: list[Branch]
+    corrections: list[Correction] = []  # These are people's verdicts on the fields of its maps.
 
     def as_bytes(self) -> bytes:
         """Return JSON with one event on each line, so that it can be read and compared."""
@@ -92,6 +95,8 @@ def share(
         "with their code, output and plots",
         "- the names and shapes of your variables",
     ]
+    if shared.corrections:
+        lines.append(f"- {len(shared.corrections)} corrections of the values of maps")
     if read:
         lines.append(f"- what the agent saw of: {some(sorted(read), MAX_NAMED)}")
     if copied:
@@ -113,10 +118,14 @@ def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
                 "\n".join(strings(event.model_dump(mode="json", exclude={"images"}))),
             )
         yield from branch.texts.items()
+    for correction in shared.corrections:
+        yield corrections.FILE, "\n".join(strings(correction.value))
 
 
 def _pack(conversations: ConversationIndex, heads: dict[Conversation, int]) -> Shared:
     shared = Shared(conversations=[_branch(conversations, c, head) for c, head in heads.items()])
+    maps = (e for b in shared.conversations for e in b.events if isinstance(e, Prompt) and e.items)
+    shared.corrections = corrections.for_prompts(conversations.root, (e.text for e in maps))
     if all(
         e.id not in c.journal.foreign for c, head in heads.items() for e in c.journal.branch(head)
     ):
@@ -190,6 +199,7 @@ def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
             continue
         shared = _parse(data, path)
         is_trusted = file_hash in _demo_hashes() or _is_sealed(data, shared.seal)
+        corrections.adopt(conversations.root, shared.corrections)
         for branch in shared.conversations:
             _adopt(conversations, branch, notebook, file_hash, is_trusted)
 

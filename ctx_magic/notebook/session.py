@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from IPython.display import display
+
 from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import adapter
 from ctx_magic.errors import AgentError
 from ctx_magic.history.cells import Answer, AnswerInHistory, CellRequest, Cells
 from ctx_magic.history.hints import Hints
+from ctx_magic.journal.events import Child
 from ctx_magic.notebook.cell_host import CellHost
 from ctx_magic.notebook.flags import MODES, Flags
 from ctx_magic.notebook.frontend import FrontEnd
@@ -80,11 +83,14 @@ class Session:
         """Store the result in the variable that --to names, and raise unless the run is done."""
         target, count = flags.cell.get("to"), len(self.shell.history_manager.input_hist_raw) - 1
         self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
-        if target and answer.batch:
-            schema = adapter(self._schema(flags))
-            self.shell.user_ns[target] = Results(answer.result, answer.batch.labels, schema)
-        elif target:
-            self.shell.user_ns[target] = answer.result
+        value: object = answer.result
+        if answer.batch:
+            results = Results(answer.result, answer.batch.labels, adapter(self._schema(flags)))
+            value = results.kept_in(answer.conversation.store.root)
+            if any(isinstance(event, Child) for event in answer.result.events):
+                display(results.review())
+        if target:
+            self.shell.user_ns[target] = value
         if answer.result.status != "done":
             raise AgentError(answer.result.message)
 
