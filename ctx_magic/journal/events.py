@@ -212,6 +212,7 @@ class Trace(Frozen):
     reads: dict[str, str] = {}  # path -> state
     patterns: dict[str, tuple[str, ...]] = {}  # a wildcard or a listing -> the paths that matched
     changes: tuple[FileChange, ...] = ()
+    folders: tuple[str, ...] = ()  # those that it made with a call that fails if they exist
     variables: dict[str, str] = {}  # name -> fingerprint, of those that it used
     assigned: dict[str, tuple[str, str]] = {}  # name -> fingerprints before and after, or ""
     saved: dict[str, str] = {}  # name -> the stored version of a variable that an action left
@@ -377,6 +378,7 @@ class Refresh(Node):
 
     kind: Literal["refresh"] = "refresh"
     causes: tuple[str, ...] = ()  # what had changed
+    inputs: str = ""  # a hash of the files and variables that the steps were run on
     moved: tuple[str, ...] = ()  # each result that differs: its step, and then a diff
     changes: tuple[FileChange, ...] = ()  # what it did to the disk
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
 from ctx_magic.execution.tracing.mentions import SQL_WRITE
-from ctx_magic.journal.events import Child, End, Event, Observation, Refresh, StepRecord
+from ctx_magic.journal.events import Child, End, Event, Observation, Refresh, StepRecord, Trace
 from ctx_magic.journal.steps import calls_in, changes_in, steps_in
 from ctx_magic.loop.run import Run
 from ctx_magic.replay import briefing, handover, workers
@@ -22,6 +23,7 @@ from ctx_magic.replay.player import CODE, Played, Player
 from ctx_magic.replay.recordings import Recording, last_prompt, runs, was_killed
 from ctx_magic.replay.staging import FileReport
 from ctx_magic.replay.variables import ReplayedVariables
+from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
@@ -68,6 +70,7 @@ class CellReplay:
         self._child: Child | None = None  # the sub-agent whose steps were played last
         self._why_child_is_skipped = ""
         self._before_child: dict[str, object] = {}  # copies of the variables that it changes
+        self._originals: dict[str, object] = {}  # copies of the inputs that the steps change
         self._traces = [step.trace for _, step in self.steps if not step.process]
         self._inputs = inputs_of(self._traces)
         self._named = briefing.named_variables(self.prompt, recording[-1], self._traces)
@@ -104,12 +107,16 @@ class CellReplay:
         is_slow = sum(trace.seconds for trace in self._traces) > SLOW
         is_better_held = is_slow or not self.is_done or self._fills_hidden_database()
         causes = self._briefing_changes()
+        disputed = self._memory.disputed.get(self.prompt.time, [])
         if self.altered:
+            causes += disputed
             self._why_held = f"the agent has since changed {some(self.altered)}"
             if not holds:
                 causes += [f"the variable {name} has changed" for name in self.altered]
-        elif holds and is_better_held and not self._redo and self.fits():
+        elif holds and is_better_held and not (self._redo or disputed) and self.fits():
             self._why_held = "this kernel still holds its results"
+        elif not self.fits():
+            self._originals = self._copies(self._traces)
         self.differences += causes
         self.findings.causes |= dict.fromkeys(causes)
         if causes and self._items:
@@ -131,6 +138,20 @@ class CellReplay:
             host.progress("Replaying", total, total)
         if not self.differences:
             self._spare_outputs()
+        if not self.is_held:
+            disputed = [*self.findings.causes] or self.differences
+            self._memory.disputed[self.prompt.time] = disputed if self.differences else []
+
+    def inputs_hash(self) -> str:
+        """Return a hash of the input files and variables of the steps that were done again."""
+        traces = [played.outcome.trace for played in self.played if played.outcome]
+        made = self.player.staging.written
+        reads = {n: was for trace in traces for n, was in trace.reads.items() if n not in made}
+        return digest(json.dumps([reads, self._now], sort_keys=True).encode())[:16]
+
+    def take_back_inputs(self) -> None:
+        """Undo what the steps did to their input variables, if a change was foreseen."""
+        self.player.variables.namespace.update(self._originals)
 
     def take_back_delegate(self) -> None:
         """Undo what the sub-agent at which a refresh stops has done to the kernel's variables."""
@@ -154,17 +175,22 @@ class CellReplay:
 
     def _enter(self, child: Child) -> None:
         """Prepare for a sub-agent's steps. It may be sent again, so what it changes is copied."""
-        self._child, self._before_child = child, {}
+        self._child = child
         self.player.variables.given = set(child.given)
         self._why_child_is_skipped = workers.reason_to_skip(
             child, self.player, self._workers_are_slow
         )
         traces = [step.trace for step in child.steps if not (step.process or self.is_held)]
+        self._before_child = self._copies(traces)
+
+    def _copies(self, traces: list[Trace]) -> dict[str, object]:
+        """Return copies of the variables that these steps both use and change."""
         changed = inputs_of(traces).keys() & {name for trace in traces for name in trace.assigned}
-        namespace = self.player.variables.namespace
+        namespace, copies = self.player.variables.namespace, {}
         for name in changed & namespace.keys():
             with suppress(Exception):  # An object's own copying may raise anything.
-                self._before_child[name] = copy.deepcopy(namespace[name])
+                copies[name] = copy.deepcopy(namespace[name])
+        return copies
 
     def _note(self, event: Event, step: StepRecord, played: Played) -> None:
         """Take in what became of a step, and see whether a refresh has to stop there."""
@@ -202,21 +228,21 @@ class CellReplay:
 
         A later cell may have written the file again, or it may differ on every run.
         """
-        own, has_cause = list(changes_in(self.recording)), bool(self.findings.causes)
+        own, last = list(changes_in(self.recording)), self.recording[-1].id
+        following = self._run.conversation.journal.events[last:] if self.files.outdated else []
+        refreshes = [e for e in following if isinstance(e, Refresh) and e.parent == last]
+        is_refreshed = bool(refreshes) and refreshes[-1].inputs == self.inputs_hash()
+        is_unstable = is_refreshed or self.player.is_unstable
+        has_cause = bool(self.findings.causes) and not is_refreshed
         for name in list(self.files.outdated):
-            if self.player.staging.is_as_recorded(name):
-                continue
-            if later := [change for change in self._history.of(name) if change not in own]:
-                if any(change.how != "write" for change in later):
-                    self.files.left.append(name)
-            elif not has_cause and self.player.is_unstable:
-                self.files.left.append(name)
-            elif not has_cause and name.endswith(PICTURES):  # Other fonts can do that.
-                note = f"{name} came out with other bytes, and was left as it is"
+            later = [change for change in self._history.of(name) if change not in own]
+            is_unexplained = not (has_cause or self.player.staging.is_as_recorded(name))
+            if later and all(change.how == "write" for change in later):
+                self.files.outdated.remove(name)
+            elif is_unexplained and (is_unstable or name.endswith(PICTURES)):
+                self.files.outdated.remove(name)
+                note = f"{name} came out differently for no known cause, and was left as it is"
                 self.findings.unchecked[note] = None
-            else:
-                continue
-            self.files.outdated.remove(name)
 
     def _fills_hidden_database(self) -> bool:
         """Whether the steps change tables that no variable or file holds, as `duckdb.sql` can."""

@@ -17,7 +17,7 @@ from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
 # What a recursive `grep` or `wc` says of the store and of notebooks, which change by themselves.
-_OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/|[^:\n]*\.ipynb:).*\n?")
+_OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/(?!\S*:$)|[^:\n]*\.ipynb:).*\n?")
 
 
 def difference(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:

@@ -70,6 +70,8 @@ class KernelMemory:
     told: dict[float, set[float]] = field(default_factory=dict)  # a run -> those told of it
     # The traces of the steps that were last repeated with the same result, by their time.
     confirmed: dict[float, Trace] = field(default_factory=dict)
+    # How a run differed when it was last played here. Its variables are then no longer its own.
+    disputed: dict[float, list[str]] = field(default_factory=dict)
     _edits: dict[str, list[VariableEdit]] = field(default_factory=dict)
     _left: dict[float, dict[str, str]] = field(default_factory=dict)
     _files: dict[float, dict[Path, Signature | None]] = field(default_factory=dict)

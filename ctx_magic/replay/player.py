@@ -22,7 +22,7 @@ from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import step_for
 from ctx_magic.replay.differences import difference, file_changes
 from ctx_magic.replay.file_history import FileHistory
-from ctx_magic.replay.findings import Findings, describe
+from ctx_magic.replay.findings import Change, Findings, describe
 from ctx_magic.replay.staging import FileReport, Staging
 from ctx_magic.replay.variables import ReplayedVariables
 from ctx_magic.tools.approvals import Approvals, Denied
@@ -110,15 +110,15 @@ class Player:
         """Do the step again, and compare its result."""
         trace, findings = step.trace, self.findings
         findings.add_causes(changes := file_changes(trace, self.staging, self._root))
-        if step.tool == "file_read" and not (changes or self._unhashed(trace)):
+        if step.tool == "file_read" and not (changes or self._uncompared(trace)):
             findings.checked["repeated"] += 1
             return Played()  # The bytes are the same, whatever a newer converter makes of them.
         if lost := self.variables.still_lost(step):
             return Played(missing=f"the variable {some(lost)} is missing, as an action made it")
-        if not self._redo and (name := self.staging.prepare(trace)):
-            return self._check(step, f"the agent has since changed {name}")
         absent = self.variables.absent(step)
         try:
+            if not self._redo and (name := self.staging.prepare(trace)):
+                return self._check(step, f"the agent has since changed {name}")
             outcome = self._dispatch(step)
         except Unguarded as reason:
             return self._check(step, str(reason))
@@ -149,10 +149,14 @@ class Player:
         """
         trace, findings = step.trace, self.findings
         changes = file_changes(trace, self.staging, self._root)
+        if step.tool == "file_edit" or (trace.action and not step.process):
+            edits = (c for c in trace.changes if c.how != "write" and c.before and c.after)
+            lost = (c.path for c in edits if self.staging.has_lost(c) and c.path not in trace.reads)
+            changes += [Change(f"{name} has been made anew", is_input=True) for name in lost]
         if not is_held:
             changes += self.variables.changes_now(step, findings)
         findings.add_causes(changes)
-        unchecked = [*self._why_unchecked(step, reason), *self._unhashed(trace), *trace.gaps]
+        unchecked = [*self._why_unchecked(step, reason), *self._uncompared(trace), *trace.gaps]
         # With no changed input, a variable that differs most likely holds a time or a random draw.
         is_noise = self.is_unstable or all(change.is_variable for change in changes)
         if is_noise and not findings.causes:
@@ -177,9 +181,9 @@ class Player:
             return [f"{describe(step)} is the copy of {day}"]
         return []
 
-    def _unhashed(self, trace: Trace) -> list[str]:
+    def _uncompared(self, trace: Trace) -> list[str]:
         names = [name for name, was in trace.reads.items() if self.staging.sees(name, was) is None]
-        return [f"{some(names)} has another time, and was too large to hash"] if names else []
+        return [f"{some(names)} could not be compared"] if names else []
 
     def _repeat_imports(self, step: StepRecord) -> None:
         """Run only the imports of an action whose variables cannot be loaded."""
@@ -199,7 +203,7 @@ class Player:
         if not self._redo:
             if step.tool == "python_run":
                 self.staging.guard.arm()
-            repeat.backups, repeat.expected = self.staging.guard.backups, step.trace.changes
+            repeat.backups, repeat.expected = self.staging.guard.backups, step.trace
             if not self._is_foreign:
                 repeat.approvals = Approvals("auto", run.host, set())
             elif step.tool == "python_run":

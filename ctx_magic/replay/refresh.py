@@ -68,7 +68,12 @@ def summary(replay: CellReplay, changes: list[FileChange]) -> Refresh:
         if played.difference and played.outcome and len(moved) < MAX_MOVED:
             lines = _diff(step.result, redact(played.outcome.text), step.argument)
             moved.append(f"{describe(step)}\n{lines}" if lines else played.difference)
-    return Refresh(causes=tuple(replay.findings.causes), moved=tuple(moved), changes=tuple(changes))
+    return Refresh(
+        causes=tuple(replay.findings.causes),
+        inputs=replay.inputs_hash(),
+        moved=tuple(moved),
+        changes=tuple(changes),
+    )
 
 
 def _diff(old: str, new: str, code: str) -> str:
@@ -164,7 +169,8 @@ def _request(replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[
         yield (
             f"The refresh stopped where {_quoted(replay.stop.reason)}. These calls followed, and "
             "have not been made again. What they did the first time, to files and to the outside "
-            f"world, has not been undone, so do not apply an edit twice: {_quoted(steps)}"
+            "world, has not been undone, unless a file was made anew since. So look before you "
+            f"edit, and apply no edit twice: {_quoted(steps)}"
         )
     yield REVISE
 

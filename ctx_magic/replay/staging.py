@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from ctx_magic.execution.tracing.files import DATABASE_LOGS
 from ctx_magic.execution.tracing.mentions import expand
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.python import open_files
@@ -78,7 +79,20 @@ class Staging:
         is_folder = not recorded and (self._root / name).is_dir()
         if is_folder:
             return self.is_own(name)
-        return self._history.leads_here(name, recorded) or has_state(self._root / name, recorded)
+        if self._history.leads_here(name, recorded) or name.endswith(DATABASE_LOGS):
+            return True
+        is_same = has_state(path := self._root / name, recorded)
+        # A database that the agent has written goes on changing until its connection is closed.
+        is_written = any(self._history.of(name + end) for end in ("", *DATABASE_LOGS))
+        return None if not is_same and is_written and _is_database(path) else is_same
+
+    def has_lost(self, change: FileChange) -> bool:
+        """Whether an edit is gone, since the output that it was made to has been made anew."""
+        name = change.path
+        is_own = name not in self.written and self.outputs.is_own(name)
+        return is_own and not (
+            self.sees(name, change.before or "") or self.sees(name, change.after)
+        )
 
     def strays(self, pattern: str, recorded: tuple[str, ...]) -> dict[str, bool]:
         """Return the paths that match now or matched then but not both, and whether each is new."""
@@ -113,7 +127,7 @@ class Staging:
 
     def assume(self, trace: Trace) -> None:
         """Take the recorded changes of a step that is not run again as made."""
-        for change in trace.changes:
+        for change in (c for c in trace.changes if not c.path.endswith(DATABASE_LOGS)):
             is_anew = change.after and (change.how == "write" or change.before == "")
             if is_anew or self.sees(change.path, change.before or ""):
                 self.written[change.path] = change.after
@@ -152,7 +166,7 @@ class Staging:
         found = FileReport(unapplied=sorted(self._undone - self.written.keys()))
         for name, made in self.written.items():
             path, is_same = self._root / name, made == self._recorded.get(name)
-            if is_same and self._history.leads_here(name, made):
+            if self._history.leads_here(name, made):
                 continue
             if not path.exists():
                 is_output = name in self._history.created or name in self.outputs
@@ -163,7 +177,8 @@ class Staging:
             elif name not in self._recorded or not made:
                 (found.unapplied if is_same else found.left).append(name)
             elif self.outputs.is_own(name):
-                found.outdated += [] if name in self._by_action else [name]
+                if name not in self._by_action or self._history.is_undone(name):
+                    found.outdated.append(name)
             elif is_same and self._history.is_undone(name):
                 found.unapplied.append(name)
             else:
@@ -203,7 +218,7 @@ class Staging:
                 yield name, made, name in used
         for name, recorded in used.items():
             if name not in self.written and self._history.leads_here(name, recorded):
-                yield name, recorded, True
+                yield name, recorded, not name.endswith(DATABASE_LOGS)
         for change in trace.changes:
             is_first = change.before == "" and change.path not in self.written
             if is_first and self.outputs.is_own(change.path):
@@ -217,6 +232,8 @@ class Staging:
 
     def _put(self, name: str, wanted: str) -> bool:
         path = self._workspace.resolve(name)
+        if name.endswith(DATABASE_LOGS):
+            return False
         if self._staged.get(name) == wanted or has_state(path, wanted):
             return True
         if wanted and not (self._workspace.holds(path) and self._store.has_version(wanted)):

@@ -44,7 +44,7 @@ class Step:
     notebook: Page | None = None  # Only the agent of a cell has one.
     is_alone: bool = True  # no other agent is at work in the workspace
     backups: Backups | None = None  # Set if a replay is repeating the step.
-    expected: tuple[FileChange, ...] = ()  # what it changed when it was recorded
+    expected: Trace = field(default_factory=Trace)  # what it did when it was recorded
     trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails
 
     def begin(self, *changes: FileChange) -> None:

@@ -35,7 +35,9 @@ def settled(step: Step, trace: Trace, backups: Backups) -> Trace:
     if not trace.changes:
         return trace
     outputs = outputs_of(step.workspace.root)
-    action = trace.action or _action(trace, outputs, {change.path for change in step.expected})
+    action = trace.action or _action(
+        trace, outputs, {change.path for change in step.expected.changes}
+    )
     outputs.add(trace.changes)
     store, rooms = step.store, [MAX_KEPT, MAX_KEPT]
     for change in trace.changes:

@@ -42,10 +42,17 @@ class FileTracer:
     """
 
     def __init__(
-        self, root: Path, backups: Backups, expected: Iterable[FileChange], is_alone: bool
+        self,
+        root: Path,
+        backups: Backups,
+        expected: Iterable[FileChange],
+        is_alone: bool,
+        own_folders: Iterable[str] = (),
     ) -> None:
         self._root, self._backups, self._is_alone = root, backups, is_alone
         self._expected = list(expected)
+        self._own_folders = set(own_folders)  # those that it made when it was recorded
+        self._folders: list[str] = []
         self._hasher, self._guards = Hasher(), ExitStack()
         self._reads: dict[str, str] = {}  # those that were heard
         self._patterns: dict[str, tuple[str, ...]] = {}
@@ -152,6 +159,7 @@ class FileTracer:
             self._protect(self._reach([name]) if self._is_wary else [])
         elif access == "mkdir":
             self._clear_own_folder(name, absolute)
+            self._folders += [] if os.path.lexists(absolute) else [name]
         elif access == "remove":
             self._remove(name, absolute)
         elif access == "read":
@@ -193,7 +201,10 @@ class FileTracer:
 
     def _clear_own_folder(self, name: str, absolute: str) -> None:
         """A repeat is about to make a folder that it made before, which is in the way."""
-        is_own = any(change.path.startswith(f"{name}/") for change in self._expected)
+        # Format 1 recorded no folders, but only the files in them.
+        is_own = name in self._own_folders or any(
+            c.path.startswith(f"{name}/") and c.how == "unknown" for c in self._expected
+        )
         if is_own and self._backups.strict and not os.path.islink(absolute):
             for parent, _, names in os.walk(os.path.realpath(absolute), topdown=False):
                 for path in (os.path.join(parent, entry) for entry in names):
@@ -263,6 +274,7 @@ class FileTracer:
             reads={n: was for n, was in reads.items() if n not in mentions.targets} | self._reads,
             patterns=patterns,
             changes=tuple(changes.values()),
+            folders=tuple(self._folders),
             gaps=tuple(sorted(self._gaps)),
         )
 

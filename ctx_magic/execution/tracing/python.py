@@ -16,7 +16,7 @@ from ctx_magic.execution.tracing.fingerprints import PARTIAL, differs, fingerpri
 from ctx_magic.execution.tracing.mentions import SQL_WRITE, name_of
 from ctx_magic.execution.tracing.names import assigned_into, variables_in
 from ctx_magic.execution.tracing.ownership import is_users
-from ctx_magic.journal.events import FileChange, Trace
+from ctx_magic.journal.events import Trace
 from ctx_magic.workspace.paths import STORE
 
 
@@ -29,7 +29,7 @@ class Tracer:
 
     root: Path
     backups: Backups
-    expected: tuple[FileChange, ...] = ()
+    expected: Trace = field(default_factory=Trace)
     is_alone: bool = True
     trace: Trace = field(default_factory=Trace)
 
@@ -45,7 +45,9 @@ class Tracer:
         if any(mark.endswith(PARTIAL) for mark in used.values()):  # such as a connection
             named.files += open_files(self.root)
             named.could_write = True
-        files = FileTracer(self.root, self.backups, self.expected, self.is_alone)
+        files = FileTracer(
+            self.root, self.backups, self.expected.changes, self.is_alone, self.expected.folders
+        )
         began = time.monotonic()
         try:
             with files.watching(named, is_python=True):

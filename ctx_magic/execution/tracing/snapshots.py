@@ -6,7 +6,7 @@ import io
 import sqlite3
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -29,6 +29,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is sqlite3.Connection:
             path = value.execute("pragma database_list").fetchone()[2]
             return (sqlite3.connect, (path,)) if path else NotImplemented
+        if type(value).__name__ == "DuckDBPyConnection":
+            query = "select path from duckdb_databases() where database_name = current_database()"
+            (path,) = cast(Any, value).cursor().execute(query).fetchone()
+            return (
+                (lambda file: __import__("duckdb").connect(file), (path,))
+                if path
+                else NotImplemented
+            )
         if type(value) is sqlite3.Cursor:
             return sqlite3.Cursor, (value.connection,)
         shape = getattr(value, "shape", None) if hasattr(type(value), "__array__") else None

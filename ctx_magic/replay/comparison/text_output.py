@@ -14,6 +14,7 @@ from ctx_magic.replay.comparison.files import same_content
 from ctx_magic.replay.comparison.listings import by_name, lists_folder
 from ctx_magic.replay.comparison.literals import repeated_value, values_in
 from ctx_magic.replay.comparison.timings import without_table_dates, without_timings
+from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip
 
 __all__ = ["diff", "essence", "first_difference", "moved_values", "repeated_value", "same_content"]
@@ -121,6 +122,8 @@ def _comparable(
         if folder:
             text = re.sub(rf"(?<![\w./]){re.escape(folder)}(?![\w-]|\.\w)", ".", text)
         text = _without_noise(text, code)
+        if STORE in text:  # `ls -R` has a block for each folder of the store.
+            text = re.sub(rf"(?m)^(?:\./)?{STORE}(?:/.*)?:\n(?:.+\n)*", "", text)
         yield _lines(by_name(text, ignored) if lists_folder(code) else text)
 
 
