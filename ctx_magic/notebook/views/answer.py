@@ -7,12 +7,8 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-<<<<<<< Updated upstream
 from ctx_magic.evidence.tracing import Number, evidence_line
-from ctx_magic.journal.events import Child, Citation, End, Json
-=======
 from ctx_magic.journal.events import Citation, End, Json
->>>>>>> Stashed changes
 from ctx_magic.loop.console import CAVEAT, note, where
 from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.escaping import (
@@ -36,19 +32,9 @@ def answer(
     state: CellState, end: End, root: Path, stars: Markup = EMPTY, numbers: Sequence[Number] = ()
 ) -> Json:
     """Return the output for a finished run. `stars` is the HTML of its rating control."""
-<<<<<<< Updated upstream
     text = end.text
-    if state.items:  # A map's summary ends in JSON, which is shown as a table instead.
-        text = text.partition("\n```")[0] + _first_items(state.items)
-=======
-    text, citations = numbered(end.text, end.citations), end.citations[:MAX_NOTES]
     if state.items:  # A map's summary ends in JSON, which its review table shows better.
         text = text.partition("\n```")[0]
-    lines = [CAVEAT] if citations else []
-    if rest := end.citations[MAX_NOTES:]:
-        unverified = sum(not citation.verified for citation in rest)
-        lines.append(f"The journal has {len(rest)} more notes, of which {unverified} unverified.")
->>>>>>> Stashed changes
     variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
     lines = [  # Tables and arrays are listed first.
         f"{label}: {some((f'{name} ({what})' for name, what in changed.items()), 12)}"
@@ -66,7 +52,6 @@ def answer(
     }
 
 
-<<<<<<< Updated upstream
 def checked_html(text: str, end: End, numbers: Sequence[Number], root: Path) -> Markup:
     """Render an answer with all its verdicts. Notes that all pass fold into one line."""
     html = marked_html(text, end.citations, numbers)
@@ -98,29 +83,6 @@ def _below_notes(end: End) -> list[str]:
     return lines
 
 
-def _first_items(items: list[Child]) -> str:
-    """Return the first results of a map as a Markdown table."""
-    rows = []
-    for child in sorted(items, key=lambda child: child.position or 0)[:MAX_ITEMS]:
-        value = child.text if child.value is None else child.value
-        fields = value if isinstance(value, dict) else {"answer": value}
-        outcome = fields if child.status == "done" else {"!": child.status}
-        rows.append({"": child.label or child.name} | outcome)
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    table = [names, *([row.get(name, "") for name in names] for row in rows)]
-    head, *body = ("|".join(["", *map(_cell, row), ""]) for row in table)
-    more = len(items) - len(rows)
-    return "\n".join(
-        ["\n", head, "|-" * len(names) + "|", *body, f"\nand {more:,} more" if more else ""]
-    )
-
-
-def _cell(value: object) -> str:
-    return f" {clip(' '.join(str(value).split()), 120)} ".replace("|", "\\|")
-
-
-=======
->>>>>>> Stashed changes
 def _note(number: int, citation: Citation, root: Path) -> Markup:
     """Return a citation's footnote, which unfolds to show the quoted passage."""
     verdict = "✓ verified" if citation.verified else tag("b", "✗ unverified", style=FAILURE)
