@@ -32,7 +32,7 @@ WORKLOADS = {
     "marathon": [Cell(0, 250)],
     "short": [Cell(0, 2)] * 12,
     "short_paused": [Cell(600, 2)] * 12,
-    **{f"compare_{n}_by_{k}": [Cell(0, n, k)] for n in (15, 22, 30) for k in (1, 3, 6, 10)},
+    **{f"compare_{n}_by_{k}": [Cell(0, n, k)] for n in (15, 30) for k in (1, 3, 6, 10)},
 }
 COMPARED_BYTES = (4_000, 20_000)  # the sizes of the documents to compare, so that 30 fit
 MAX_PASSES = 8
