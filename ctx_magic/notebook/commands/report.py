@@ -1,0 +1,34 @@
+"""Write the answers, or --from a file of the agent's, to a PATH ending in .html, .docx or .md."""
+
+from __future__ import annotations
+
+import re
+
+from ctx_magic.export.report.writer import write_report
+from ctx_magic.notebook.session import Session
+from ctx_magic.notebook.views.escaping import as_markdown
+from ctx_magic.replay.verdict import OTHER_HISTORY
+from ctx_magic.workspace.secret_check import arguments_of
+
+FROM = re.compile(r"""--from[ =]+("[^"]+"|'[^']+'|\S+)""")
+
+
+def run(session: Session, arguments: str) -> None:
+    source = FROM.search(arguments)
+    name, allows_secrets = arguments_of(FROM.sub("", arguments))
+    notebook = session.front_end.hints().notebook
+    results = (asked.answer.result for asked in session.asked)
+    stale = {
+        r.text: [news for news in r.stale if not news.startswith(OTHER_HISTORY)] for r in results
+    }
+    account = write_report(
+        name,
+        session.agent.conversation,
+        session.agent.workspace,
+        source=source[1].strip("'\"") if source else "",
+        title=f"Findings of {notebook.name}" if notebook else "Findings",
+        stale=stale,
+        made_safe=as_markdown,
+        allows_secrets=allows_secrets,
+    )
+    print(account)

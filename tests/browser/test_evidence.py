@@ -1,0 +1,43 @@
+"""Opening a number and a note, also in a saved notebook that is not trusted."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.test_steering import AUTO, python
+from tests.support.endpoint import say
+
+ANSWER = """They weigh **3,601 g**, or $99 billion [source: birds.txt "are *very* heavy"].
+
+| Kind | Mass |
+|---|---|
+| All | 3.6 kg |"""
+
+
+@pytest.mark.slow
+def test_a_number_and_a_note_open_their_sources(api, notebook):
+    book = notebook(f"{AUTO}\nWeigh them.")
+    (book.path.parent / "birds.txt").write_text("Notes\n\nBirds are very\nheavy.\n")
+    api.play(python("print('mean', 7202 / 2)"), say(ANSWER), say(ANSWER))
+    book.run(1)
+    book.save()
+    book.close()
+    book.path.write_text(book.path.read_text().replace("Weigh them.", "Weigh them!"))
+    book.open()
+    assert not book.panel("p => p.model.cells.get(1).trusted")
+
+    output = book.output(1)
+    expect(output).to_contain_text("2 numbers traced, 1 untraced (99)")
+    untraced, number = output.locator(".ctx-untraced"), output.locator(".ctx-number").first
+    expect(untraced).to_have_css("background-color", "rgba(240, 179, 78, 0.35)")
+    assert abs(untraced.bounding_box()["y"] - number.bounding_box()["y"]) < 5  # on one line
+    expect(number.get_by_text("mean 3601.0")).to_be_hidden()
+    number.locator("summary").click()
+    expect(number.get_by_text("mean 3601.0")).to_be_visible()
+    expect(number.get_by_text("7202 / 2")).to_be_visible()
+
+    output.get_by_text("1 quotation verified").click()
+    output.get_by_text("[1] birds.txt, line 3").click()
+    expect(output.locator("b", has_text="are very heavy")).to_be_visible()
+    output.get_by_text("Open the source").click()
+    expect(book.page.locator(".jp-FileEditor")).to_contain_text("Birds are very")
+    book.command("application:close")

@@ -1,0 +1,151 @@
+"""The numbers of an answer lead to where the model saw them."""
+
+import pytest
+
+from tests.support import samples
+from tests.support.endpoint import call, say
+
+MEAN = call("python_run", code="mass = [3750, 3800, 3253]\nprint('mean', sum(mass) / len(mass))")
+
+
+def python(code):
+    return call("python_run", code=code)
+
+
+def verdicts(result):
+    return {number.text: number.source if number.traced else None for number in result.numbers}
+
+
+def insisting(api, agent, answer, *steps, **options):
+    """Give the same answer again if it is sent back."""
+    api.play(*steps, say(answer), say(answer))
+    result = agent.run("Go.", **options)
+    api.queue.clear()
+    return result
+
+
+def test_an_honest_answer_is_traced_and_costs_no_turn(api, agent):
+    api.play(MEAN, say("1. In 2009 the 3 birds averaged **3.6 kg** (3,601 g), below your 4,250 g."))
+    result = agent.run("Is the mean below 4250 g?")
+    assert verdicts(result) == {
+        "3": None,
+        "3.6": "step 1",
+        "3,601": "step 1",
+        "4,250": "your words",
+    }
+    assert result.numbers[2].excerpt == ("mean ", "3601.0", "")
+    assert "sum(mass)" in result.numbers[2].code
+
+
+def test_figures_and_quotations_go_back_together_and_once(api, agent, folder):
+    (folder / "a.txt").write_text("Accounts payable 46,092")
+    answer = 'Payables were $99 billion [source: a.txt "payable 46,092"] [source: a.txt "rose"].'
+    result = insisting(api, agent, answer, call("file_read", path="a.txt"))
+    assert len(api.requests) == 3 and "\n- 99\n" in api.seen() and '"rose": these' in api.seen()
+    assert (result.status, verdicts(result)) == ("done", {"99": None})
+
+
+def test_a_figure_that_is_sent_back_can_be_computed(api, agent):
+    api.play(say("It has 344 rows."), python("print(len(range(8 * 43)))"), say("It has 344 rows."))
+    assert verdicts(agent.run("Go.")) == {"344": "step 1"}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [python("print('rows:', 4217)")],
+        [python("print(f'{4217.2:.0f}')")],
+        [python("n = 4217"), python("m = n"), python("m")],
+        [call("shell_run", command="echo 4217")],
+        [call("file_write", path="n.csv", content="4217"), call("file_read", path="n.csv")],
+        [call("agent_delegate", task="Count."), say("There are 4217.")],
+        [call("plan_update", items=[{"text": "Count 4217 rows"}])],
+    ],
+)
+def test_what_a_model_only_typed_is_untraced(api, agent, steps):
+    assert verdicts(insisting(api, agent, "It has 4,217 rows.", *steps)) == {"4,217": None}
+
+
+def test_a_short_result_is_not_mistaken_for_a_setting_of_its_code(api, agent):
+    api.play(python("print(len('abcdefghijkl'[:12]))"), say("It has 12 letters."))
+    assert verdicts(agent.run("Go.")) == {"12": "step 1"}
+
+
+def test_a_setting_of_the_method_is_marked_but_costs_no_turn(api, agent):
+    api.play(python("draws = list(range(2500))"), say("I took 2,500 resamples."))
+    assert "chose in its code" in agent.run("Go.").numbers[0].problem
+
+
+def test_a_sub_agents_step_is_a_source(api, agent):
+    code = "print('x' * 3000, 7 * 601, 'y' * 3000)"
+    api.play(call("agent_delegate", task="Count."), python(code), say("4207"), say("It is 4,207."))
+    assert verdicts(agent.run("Go."))["4,207"].startswith("a step of ")
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_right"),
+    [
+        ("5,485 − 4,680 = 805", True),
+        ("5,485 − 4,680 = 815", False),
+        ("Males weigh 5,485 g and females 4,680 g, a gap of 805 g", True),
+        ("From 4,680 to 5,485 is a rise of 17.2%", True),
+        ("From 4,680 to 5,485 is a rise of 17.9%", False),
+        ("(5,485 g + 4,680 g) / 2 = 5,082.5", True),
+        ("5,485 − 4,000 = 1,485", False),
+    ],
+)
+def test_arithmetic_is_worked_out_again(api, agent, answer, is_right):
+    result = insisting(api, agent, answer, python("print(5 * (33 * 33 + 8), 60 * 78)"))
+    assert result.numbers[-1].source == ("arithmetic" if is_right else "")
+
+
+def test_a_value_and_a_report_are_traced(api, agent):
+    report = call("file_write", path="r.md", content="The mean is 3,601, of 977 birds.")
+    value = call("result_submit", value={"mean": 3601.0, "rows": 1500})
+    api.play(MEAN, report, value, value)
+    numbers = agent.run("Go.", schema=dict[str, float]).numbers
+    assert "- 1500 in rows\n- 977 in r.md" in api.seen()
+    expected = [("mean", True), ("rows", False), ("r.md", True), ("r.md", False)]
+    assert [(n.key or n.report, n.traced) for n in numbers] == expected
+
+
+def test_the_users_own_lines_of_an_edited_file_are_left_alone(api, agent, folder):
+    (folder / "paper.md").write_text("We had 977 birds.\nMean: TODO\n")
+    api.play(MEAN, call("file_edit", path="paper.md", old="TODO", new="3,601"), say("Done."))
+    assert verdicts(agent.run("Go.")) == {"3,601": "step 1"}
+
+
+def test_a_number_that_was_read_names_its_page(api, agent, folder):
+    (folder / "a.pdf").write_bytes(samples.pdf("Cover", "Accounts payable 46,092"))
+    for step in (call("file_read", path="a.pdf"), call("file_search", pattern="payable")):
+        api.play(step, say("Payables were $46.1 billion."))
+        assert verdicts(agent.run("Go.")) == {"46.1": "a.pdf, page 2"}
+
+
+def test_coverage_says_how_much_was_read(api, agent, folder):
+    (folder / "papers").mkdir()
+    for number in range(5):
+        (folder / "papers" / f"{number}.txt").write_text("one\ntwo\nthree\n")
+    reads = call("file_read", path="papers/0.txt") + call("file_read", path="papers/1.txt", lines=1)
+    api.play(call("file_search", pattern="two", path="papers"), reads, say("So."))
+    assert agent.run("Go.").coverage == "read 2 of 5 files in papers/ (1 in part), searched all"
+    api.play(call("file_search", pattern="two", path="papers", glob="[01].txt"), say("So."))
+    assert agent.run("Go.").coverage == "read 0 of 5 files in papers/, searched 2"
+    api.play(call("file_read", path="papers/0.txt"), say("So."))
+    assert agent.run("Go.").coverage == ""
+
+
+@pytest.mark.slow
+def test_a_cell_shows_the_same_marks_when_replayed_and_new_ones_when_refreshed(api, shell, folder):
+    (folder / "n.txt").write_text("4217")
+    cell = "%%agent --approve auto --to r\nCount."
+    answer = say("It has 4,217 rows, or $99 billion.")
+    api.play(python("print(open('n.txt').read())"), answer, answer)
+    for is_replayed in (False, True):
+        shown = shell.restart().run(cell).text
+        assert shell["r"].replayed == is_replayed
+        assert verdicts(shell["r"]) == {"4,217": "step 1", "99": None}
+        assert "1 number traced, 1 untraced (99)" in shown and "From step 1" in shown
+    (folder / "n.txt").write_text("5000")
+    api.play(answer, answer)
+    assert "0 numbers traced, 2 untraced" in shell.restart().run(cell).text

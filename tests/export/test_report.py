@@ -1,0 +1,122 @@
+"""`%agent report`, in each format."""
+
+import zipfile
+
+import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+from mdit_py_plugins.footnote import footnote_plugin
+from PIL import Image
+
+from ctx_magic.workspace.files import digest
+from tests.support import samples
+from tests.support.endpoint import call, say
+
+pytestmark = pytest.mark.slow
+
+CELL = "%%agent --approve auto\nHow heavy are <b>they</b> | *really*?"
+HOSTILE = "<script>a()</script> ![b](http://b.invalid/c.png) [c](javascript:d()) \x0b"
+ANSWER = f"""They weigh 3,601 g [source: a.pdf p. 2 "Birds are heavy"], of 977 birds
+[source: a.pdf "<i>made</i> & up"]. {HOSTILE}
+
+| Kind | Mass |
+|---|--:|
+| All | 3.6 kg |
+
+```
+never closed"""
+
+
+@pytest.fixture
+def studied(api, shell, folder):
+    (folder / "a.pdf").write_bytes(samples.pdf("Cover", "Birds are heavy"))
+    (folder / "mass.csv").write_text("3600\n3602\n")
+    Image.new("RGB", (60, 40), "red").save(folder / "red.png")
+    code = (
+        "import shutil; shutil.copy('red.png', 'plot.png')\n"
+        "print('mean', sum(map(int, open('mass.csv'))) / 2)"
+    )
+    draft = '# Birds\n\nThey weigh 3,601 g [source: a.pdf "Birds are heavy"].\n\n![Mass](plot.png)'
+    steps = call("python_run", code=code) + call("file_write", path="draft.md", content=draft)
+    api.play(steps, say(ANSWER), say(ANSWER))
+    assert not shell.run(CELL).error
+    return shell
+
+
+def as_page(path):
+    """Read a report with a reader that is not the one that wrote it."""
+    if path.suffix == ".docx":
+        import mammoth
+
+        with path.open("rb") as file:
+            html = mammoth.convert_to_html(file).value
+    elif path.suffix == ".md":
+        html = MarkdownIt().enable("table").use(footnote_plugin).render(path.read_text())
+    else:
+        html = path.read_text()
+    return BeautifulSoup(html, "lxml")
+
+
+@pytest.mark.parametrize("name", ["out.html", "out.docx", "out.md"])
+def test_a_report_has_findings_notes_marks_and_methods(api, studied, folder, name):
+    sent = len(api.requests)
+    ran = studied.run(f"%agent report {name}")
+    assert "2 numbers traced, 1 untraced; 1 of 2 quotations verified" in ran.text
+    assert len(api.requests) == sent
+    page = as_page(folder / name)
+    text = " ".join(page.get_text().split())
+    for words in [
+        "977 [untraced]",
+        "[unverified]",
+        "a.pdf, p. 2: “Birds are heavy”",
+        "“<i>made</i> & up” Unverified",
+        "<script>a()</script>",
+        "How heavy are <b>they</b> | *really*?",
+        "mean 3601.0",
+        api.requests[0]["model"],
+        "without a person's approval",
+        digest((folder / "mass.csv").read_bytes()),
+    ]:
+        assert words in text
+    assert "[source:" not in text and not page.find_all(["script", "i", "b"])
+    assert [image["src"][:15] for image in page.find_all("img")] == ["data:image/png;"]
+    assert all(link.get("href", "#").startswith("#") for link in page.find_all("a"))
+    assert [cell.get_text() for cell in page.table.find_all("tr")[1].find_all(["td", "th"])] == [
+        "All",
+        "3.6 kg",
+    ]
+    assert "Methods" in [heading.get_text() for heading in page.find_all(["h1", "h2"])]
+
+
+def test_a_file_of_the_agents_becomes_a_report_and_an_edit_is_disclosed(studied, folder):
+    with (folder / "draft.md").open("a") as file:
+        file.write('\n\nOr 4,444 g [source: a.pdf "Cover"].')
+    assert not studied.run("%agent report my report.docx --from draft.md").error
+    text = as_page(folder / "my report.docx").get_text()
+    for words in ["Figure 1. Mass", "4,444 [untraced]", "draft.md was edited", "1 of 2 verified"]:
+        assert words in text
+    assert b"footnoteReference" in zipfile.ZipFile("my report.docx").read("word/document.xml")
+
+
+def test_only_an_untouched_report_is_replaced(studied, folder):
+    assert not studied.run_all("%agent report out.md", "%agent report out.md").error
+    (folder / "out.md").write_text("mine")
+    for line, complaint in [
+        ("out.md", "exists"),
+        ("draft.md", "exists"),
+        ("out.pdf", ".html, .docx or .md"),
+        ("new.md --from mass.csv", "It wrote draft.md"),
+    ]:
+        assert complaint in studied.run(f"%agent report {line}").error
+    assert (folder / "out.md").read_text() == "mine"
+
+
+def test_a_value_is_a_table_and_a_refusal_is_disclosed(api, shell, folder):
+    assert "nothing to report" in shell.run("%agent report out.html").error
+    value = call("result_submit", value={"rows": 1500.0, "limit": 250.5})
+    api.play(call("python_run", code="1"), value, value)
+    shell.run("%%agent --schema dict[str,float]\nUp to 250.5?", answers=["n too slow"])
+    assert not shell.run("%agent report out.html").error
+    page = as_page(folder / "out.html")
+    assert [c.get_text() for c in page.table("td")] == ["rows", "1500 [untraced]", "limit", "250.5"]
+    assert "A person declined" in page.get_text() and "too slow" in page.get_text()
