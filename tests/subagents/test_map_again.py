@@ -47,13 +47,13 @@ def redone(api, agent):
 
 
 def test_a_search_is_redone_only_if_it_would_find_something_else(redone):
-    put("notes/a.txt", "owl 900\nwren 9\n")
+    put("notes/a.txt", "owl 900\n-\n-\nwren 9\n")
     steps = {bird: [call("file_search", pattern=bird)] for bird in ("owl", "wren", "hawk")}
     redone(steps)
     put("notes/b.txt", "nothing of note")
     put("study.ipynb", "owl wren hawk")
     assert redone(steps) == []
-    put("notes/a.txt", "owl 901\nwren 9\n")
+    put("notes/a.txt", "owl 901\n-\n-\nwren 9\n")
     assert redone(steps) == ["owl"]
     put("notes/b.txt", "hawk 700")
     assert redone(steps) == ["hawk"]
