@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
-from ctx_magic.sources.documents.converter import PARSERS, Converter
+from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Identity, Unreadable, identify
 from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import Site
@@ -28,7 +28,7 @@ MAX_RESULTS = 10
 LONGEST_SNIPPET = 400
 LONGEST_ERROR = 500  # characters of an error's body
 SEARCH_SECONDS = 30
-DATA_SUFFIXES = (".csv", ".tsv", ".json", ".xml", ".zip", ".gz", ".parquet", ".xls", ".png", ".jpg")
+DATA_SUFFIXES = (".csv", ".tsv", ".json", ".xml", ".xls", ".doc", ".ppt", ".png", ".jpg")
 
 
 @tool()
@@ -126,7 +126,7 @@ def _identity(response: Download) -> Identity:
 
 
 def _suffix(response: Download, identity: Identity) -> str:
-    if identity.kind in PARSERS:
+    if identity.is_document and identity.kind != "ole":
         return f".{identity.kind}"
     own = PurePosixPath(urlsplit(response.url).path).suffix.lower()
     return own if own in DATA_SUFFIXES else ".original"

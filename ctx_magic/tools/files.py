@@ -9,11 +9,12 @@ import os
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Annotated
 
-from pydantic import PositiveInt
+from pydantic import BeforeValidator, PositiveInt
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.mentions import expand, name_of
@@ -22,22 +23,25 @@ from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange, Trace
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.sources.documents.marks import page_mark
+from ctx_magic.sources.documents.marks import PLACE, page_mark
+from ctx_magic.sources.documents.outline import lines_of, outline, place_at
 from ctx_magic.tools import notebook
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import write_atomically
+from ctx_magic.workspace.spelling import as_on_disk, suggestion
 from ctx_magic.workspace.text import Page, encoding_of, is_unicode, read_page
 
 LARGEST_LOADED = 100_000_000  # bytes in a file that is edited, overwritten or seen as an image
 MAX_LISTED = 200
+OPENING = 6000  # characters of a long document that follow its outline
 MAX_TRACED = 20_000  # entries of a listing
 LINE_END = r"(?:\r\n|\r|\n)"
 
 
 def readable(step: Step, path: str) -> Path:
     """Return the real path, after asking the user if reading it needs approval."""
-    real_path = step.workspace.resolve(path)
+    real_path = as_on_disk(step.workspace.resolve(path))
     if risk := step.workspace.read_risk(real_path):
         step.approvals.require(Action(f"read {real_path}", f"Read {real_path} ({risk})"))
     if real_path.exists() and not (real_path.is_file() or real_path.is_dir()):
@@ -49,16 +53,19 @@ def readable(step: Step, path: str) -> Path:
 def file_read(
     step: Step,
     path: str,
-    line: PositiveInt = 1,
+    line: PositiveInt | None = None,
     lines: PositiveInt | None = None,
-    column: PositiveInt = 1,
+    column: PositiveInt | None = None,
+    pages: Annotated[str, BeforeValidator(str)] | None = None,
     pdf_page: PositiveInt | None = None,
     raw: bool = False,
 ) -> Outcome:
-    """Read a file from a line on: a long page, or only so many lines. Documents come as text,
-    unless raw. Shows an image or one pdf_page, or lists a folder."""
+    """Read a file from a line on, or pages like "3-7". Documents come as text, unless raw.
+    Shows an image or one pdf_page, or lists a folder."""
     if path.startswith(notebook.PREFIX):
         return notebook.read(step, path)
+    is_opening = not (line or lines or column or pages)
+    line, column = line or 1, column or 1
     real_path = readable(step, path)
     name = step.workspace.name(real_path)
     # A link is traced by its own name, since it can be pointed at another file.
@@ -70,6 +77,8 @@ def file_read(
         step.trace = _listing_trace(step, name)
         page = read_page(io.StringIO(listing), line, column, lines or MAX_LISTED, step.page)
         return _paged(page, name, (line, column), {"entries, with bytes": str(listing.count("\n"))})
+    if not real_path.exists() and (similar := suggestion(step.workspace, real_path)):
+        raise AgentError(f"No such file: {name}. Did you mean {similar}?")
     identity = identity_of(real_path)
     if identity.kind == "image":
         data = _load(real_path)
@@ -78,23 +87,38 @@ def file_read(
         return Outcome(
             f"{name} is binary ({real_path.stat().st_size:,} bytes). Open it with Python."
         )
+    is_ours = step.workspace.in_store(real_path) and real_path.suffix == ".txt"
+    facts = {} if is_ours else _encoding_facts(identity.encoding)
+    is_converted = identity.is_document and not (is_ours or (raw and identity.encoding))
     try:
         with Converter(step.workspace.root, step.stop) as converter:
             if pdf_page and identity.kind == "pdf":
                 return _pdf_page(converter, real_path, pdf_page)
-            if is_ours := step.workspace.in_store(real_path) and real_path.suffix == ".txt":
-                # What we stored comes back byte for byte, line ends and markup included.
-                file: TextIO = real_path.open(encoding="utf-8", errors="replace", newline="\n")
-            else:
-                file = converter.open(real_path, raw)
-            with file:
-                page = read_page(file, line, column, lines, step.page)
+            # What we stored comes back byte for byte, line ends and markup included.
+            with (
+                real_path.open(encoding="utf-8", errors="replace", newline="\n")
+                if is_ours
+                else converter.open(real_path, raw)
+            ) as file:
+                if not (is_converted or pages):
+                    page = read_page(file, line, column, lines, step.page)
+                    return _paged(page, name, (line, column), facts)
+                text = file.read(LARGEST_LOADED)
+            heading, size = "", step.page
+            if pages:
+                line, lines = lines_of(text, pages)
+            elif is_opening and len(text) > step.page:
+                bookmarks = converter.bookmarks(real_path) if identity.kind == "pdf" else []
+                heading = f"{outline(text, bookmarks)[: step.page // 2]}\nIt begins:\n"
+                size = min(OPENING, step.page // 3)
     except Unreadable as reason:
         raise AgentError(f"{name} {reason}") from None
-    is_markup = identity.is_document and identity.encoding and not raw and not is_ours
-    facts = {"converted": "to edit it, read it with raw=true"} if is_markup else {}
-    facts |= {} if is_ours else _encoding_facts(identity.encoding)
-    return _paged(page, name, (line, column), facts)
+    if is_converted and identity.encoding:
+        facts = {"converted": "to edit it, read it with raw=true"} | facts
+    page = read_page(io.StringIO(text), line, column, lines, size)
+    if page.text and not PLACE.match(page.text) and (place := place_at(text, line)):
+        facts["starts on"] = place
+    return _paged(replace(page, text=heading + page.text), name, (line, column), facts)
 
 
 def _encoding_facts(encoding: str | None) -> dict[str, str]:

@@ -29,7 +29,9 @@ def observation(call: Call, outcome: Outcome, store: Store, inline: int) -> Obse
     if is_large:
         size = f"{len(text):,} characters in {text.count(chr(10)) + 1:,} lines"
         mark = f"\n[… cut here. All {size} are in {saved} …]\n"
-        text = clip(text, min(PREVIEW, max(inline, SHORT // 2)), mark)
+        # Just over the limit, little is cut. Far over it, the model will search or page anyway.
+        kept = max(PREVIEW, 2 * inline - len(text) - len(mark))
+        text = clip(text, min(kept, max(inline, SHORT // 2)), mark)
     bulky = TOOLS[call.name].bulky if call.name in TOOLS else {}
     return Observation(
         call=call.id,

@@ -10,15 +10,7 @@ from tests.support import samples
 from tests.support.site import Site
 
 CHOICES = 'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
-
-
-@pytest.fixture
-def read(use, folder):
-    def read(data):
-        (folder / "document").write_bytes(data)
-        return use("file_read", path="document").split("\n", 1)[1].strip()
-
-    return read
+DRAWING = 'xmlns:a14="http://schemas.microsoft.com/office/drawing/2010/main"'
 
 
 def cells(text):
@@ -57,7 +49,7 @@ def test_merged_cells_in_html_keep_their_columns(read):
     ]
 
 
-def test_word_keeps_symbols_and_fields_and_marks_its_equations(read):
+def test_word_keeps_symbols_and_fields_and_equations(read):
     runs = [
         word_run("Table "),
         f'<w:fldSimple w:instr="SEQ Table">{word_run("3")}</w:fldSimple>',
@@ -69,7 +61,7 @@ def test_word_keeps_symbols_and_fields_and_marks_its_equations(read):
         "<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>",
     ]
     text = read(samples.docx(extra=f"<w:p>{''.join(runs)}</w:p>"))
-    assert text == "Table 3: 5 μg for 10^5^ if [equation left out]"
+    assert text == "Table 3: 5 μg for 10^5^ if $x$"
 
 
 def test_slides_keep_powers_symbols_and_shapes_that_hold_equations(read):
@@ -81,15 +73,18 @@ def test_slides_keep_powers_symbols_and_shapes_that_hold_equations(read):
         ('<a:rPr baseline="-25000"/>', "2"),
     ]
     text = "".join(f"<a:r>{form}<a:t>{words}</a:t></a:r>" for form, words in runs)
-    text += '<m xmlns="http://schemas.microsoft.com/office/drawing/2010/main"><oMath/></m>'
+    text += '<m xmlns="http://schemas.microsoft.com/office/drawing/2010/main"><oMath xmlns='
+    text += (
+        '"http://schemas.openxmlformats.org/officeDocument/2006/math"><r><t>x</t></r></oMath></m>'
+    )
     deck = samples.slides("?")
     for old, new in {
         "<a:r><a:t>?</a:t></a:r>": text,
-        "<p:sp>": f'<mc:AlternateContent {CHOICES}><mc:Choice Requires="a14"><p:sp>',
+        "<p:sp>": f'<mc:AlternateContent {CHOICES}><mc:Choice Requires="a14" {DRAWING}><p:sp>',
         "</p:sp>": "</p:sp></mc:Choice><mc:Fallback/></mc:AlternateContent>",
     }.items():
         deck = samples.edited(deck, "ppt/slides/slide1.xml", old, new)
-    assert read(deck) == "[slide 1]\n10^−5^ μm of CO~2~[equation left out]"
+    assert read(deck) == "[slide 1]\n\n## 10^−5^ μm of CO~2~$x$"
 
 
 @pytest.mark.parametrize(

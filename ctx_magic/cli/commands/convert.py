@@ -1,4 +1,4 @@
-"""Print a PDF, Word, Excel, PowerPoint, HTML, notebook or text file as UTF-8 text."""
+"""Print a PDF, an Office or OpenDocument file, an e-mail or another document as text."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctx_magic.sources.documents.file_types import Unreadable
 
 
 def command(file: Path, /, *, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> None:
-    """Print a PDF, Word, Excel, PowerPoint, HTML, notebook or text file as UTF-8 text.
+    """Print a PDF, an Office or OpenDocument file, an e-mail or another document as text.
 
     The type and the encoding come from the file's bytes. Lines such as [page 3],
     [slide 2] and [sheet Costs] mark the parts, and sheets come as CSV.

@@ -20,6 +20,7 @@ from ctx_magic.models.base import NoKey
 from ctx_magic.models.clients import access
 from ctx_magic.models.local import HOW_TO_INSTALL, is_local, runtime
 from ctx_magic.settings import AgentSettings
+from ctx_magic.sources.documents import ocr
 
 KERNEL = "python3"
 LOAD = "import ctx_magic\n%load_ext ctx_magic"
@@ -34,6 +35,10 @@ def check_install(settings: AgentSettings) -> Iterator[Finding]:
         yield Finding("sandbox", "note", f"Every shell command will ask first: {reason}.")
     else:
         yield Finding("sandbox", "ok", "bubblewrap confines shell commands.")
+    if program := ocr.program():
+        yield Finding("OCR", "ok", f"Scanned pages are read by {program}.")
+    else:
+        yield Finding("OCR", "note", f"Scanned pages give no text. {ocr.HOW_TO_INSTALL}")
     if found := runtime():
         yield Finding("llama.cpp", "ok", f"--model local runs on {found}.")
     else:

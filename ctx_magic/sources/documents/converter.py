@@ -15,34 +15,30 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TextIO
 
-from ctx_magic.sources.documents.file_types import Identity, Unreadable, identify
+from ctx_magic.sources.documents import ocr
+from ctx_magic.sources.documents.file_types import LISTED, PARSERS, Identity, Unreadable, identify
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.waiting import wait_for
 
-CACHE = f"{STORE}/.converted/2"  # the number goes up when the text of a document would change
+CACHE = f"{STORE}/.converted/3"  # the number goes up when the text of a document would change
 LARGEST = 100_000_000  # bytes in a document
 SECONDS = 60  # for one document
-PARSERS = {
-    "pdf": "pdf.text",
-    "docx": "office.word",
-    "xlsx": "office.excel",
-    "pptx": "office.powerpoint",
-    "html": "markup.whole_page",
-    "ipynb": "markup.notebook",
-}
+OCR_SECONDS = 240  # more for a PDF, if it may be read by OCR
 NO_PARSER = {
     "image": "is an image, with no text to read.",
     "binary": "is binary. Open it with Python.",
-    "ole": "is an Office file that is locked, or in the old format (.doc, .xls, .ppt). "
-    "Save it as an unlocked .docx, .xlsx or .pptx.",
 }
 TEXT, REASON = ".txt", ".unreadable"
 
 
 class Overdue(Unreadable):
     """The parser timed out or crashed. That may not happen again, so it is not cached."""
+
+
+class NotCached(Exception):
+    """A converter that may only read the cache was asked for a document that is not in it."""
 
 
 def identity_of(path: Path) -> Identity:
@@ -73,15 +69,17 @@ class Converter:
     Results are cached in the workspace's store, if there is one that can be written.
     """
 
-    def __init__(self, root: Path, stop: threading.Event | None = None) -> None:
-        self._root, self._stop = root, stop or threading.Event()
+    def __init__(
+        self, root: Path, stop: threading.Event | None = None, only_cached: bool = False
+    ) -> None:
+        self._root, self._stop, self._only_cached = root, stop or threading.Event(), only_cached
         self._worker: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end_worker()
+        self.close()
 
     def open(self, path: Path, raw: bool = False) -> TextIO:
         """Open the text of a file. `raw` gives the source of an HTML page or a notebook."""
@@ -90,8 +88,13 @@ class Converter:
             return path.open(encoding=identity.encoding, errors="replace")
         if identity.kind in NO_PARSER:
             raise Unreadable(NO_PARSER[identity.kind])
-        kept = self._read_cache(f"{key}-{identity.kind}")
-        return io.StringIO(self.text(_load(path), identity)) if kept is None else kept
+        if kept := self._read_cache(_cache_key(key, identity)):
+            return kept
+        if self._only_cached:
+            raise NotCached
+        if not key and identity.kind in LISTED:  # too large to load, and there is no need to
+            return io.StringIO(_normalised(self._run_job(PARSERS[identity.kind], path)))
+        return io.StringIO(self.text(_load(path), identity))
 
     def text(self, data: bytes, identity: Identity, url: str = "") -> str:
         """Return the text of a document. Given its `url`, an HTML page is cut to its main text."""
@@ -100,7 +103,7 @@ class Converter:
         content = data.decode(identity.encoding, "replace") if identity.encoding else data
         if identity.kind == "text":
             return _normalised(str(content))
-        key, job = f"{digest(data)}-{identity.kind}", [PARSERS[identity.kind], content]
+        key, job = _cache_key(digest(data), identity), [PARSERS[identity.kind], content]
         if url and identity.kind == "html":
             key += f"-{digest(f'{url} {identity.encoding}'.encode())[:16]}"
             job = ["markup.main_text", content, url]
@@ -119,6 +122,12 @@ class Converter:
     def picture(self, path: Path, page: int) -> bytes:
         """Return one page of a PDF as a PNG image."""
         return bytes(self._run_job("pdf.picture", _load(path), page))
+
+    def bookmarks(self, path: Path) -> list[str]:
+        """Return the entries of a PDF's own table of contents, each with its page."""
+        with suppress(Unreadable):
+            return _normalised(self._run_job("pdf.bookmarks", _load(path))).splitlines()
+        return []
 
     def _read_cache(self, key: str) -> TextIO | None:
         base = os.path.join(self._root, CACHE, key)
@@ -149,23 +158,31 @@ class Converter:
             worker.stdin.flush()
             return pickle.load(worker.stdout)
 
+        seconds = SECONDS + (OCR_SECONDS if job[0] == PARSERS["pdf"] and ocr.program() else 0)
         try:
-            answer = wait_for(exchange, SECONDS, self._stop)
+            answer = wait_for(exchange, seconds, self._stop)
         except TimeoutError:
-            self._end_worker()
-            raise Overdue(f"took over {SECONDS} s to convert, the limit.") from None
+            self.close()
+            raise Overdue(f"took over {seconds} s to convert, the limit.") from None
         except (EOFError, OSError, pickle.UnpicklingError):
-            self._end_worker()
+            self.close()
             raise Overdue("crashed its parser. It may be damaged or too large.") from None
         if isinstance(answer, Unreadable):
             raise answer
         return answer
 
-    def _end_worker(self) -> None:
+    def close(self) -> None:
+        """End the worker. Another starts if it is needed again."""
         worker, self._worker = self._worker, None
         if worker:
             with suppress(OSError), worker:
                 worker.kill()
+
+
+def _cache_key(content_hash: str, identity: Identity) -> str:
+    """Return the name of a cached text. Installing OCR changes what a PDF gives."""
+    has_ocr = identity.kind == "pdf" and ocr.program()
+    return f"{content_hash}-{identity.kind}{'-ocr' if has_ocr else ''}"
 
 
 def _load(path: Path) -> bytes:

@@ -4,18 +4,49 @@ from __future__ import annotations
 
 import re
 import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 from ctx_magic.errors import AgentError
-from ctx_magic.workspace.text import encoding_in
+from ctx_magic.workspace.text import MAX_EXAMINED, encoding_of
 
-Kind = Literal["text", "binary", "image", "pdf", "docx", "xlsx", "pptx", "html", "ipynb", "ole"]
-
+# For each kind of document, the function that gives its text. A kind is also the usual suffix.
+PARSERS = {
+    "pdf": "pdf.text",
+    "docx": "office.word",
+    "pptx": "office.powerpoint",
+    "odp": "office.open_slides",
+    "odt": "office.zipped",
+    "epub": "office.zipped",
+    "rtf": "office.rich_text",
+    "ole": "office.old_office",
+    "xlsx": "workbooks.zipped",
+    "ods": "workbooks.zipped",
+    "html": "markup.whole_page",
+    "ipynb": "markup.notebook",
+    "eml": "containers.mail",
+    "gz": "containers.compressed",
+    "zip": "containers.archive",
+    "parquet": "datasets.parquet",
+    "dta": "datasets.stata",
+    "sav": "datasets.spss",
+}
+LISTED = ("zip", "parquet", "dta", "sav")  # Only the names of their files or columns are read.
 HEAD = 1024
-OFFICE: dict[str, Kind] = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}  # by top folder
-BY_NAME: dict[str, Kind] = {".pdf": "pdf", ".docx": "docx", ".xlsx": "xlsx", ".pptx": "pptx"}
+OFFICE = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}  # by top folder
+MEDIA_TYPES = {b"text": "odt", b"spreadsheet": "ods", b"presentation": "odp", b"epub": "epub"}
+BY_NAME = {f".{kind}": kind for kind in ("pdf", "docx", "xlsx", "pptx", "odt", "ods", "odp", "dta")}
+SIGNATURES = {
+    b"\xd0\xcf\x11\xe0": "ole",
+    b"{\\rtf": "rtf",
+    b"\x1f\x8b\x08": "gz",
+    b"PAR1\x15": "parquet",
+    b"<stata_dta>": "dta",
+    b"$FL2@(#)": "sav",
+    b"$FL3@(#)": "sav",
+}
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*", re.DOTALL)
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S)
@@ -32,12 +63,12 @@ class Unreadable(AgentError):
 class Identity:
     """A file's type and encoding."""
 
-    kind: Kind
+    kind: str  # "text", "binary", "image" or a key of `PARSERS`
     encoding: str | None = None  # if the bytes are themselves text
 
     @property
     def is_document(self) -> bool:
-        return self.kind not in ("text", "binary", "image")
+        return self.kind in PARSERS
 
 
 def identify(file: BinaryIO, suffix: str) -> Identity:
@@ -46,12 +77,15 @@ def identify(file: BinaryIO, suffix: str) -> Identity:
         return Identity("pdf")
     if _IMAGE.match(head):
         return Identity("image")
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        return Identity("ole")
+    for signature, kind in SIGNATURES.items():
+        if head.startswith(signature):
+            return Identity(kind)
     if head.startswith(b"PK\x03\x04"):
-        return Identity(_office_kind(file) or BY_NAME.get(suffix, "binary"))
+        return Identity(_zipped_kind(file) or BY_NAME.get(suffix, "zip"))
+    if suffix == ".eml" and head:
+        return Identity("eml")
     file.seek(0)
-    if (encoding := encoding_in(file)) is None:
+    if (encoding := encoding_of(file.read(MAX_EXAMINED))) is None:
         return Identity("image" if suffix in IMAGE_SUFFIXES else BY_NAME.get(suffix, "binary"))
     start = head.decode(encoding, "replace")
     is_called_html = suffix in (".html", ".htm", ".xhtml")  # as many servers call all they send
@@ -63,10 +97,13 @@ def identify(file: BinaryIO, suffix: str) -> Identity:
     return Identity("ipynb" if is_notebook else "text", encoding)
 
 
-def _office_kind(file: BinaryIO) -> Kind | None:
-    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError):
-        names = zipfile.ZipFile(file).namelist()
-        if "[Content_Types].xml" in names:
+def _zipped_kind(file: BinaryIO) -> str | None:
+    with suppress(zipfile.BadZipFile, ValueError, RuntimeError, EOFError, zlib.error):
+        names = (archive := zipfile.ZipFile(file)).namelist()
+        if "[Content_Types].xml" in names or "_rels/.rels" in names:
             folders = {name.partition("/")[0] for name in names}
             return next((kind for folder, kind in OFFICE.items() if folder in folders), None)
+        if "mimetype" in names:
+            media_type = archive.open("mimetype").read(HEAD)
+            return next((kind for word, kind in MEDIA_TYPES.items() if word in media_type), None)
     return None

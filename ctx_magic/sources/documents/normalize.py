@@ -11,6 +11,8 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable
 
+from ctx_magic.sources.documents.remarks import REMARK
+
 Rule = tuple[str, str | Callable[[str], str]]  # a regular expression, and what replaces a match
 
 LETTER = r"[^\W\d_]"
@@ -21,6 +23,8 @@ SPACES: tuple[Rule, ...] = ((r"\s{2,}", " "),)
 MARKS: tuple[Rule, ...] = (
     (r"[ﬀ-ﬆ…]", lambda mark: unicodedata.normalize("NFKC", mark)),
     (r"\u00ad\s*|[\u200b-\u200d\u2060\ufeff]", ""),
+    (REMARK.pattern, ""),
+    (r"\|(?:---\|)*", " "),  # the borders of a table's cells
     (r"\n(?:\[page \d+\](?=\n)|[ \t]*(?:>|#+)(?= [^\d]))", "\n"),
     (r"\]\((?:[^()\s]|\([^()\s]*\))*\)|[\[\]`\"\\]", ""),
     (r"[*_'](?:(?<!\w.)[*_']*|[*_']*+(?!\w))", ""),  # but not those inside a word: 2*3, we'll

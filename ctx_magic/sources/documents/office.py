@@ -1,97 +1,125 @@
-"""Word, Excel and PowerPoint files as text."""
+"""Word processors' files, slides and e-books as text, read by anydoc."""
 
 from __future__ import annotations
 
-import csv
-import datetime
-import io
+import posixpath
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any
+from collections.abc import Iterator
 
-from ctx_magic.sources.documents.ooxml import make_explicit
+import anydoc
+
+from ctx_magic.sources.documents import formatting
+from ctx_magic.sources.documents.blocks import Writer
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.formatting import attribute, packed, parse, serialize, unpacked
+from ctx_magic.sources.documents.remarks import remark
+
+OLD_FORMAT = remark(
+    "In this old format, raised text is set on the line (10 to the 5th reads 105), and hidden "
+    "text, comments and charts are not marked."
+)
+TRACKED = remark("This document has tracked changes. It is shown as if all were accepted.")
+LOCKED = "is locked with a password. An unlocked copy is needed."
+_SLIDE_MARK = (
+    '<p:sp xmlns:p="{p}" xmlns:a="{a}"><p:nvSpPr><p:cNvPr id="0" name=""/><p:cNvSpPr/><p:nvPr/>'
+    "</p:nvSpPr><p:spPr/><p:txBody><a:p><a:pPr><a:buNone/></a:pPr><a:r><a:t>{mark}</a:t></a:r>"
+    "</a:p></p:txBody></p:sp>"
+)
+_OPEN_SLIDE = re.compile(rb"<draw:page\b[^>]*(?<!/)>")
+
+
+def load(data: bytes, kind: anydoc.Format | None = None) -> anydoc.Document:
+    try:
+        return anydoc.to_document(data, kind)
+    except anydoc.EncryptedError:
+        raise Unreadable(LOCKED) from None
+    except anydoc.ResourceLimitError as error:
+        raise Unreadable(f"is too large to convert ({error.limit}). Use Python.") from None
 
 
 def word(data: bytes) -> str:
-    import mammoth
-
-    from ctx_magic.sources.documents.markup import whole_page
-
-    without_pixels = mammoth.images.img_element(lambda image: {})
-    return whole_page(
-        mammoth.convert_to_html(make_explicit(data), convert_image=without_pixels).value
-    )
+    parts = unpacked(data)
+    text = Writer(load(packed(parts), "docx")).text()
+    remarks = [TRACKED] if re.search(rb"<w:(ins|del) ", parts.get("word/document.xml", b"")) else []
+    return _joined(*remarks, text, *dict.fromkeys(margins(parts)))
 
 
-def excel(data: bytes) -> str:
-    import openpyxl
-
-    archive = make_explicit(data)
-
-    @cache
-    def book(values: bool) -> Any:
-        return openpyxl.load_workbook(
-            io.BytesIO(archive.getvalue()), read_only=True, data_only=values
-        )
-
-    def rows(title: str, values: bool) -> Any:
-        sheet = book(values)[title]
-        sheet.reset_dimensions()  # some programs declare a wrong size, which would cut rows off
-        return sheet.iter_rows(values_only=not values)
-
-    sheets = []
-    for title in (sheet.title for sheet in book(False).worksheets):
-        table = [list(map(_cell, row)) for row in rows(title, False)]
-        if any(cell.startswith("=") for row in table for cell in row):
-            # A formula shows as its last result, if the program that saved it worked one out.
-            table = [
-                [_result(cell, formula) for cell, formula in zip(cells, row, strict=True)]
-                for cells, row in zip(rows(title, True), table, strict=True)
-            ]
-        sheets.append(f"[sheet {title}]\n{_csv(table) or '(empty)'}\n")
-    return "\n".join(sheets)
-
-
-def _result(cell: Any, formula: str) -> str:
-    """Return a formula's saved result, or the formula itself if none was saved."""
-    return _cell(cell.value) or ("" if cell.data_type == "str" else formula)  # "str": empty text
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    if isinstance(value, float):
-        return f"{value:.15g}"  # as many digits as Excel keeps
-    text = "" if value is None else str(getattr(value, "text", value))  # an array formula has text
-    return re.sub(r"_x000D_\n?|_x000A_", "\n", text) if "_x" in text else text
-
-
-def _csv(rows: Iterable[list[str]]) -> str:
-    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(filter(any, rows))
-    return buffer.getvalue().rstrip("\n")
+def margins(parts: dict[str, bytes]) -> Iterator[str]:
+    """Yield the comments, headers and footers of an Office file, which anydoc leaves out."""
+    for name, part in parts.items():
+        if re.fullmatch(r"(word|xl|ppt)/(comments/)?(modernC|c)omment[^/]*\.xml", name):
+            for comment in parse(part).iter("{*}comment", "{*}cm"):
+                cell = attribute(comment, ".", "ref")
+                words = " ".join("".join(comment.itertext()).split())
+                yield f"{remark(f'A comment on cell {cell}:' if cell else 'A comment:')} {words}"
+        elif found := re.fullmatch(r"word/(header|footer)\d*\.xml", name):
+            lines = (
+                "".join(t.text or "" for t in p.iter("{*}t")) for p in parse(part).iter("{*}p")
+            )
+            if words := " ".join(lines).strip():
+                yield f"{remark(f'The {found[1]} of the pages:')} {words}"
 
 
 def powerpoint(data: bytes) -> str:
-    import pptx
+    parts = unpacked(data)
+    for number, name in enumerate(_slide_names(parts), 1):
+        slide = parse(parts[name])
+        mark = f"[slide {number}{', hidden' if slide.get('show') in ('0', 'false') else ''}]"
+        space = slide.tag[1:].partition("}")[0]
+        shape = _SLIDE_MARK.format(
+            p=space, a=space.replace("presentationml", "drawingml"), mark=mark
+        )
+        slide.find(".//{*}spTree").insert(0, parse(shape.encode()))
+        parts[name] = serialize(slide)
+    return _joined(Writer(load(packed(parts), "pptx"), "Notes: ").text(), *margins(parts))
 
-    slides = []
-    for number, slide in enumerate(pptx.Presentation(make_explicit(data)).slides, 1):
-        lines = [f"[slide {number}]", *_shapes(slide.shapes)]
-        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-        if notes is not None and notes.text.strip():
-            lines.append(f"Notes: {notes.text}")
-        slides.append("\n".join(filter(None, lines)).replace("\v", "\n") + "\n")
-    return "\n".join(slides)
+
+def _slide_names(parts: dict[str, bytes]) -> list[str]:
+    """Return the parts that hold the slides, in the order in which they are shown."""
+    if not (links := parts.get("ppt/_rels/presentation.xml.rels")):
+        return []
+    targets = {link.get("Id"): link.get("Target", "") for link in parse(links)}
+    slides = parse(parts["ppt/presentation.xml"]).iterfind("{*}sldIdLst/{*}sldId")
+    ids = (value for slide in slides for key, value in slide.items() if key.endswith("}id"))
+    names = (posixpath.normpath(posixpath.join("/ppt", targets.get(key, "")))[1:] for key in ids)
+    return [name for name in names if name in parts]
 
 
-def _shapes(shapes: Any) -> Iterator[str]:
-    for shape in shapes:
-        if hasattr(shape, "shapes"):
-            yield from _shapes(shape.shapes)
-        elif shape.has_text_frame:
-            yield shape.text_frame.text
-        elif getattr(shape, "has_table", False):
-            yield _csv([cell.text for cell in row.cells] for row in shape.table.rows)
-        else:
-            yield f"[not text: {shape.name}]"
+def open_slides(data: bytes) -> str:
+    parts = unpacked(data)
+    numbers = iter(range(1, len(content := parts["content.xml"])))
+    frame = (
+        b'<draw:frame presentation:class="title"><draw:text-box><text:p>[slide %d]</text:p>'
+        b"</draw:text-box></draw:frame>"
+    )
+    parts["content.xml"] = _OPEN_SLIDE.sub(lambda page: page[0] + frame % next(numbers), content)
+    text = Writer(load(packed(parts), "odp"), "Notes: ").text()
+    return _joined(re.sub(r"(?m)^#+ (?=\[slide \d+\]$)", "", text))
+
+
+def zipped(data: bytes) -> str:
+    """Return the text of an OpenDocument text or an e-book."""
+    return _joined(Writer(load(packed(unpacked(data)))).text())
+
+
+def rich_text(data: bytes) -> str:
+    return _joined(Writer(load(formatting.explicit_rtf(data), "rtf")).text())
+
+
+def old_office(data: bytes) -> str:
+    """Return the text of a .doc, .xls or .ppt file, or say that a newer one is locked."""
+    from ctx_magic.sources.documents.workbooks import sheets
+
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        raise Unreadable(LOCKED)
+    if (kind := anydoc.format_from_bytes(data)) is None:
+        raise Unreadable(
+            "is damaged, or is no .doc, .xls or .ppt file. Try opening it with Python."
+        )
+    if kind == "xlsx":
+        return _joined(sheets(data), OLD_FORMAT)
+    return _joined(Writer(load(data), "Notes: " if kind == "ppt" else "> ").text(), OLD_FORMAT)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, map(str.strip, parts))) + "\n"

@@ -4,57 +4,142 @@ from __future__ import annotations
 
 import io
 import re
-from bisect import bisect_left
-from functools import cache
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from statistics import median
+from typing import Any
 
 import pypdfium2
+from pypdfium2 import raw
 
+from ctx_magic.sources.documents import ocr
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, page_mark
+from ctx_magic.sources.documents.pdf_annotations import annotate
+from ctx_magic.sources.documents.pdf_tables import PROSE, with_tables
+from ctx_magic.sources.documents.pdf_words import PageText, Word, joined, visual_lines
+from ctx_magic.sources.documents.remarks import NO_MAP, remark
 
 PICTURE_SIDE = 1500  # pixels
+OCR_SIDE = 3000
 MAX_SCAN_TEXT = 100  # characters: a scan may still bear a stamp or a page number
-_BREAK_HYPHEN = "[\x02\ufffe]"  # how PDFium gives a hyphen that ended a line
-_AFTER_DIGIT = re.compile(r"(?<=\d)(?=(?:\r\n)?([-−–+]?\d+))")
+MIN_FIGURE = 0.05  # of the page's area: a smaller picture is taken for a logo
+MIN_NUMBERED_LINES = 10
+BY_OCR = remark("This page was read by OCR, which makes mistakes. Check figures by looking at it.")
+INVISIBLE = remark("Some text here is invisible on the page, as the OCR layer of a scan is.")
+FIGURE = remark("This page has a picture, whose content is not in the text.")
+LINE_NUMBERS = remark("Line numbers in the margin are left out.")
 
 
 def text(data: bytes) -> str:
     """Return the text of a PDF, with a mark before each page."""
-    pages = []
+    reader, pages = _Reader(data), []
     for number, page in enumerate(_open(data), 1):
-        words = _with_powers(page.get_textpage())
-        words = re.sub(rf"(?<=[a-z]){_BREAK_HYPHEN}(?=[a-z])", "", words)
-        words = re.sub(_BREAK_HYPHEN, "-", words).strip()
-        if len(words) < MAX_SCAN_TEXT and any(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])):
-            words = f"{words}\n{ONLY_IMAGE}".lstrip()
-        pages.append(f"{page_mark(number)}\n{words or NO_TEXT}\n")
+        body = re.sub(r"\n\n[ \n]+", "\n\n", reader.read(page, number)).strip()
+        pages.append(f"{page_mark(number)}\n{body or NO_TEXT}\n")
         page.close()
     return "\n".join(pages)
 
 
-def _with_powers(page: pypdfium2.PdfTextPage) -> str:
-    """Return the page's text with exponents marked, as in 10^5^.
+class _Reader:
+    """Reads the pages of one document, and counts those that it gives to OCR."""
 
-    PDFium gives 10⁵ as 105, or on two lines. Only the position and size of the 5 show what it is.
-    """
+    def __init__(self, data: bytes) -> None:
+        self._data, self._scans = data, 0
 
-    @cache
-    def box(position: int) -> tuple[float, ...]:
-        index = pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(page, position)
-        return tuple(page.get_charbox(index, loose=True)) if index >= 0 else (0, 0, 0, 0)
+    def read(self, page: pypdfium2.PdfPage, number: int) -> str:
+        source = PageText(page)
+        words, handle = source.words(), source.handle.raw
+        unmapped = sum(raw.FPDFText_HasUnicodeMapError(handle, word.index) == 1 for word in words)
+        pictures = _picture_shares(page)
+        is_scan = bool(pictures) and sum(len(word.text) + 1 for word in words) < MAX_SCAN_TEXT
+        remarks = []
+        if unmapped:
+            remarks.append(remark(f"{unmapped} {NO_MAP}"))
+        if any(_is_invisible(handle, word) for word in words if word.before != " "):
+            remarks.append(INVISIBLE)
+        if numbers := _line_numbers(words):
+            words = _without(words, numbers)
+            remarks.append(LINE_NUMBERS)
+        comments = annotate(page, source, words)
+        body = joined(with_tables(words, partial(_proposals, self._data, number)))
+        if unmapped > len(words) / 2 and (seen := self._ocr(page)):
+            return "\n".join([BY_OCR, seen, *comments])
+        if is_scan and len(seen := self._ocr(page)) > len(body):
+            return "\n".join([body, BY_OCR, seen, *comments])
+        if is_scan:
+            remarks.append(ONLY_IMAGE)
+        elif any(share > MIN_FIGURE for share in pictures):
+            remarks.append(FIGURE)
+        return "\n".join([body, *comments, *remarks])
 
-    words, pieces, taken = page.get_text_range(), [], 0
-    wide = [found.start() for found in re.finditer("[^\0-\uffff]", words)]  # PDFium counts two
-    for found in _AFTER_DIGIT.finditer(words):
-        shift = bisect_left(wide, found.start())
-        _, base, right, top = box(found.start() - 1 + shift)
-        left, low, _, high = box(found.start(1) + shift)
-        size = top - base
-        is_raised = 0.15 * size < low - base < size and high - low < 0.9 * size
-        if is_raised and abs(left - right) < 0.3 * size and found.start() >= taken:
-            pieces += [words[taken : found.start()], f"^{found[1]}^"]
-            taken = found.end(1)
-    return "".join([*pieces, words[taken:]])
+    def _ocr(self, page: pypdfium2.PdfPage) -> str:
+        self._scans += 1
+        if not ocr.program() or self._scans > ocr.MAX_PAGES:
+            return ""
+        return ocr.read(_rendered(page, OCR_SIDE, "ppm"))
+
+
+def _proposals(data: bytes, number: int) -> list[Any]:
+    """Return the tables that LiteParse sees on a page. Its OCR is off, so it downloads nothing."""
+    import liteparse
+
+    parser = liteparse.LiteParse(
+        ocr_enabled=False,
+        quiet=True,
+        extract_blocks=True,
+        keep_headers_footers=True,
+        target_pages=str(number),
+        max_pages=number,
+        num_workers=1,
+    )
+    with suppress(liteparse.ParseError):  # columns can still be found from the white space
+        blocks = (block for page in parser.parse(data).pages for block in page.blocks or ())
+        return [block for block in blocks if block.kind == "table"]
+    return []
+
+
+def _picture_shares(page: pypdfium2.PdfPage) -> list[float]:
+    """Return the share of the page that each picture covers."""
+    width, height = page.get_size()
+    bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+    return [(x1 - x0) * (y1 - y0) / (width * height) for x0, y0, x1, y1 in bounds]
+
+
+def _is_invisible(handle: Any, word: Word) -> bool:
+    drawn = raw.FPDFText_GetTextObject(handle, word.index)
+    return bool(raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE)
+
+
+def _line_numbers(words: list[Word]) -> set[Word]:
+    """Return the numbers that count most lines of running text from the left margin."""
+    edge = min((word.left for word in words if not word.text.isdecimal()), default=0)
+    numbers = [word for word in words if word.right < edge and len(word.text) < 6]
+    numbers.sort(key=lambda word: word.top)
+    if len(numbers) < MIN_NUMBERED_LINES:
+        return set()
+    lines = visual_lines(words)
+    is_counting = all(int(b.text) - int(a.text) == 1 for a, b in pairwise(numbers))
+    is_prose = median(sum(word.text.isalpha() for word in line) for line in lines) >= PROSE
+    return set(numbers) if is_counting and is_prose and len(numbers) > 0.8 * len(lines) else set()
+
+
+def _without(words: list[Word], dropped: set[Word]) -> list[Word]:
+    for word, following in pairwise(words):
+        if word in dropped and word.before != " ":
+            following.before = "\n"
+    return [word for word in words if word not in dropped]
+
+
+def bookmarks(data: bytes) -> str:
+    """Return the top two levels of the bookmarks, one to a line."""
+    lines = []
+    for entry in _open(data).get_toc(max_depth=2):
+        if (target := entry.get_dest()) and (index := target.get_index()) is not None:
+            title = " ".join(entry.get_title().split())
+            lines.append(f"page {index + 1}: {'  ' * entry.level}{title}")
+    return "\n".join(lines)
 
 
 def picture(data: bytes, number: int) -> bytes:
@@ -62,16 +147,20 @@ def picture(data: bytes, number: int) -> bytes:
     document = _open(data)
     if number > len(document):
         raise Unreadable(f"ends at page {len(document)}.")
-    page = document[number - 1]
-    image = page.render(scale=PICTURE_SIDE / max(page.get_size())).to_pil()
-    image.save(buffer := io.BytesIO(), "png")
-    return buffer.getvalue()
+    return _rendered(document[number - 1], PICTURE_SIDE, "png")
+
+
+def _rendered(page: pypdfium2.PdfPage, side: int, image_format: str) -> bytes:
+    page.render(scale=side / max(page.get_size())).to_pil().save(out := io.BytesIO(), image_format)
+    return out.getvalue()
 
 
 def _open(data: bytes) -> pypdfium2.PdfDocument:
     try:
-        return pypdfium2.PdfDocument(data)
+        document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
-        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise Unreadable("is locked with a password. An unlocked copy is needed.") from None
         raise
+    document.init_forms()  # or a filled form is blank
+    return document

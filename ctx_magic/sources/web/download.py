@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import threading
 import time
@@ -24,6 +25,9 @@ SECONDS = 60  # for all of it, less the time that the user takes to approve
 SILENCE = 15  # seconds without a byte
 REDIRECTS = 10
 ERROR_BYTES = 100_000  # read of an error's body
+REFRESH_BYTES = 20_000  # of a page, in which a meta refresh is looked for
+REFRESH_SECONDS = 10  # A page that waits longer is meant to be read.
+_REFRESH = re.compile(r"\s*(\d{1,9})[\d.]*\s*[;,]\s*(?:url\s*=)?(.+)", re.IGNORECASE)
 HEADERS = {"user-agent": "Mozilla/5.0 (compatible; ctx-magic)"}
 
 # Given the grant, the site, whether it is private, and the address. It raises to refuse.
@@ -115,9 +119,26 @@ class _Fetcher:
             error = "" if response.is_success else _status(response)
             data = _error_body(response) if error else _body(response)
             media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+            if "html" in media_type and not error and (target := _refresh_target(data)):
+                url = request.url.join(target).copy_with(fragment=None)
+                if url.scheme in ("http", "https") and url != request.url.copy_with(fragment=None):
+                    return self._client.build_request("GET", url)
             return Download(str(request.url), data, media_type, response.charset_encoding, error)
         finally:
             response.close()
+
+
+def _refresh_target(page: bytes) -> str:
+    """Return the address to which a page soon sends a browser by a meta refresh, if it does."""
+    if not re.search(rb"(?i)http-equiv\W+refresh", start := page[:REFRESH_BYTES]):
+        return ""
+    from bs4 import BeautifulSoup
+
+    for tag in BeautifulSoup(start, "lxml").select('meta[http-equiv="refresh" i]'):
+        found = _REFRESH.match(str(tag.get("content", "")))
+        if found and int(found[1]) <= REFRESH_SECONDS and not tag.find_parent("noscript"):
+            return found[2].strip("'\" ")
+    return ""
 
 
 def _status(response: httpx2.Response) -> str:

@@ -1,0 +1,15 @@
+"""What the converter says inside a document's text, about things that the text cannot show."""
+
+from __future__ import annotations
+
+import re
+
+REMARK = re.compile(r"\[converter: [^\]\n]*\]")
+CUT_OFF = "The rest is too long to unpack here. Read it with Python."
+NO_MAP = "words here are in a font with no character map, and may be gibberish. Look at the page."
+HIDDEN_CELLS = "cells in hidden rows or columns are left out. Python can read them."
+
+
+def remark(words: str) -> str:
+    """Return the words in a form that cannot be taken for the document's own."""
+    return f"[converter: {' '.join(words.replace(']', ')').replace('[', '(').split())}]"

@@ -1,0 +1,164 @@
+"""A PDF reads as a person sees it."""
+
+import io
+import random
+
+import pypdfium2
+import pytest
+
+from ctx_magic.sources.documents import ocr, pdf
+from tests.sources.test_document_values import cells
+from tests.support import pdfs, samples
+from tests.support.pdfs import at
+
+
+def table(rows, by_column=False, is_ruled=False):
+    """Labels are set to the left of their column, and the rest to the right of theirs."""
+    placed = [(r, c, text) for r, row in enumerate(rows) for c, text in enumerate(row) if text]
+    if by_column:
+        placed.sort(key=lambda cell: cell[1])
+    content = "".join(
+        at(130 + 80 * c - 5.56 * len(text) if c else 50, 100 + 16 * r, text)
+        for r, c, text in placed
+    )
+    for r, row in enumerate(rows if is_ruled else ()):
+        content += f"45 {738 - 16 * r} 90 16 re S "
+        content += "".join(f"{55 + 80 * c} {738 - 16 * r} 80 16 re S " for c in range(1, len(row)))
+    return content
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_value_stays_in_its_column(seed):
+    rng = random.Random(seed)
+    rows = [["Item", "Debit", "Credit", "Balance"]]
+    for label in rng.sample(["Rent", "Fees paid", "Tax", "Wages", "Grant", "Travel"], 5):
+        values = [str(rng.randrange(1, 10 ** rng.randint(1, 5))) for _ in range(3)]
+        values[rng.randrange(2)] = ""
+        rows.append([label, *values])
+    assert cells(pdf.text(pdfs.page(table(rows, seed % 2, seed % 3 == 0)))) == rows
+
+
+@pytest.mark.parametrize("row", [["Rent", "900", ""], ["Rent", "", "900"]])
+@pytest.mark.parametrize("turn", ["", "0 1 -1 0 850 0 cm ", "0 -1 1 0 -300 800 cm "])
+def test_a_lone_row_keeps_its_column_however_the_table_is_turned(row, turn):
+    rows = [["Item", "Debit", "Credit"], row]
+    assert cells(pdf.text(pdfs.page(turn + table(rows)))) == rows
+
+
+def test_numbers_that_do_not_line_up_are_plain_lines_with_a_remark():
+    content = (
+        at(50, 100, "A") + at(200, 100, "1111111111111111") + at(400, 100, "2") + at(450, 100, "3")
+    )
+    content += at(50, 114, "B") + at(200, 114, "4") + at(260, 114, "5")
+    text = pdf.text(pdfs.page(content))
+    assert "columns of this table are unclear" in text and "B  4  5" in text and "|" not in text
+
+
+def test_two_columns_of_prose_are_no_table():
+    lines = [
+        [f"the {side} column goes on and on in line {n} here" for n in range(12)] for side in "ab"
+    ]
+    content = "".join(
+        at(50 + 260 * c, 100 + 12 * n, line) for c in (0, 1) for n, line in enumerate(lines[c])
+    )
+    assert pdf.text(pdfs.page(content)).splitlines()[1:] == lines[0] + lines[1]
+
+
+def test_leaders_and_line_numbers_are_dropped_and_an_index_column_is_not():
+    assert pdf.text(samples.pdf("Methods..........12")).split()[2:] == ["Methods", "12"]
+    sentence = "the birds were weighed at dawn each day"
+    numbers = [at(20, 100 + 14 * n, str(n + 1)) for n in range(12)]
+    text = pdf.text(
+        pdfs.page("".join(n + at(60, 100 + 14 * i, sentence) for i, n in enumerate(numbers)))
+    )
+    assert text.splitlines()[1:] == [*[sentence] * 12, pdf.LINE_NUMBERS]
+    text = pdf.text(
+        pdfs.page("".join(n + at(60, 100 + 14 * i, "7.5") for i, n in enumerate(numbers)))
+    )
+    assert cells(text) == [[str(n + 1), "7.5"] for n in range(12)]
+
+
+def test_a_note_mark_is_apart_from_the_number_after_it():
+    text = pdf.text(samples.pdf("It was ) Tj /F 7 Tf 4 Ts (3) Tj /F 10 Tf 0 Ts (45 birds"))
+    assert "was ^3^45 birds" in text
+
+
+def test_an_accent_joins_the_letter_under_it_and_no_other():
+    content = "BT /F 10 Tf 50 700 Td [(M) -110 (\xa8) 445 (uller said it\xb4s so)] TJ ET"
+    assert "Müller said it´s so" in pdf.text(pdfs.page(content))
+
+
+def test_lam_alef_reads_in_order():
+    pairs = "<61> <0633> <62> <06440627> <63> <0645> <64> <0627> <65> <0644>"
+    character_map = (
+        f"1 begincodespacerange <00> <FF> endcodespacerange 5 beginbfchar {pairs} endbfchar"
+    )
+    font = pdfs.HELVETICA.replace(">>", "/ToUnicode 5 0 R>>")
+    content = at(50, 100, "cba", font="G") + at(50, 130, "cbaed", font="G")
+    text = pdf.text(pdfs.page(content, pdfs.stream(character_map), font=font))
+    assert text.split()[2:] == ["سلام", "السلام"]
+
+
+def test_a_font_with_no_character_map_is_flagged(monkeypatch):
+    monkeypatch.setattr(ocr, "program", lambda: None)
+    inner = "<</Type/Font/Subtype/CIDFontType2/BaseFont/X/CIDSystemInfo<</Ordering(Identity)>>>>"
+    font = f"<</Type/Font/Subtype/Type0/BaseFont/X/Encoding/Identity-H/DescendantFonts[{inner}]>>"
+    content = "BT /G 10 Tf 50 700 Td <002b0048004f> Tj ET"
+    assert "no character map" in pdf.text(pdfs.page(content, font=font))
+
+
+def test_a_filled_form_gives_its_values_and_ticks_in_text_and_picture():
+    widget = "<</Type/Annot/Subtype/Widget/F 4/P 3 0 R{}>>".format
+    box = "/FT/Btn/T({0})/V/{1}/AS/{1}/AP<</N<</Yes 8 0 R>>>>/Rect[50 {2} 60 {3}]".format
+    fields = "[5 0 R 6 0 R 7 0 R]"
+
+    def form(name):
+        return pdfs.page(
+            at(50, 100, "Name:") + at(65, 130, "Smoker") + at(65, 160, "Adult"),
+            widget(f"/FT/Tx/T(name)/V({name})/DA(/F 10 Tf 0 g)/Rect[85 738 300 754]"),
+            widget(box("smoker", "Off", 710, 720)),
+            widget(box("adult", "Yes", 680, 690)),
+            pdfs.stream(""),
+            entries=f"/Annots{fields}",
+            catalog=f"/AcroForm<</Fields{fields}/DR<</Font<</F {pdfs.HELVETICA}>>>>>>",
+        )
+
+    assert pdf.text(form("Ada")).splitlines()[1:] == ["Name: Ada", "☐ Smoker", "☒ Adult"]
+    assert pdf.picture(form("Ada"), 1) != pdf.picture(form(""), 1)
+
+
+def test_struck_invisible_and_commented_text_is_marked():
+    corners = "/Rect[48 738 70 752]/QuadPoints[48 752 70 752 48 738 70 738]"
+    text = pdf.text(
+        pdfs.page(
+            at(50, 100, "Old new") + "3 Tr " + at(50, 130, "unseen"),
+            f"<</Subtype/StrikeOut{corners}/Contents(Wrong year)>>",
+            entries="/Annots[5 0 R]",
+        )
+    )
+    assert "~~Old~~ new" in text and "Wrong year" in text and pdf.INVISIBLE in text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not ocr.program(), reason="Tesseract is not installed")
+def test_a_scan_is_read_by_ocr_and_says_so(read, monkeypatch):
+    page = pypdfium2.PdfDocument(pdfs.page(at(50, 100, "The harbour froze in 1947.", 16)))[0]
+    page.render(scale=2).to_pil().save(scan := io.BytesIO(), "pdf")
+    assert f"{pdf.BY_OCR}\nThe harbour froze in 1947." in read(scan.getvalue())
+    monkeypatch.setattr(ocr, "program", lambda: None)
+    assert "is an image" in pdf.text(scan.getvalue())
+
+
+def test_a_long_document_opens_with_its_outline_and_is_read_by_pages(use, folder):
+    body = "some words of running text that fill the line up\n" * 55
+    titles = [f"Chapter {a}{b}" for a in "ABCD" for b in "abcdefghij"]
+    (folder / "a.pdf").write_bytes(samples.pdf(*(f"Report 2020\n{t}\n{body}" for t in titles)))
+    opening = use("file_read", path="a.pdf")
+    assert "on 40 pages" in opening and "page 40: Chapter Dj" in opening and len(opening) < 8000
+    assert len(use("file_read", path="a.pdf", line=1)) > 40_000
+    some = use("file_read", path="a.pdf", pages="3-4")
+    assert [line for line in some.splitlines() if "Chapter" in line] == titles[2:4]
+    assert "Chapter Dj" in use("file_read", path="a.pdf", pages=40)
+    assert "starts on: page 2" in use("file_read", path="a.pdf", line=70, lines=2)
+    assert "has pages 1-40" in use("file_read", path="a.pdf", pages="41-")
+    assert "such as" in use("file_read", path="a.pdf", pages="last")
