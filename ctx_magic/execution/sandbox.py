@@ -1,8 +1,8 @@
 """Confining a shell command with bubblewrap, so that it can run without approval.
 
 A confined command sees the system's programs, the Python environment, a scratch /tmp, and the
-workspace read-only with its secrets files masked. It has no network, and none of the user's
-environment variables.
+workspace and its linked data folders read-only, with their secrets files masked. It has no
+network, and none of the user's environment variables.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -53,12 +54,24 @@ def probe() -> str:
 def confinement(workspace: Workspace, environment: dict[str, str]) -> list[str]:
     """Return the arguments to put before a command to confine it."""
     root, words = str(workspace.root), _workspace_arguments(workspace, "--ro-bind", environment)
+    words += _masks(root)
+    for link, target in workspace.linked_folders().items():
+        # It is mounted where the link points, since that path may itself lead through a link.
+        pointed_at = os.path.normpath(link.parent / os.readlink(link))
+        with suppress(Unconfinable):  # A folder that cannot be checked for secrets stays unseen.
+            if Path(pointed_at).resolve() == target and not workspace.holds(Path(pointed_at)):
+                words += ["--ro-bind", str(target), pointed_at, *_masks(pointed_at)]
+    return [*words, "--remount-ro", "/", "--"]
+
+
+def _masks(root: str) -> list[str]:
+    words = []
     for number, entry in enumerate(_hidden(root)):
         if number == MAX_MASKED:
             raise Unconfinable("the workspace has too many secrets files to mask")
         is_folder = entry.is_dir(follow_symlinks=False)
         words += ["--tmpfs", entry.path] if is_folder else ["--ro-bind", os.devnull, entry.path]
-    return [*words, "--remount-ro", "/", "--"]
+    return words
 
 
 def writable_confinement(

@@ -62,6 +62,11 @@ def file_changes(trace: Trace, staging: Staging, root: Path) -> list[Change]:
     return list(dict.fromkeys(changes))
 
 
+def _finds_the_same(old: Trace, new: Trace, name: str) -> bool:
+    """A search of format 1 showed no lines around its matches, and has only the first hash."""
+    return name in old.found and new.found.get(name, "").startswith(old.found[name])
+
+
 def _of_search(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:
     """An unchanged file gives the same matches, whatever a newer converter makes of it."""
     old, new = step.trace, outcome.trace
@@ -85,5 +90,5 @@ def _of_search(step: StepRecord, outcome: Outcome, staging: Staging, root: Path)
         )
 
     names = sorted(n for n in old.found.keys() | new.found.keys() if has_changed(n))
-    moved = [name for name in names if old.found.get(name) != new.found.get(name)]
+    moved = [name for name in names if not _finds_the_same(old, new, name)]
     return f"other matches in {some(moved)}" if moved else ""

@@ -36,6 +36,18 @@ _SECRET, _RUNNABLE = (
 )
 NOT_WALKED = {STORE, "__pycache__", "node_modules", "site-packages"}
 
+# A link to one of these, or into one, is no data folder.
+SYSTEM_FOLDERS = (
+    "/etc",
+    "/private/etc",
+    "/proc",
+    "/sys",
+    "/dev",
+    "/boot",
+    "/var/run",
+    "/run/secrets",
+)
+
 
 class Workspace:
     """The folder in which the agent works."""
@@ -45,6 +57,7 @@ class Workspace:
         self.sandbox_command: list[str] | None = (
             None  # If set, this sandbox command wraps all model code.
         )
+        self._linked: dict[Path, Path] = {}
         if not self.root.is_dir():
             raise AgentError(f"The workspace {self.root} is not a folder. Create it first.")
 
@@ -65,6 +78,31 @@ class Workspace:
     def name(self, path: Path) -> str:
         """Return the path relative to the workspace if it is inside, and otherwise in full."""
         return (path.relative_to(self.root) if self.holds(path) else path).as_posix()
+
+    def linked_folders(self) -> dict[Path, Path]:
+        """Return the data folders that are linked in at the top two levels, with their targets.
+
+        They can be read like the workspace itself.
+        """
+        top = _subfolders(self.root)
+        below = (path for folder in top if not folder.is_symlink() for path in _subfolders(folder))
+        targets = {path: path.resolve() for path in (*top, *below) if path.is_symlink()}
+        self._linked = {link: to for link, to in targets.items() if self._is_data_folder(to)}
+        return self._linked
+
+    def _is_data_folder(self, target: Path) -> bool:
+        """A link can arrive with someone else's project, so it must not open up too much."""
+        home = Path.home().resolve()
+        is_broad = home.is_relative_to(target) or self.root.is_relative_to(target)
+        is_private = any(part[0] == "." or part in ("Library", "AppData") for part in target.parts)
+        is_system = any(map(target.is_relative_to, SYSTEM_FOLDERS))
+        return not (self.holds(target) or is_broad or is_private or is_system)
+
+    def _is_linked(self, path: Path) -> bool:
+        known = (to for link, to in self._linked.items() if link.resolve() == to)
+        return any(map(path.is_relative_to, known)) or any(
+            map(path.is_relative_to, self.linked_folders().values())
+        )
 
     def in_store(self, path: Path) -> bool:
         return self.name(path).lower().split("/")[0] == STORE
@@ -91,9 +129,29 @@ class Workspace:
         return self.read_risk(path)
 
     def _location_risk(self, path: Path) -> str | None:
-        if not self.holds(path):
+        if not (self.holds(path) or self._is_linked(path)):
             return "it is outside the workspace"
         return "the workspace is your home folder or above" if self.is_broad else None
+
+
+def make_store(root: Path) -> None:
+    """Create the store's folder, which is private and which git is told to ignore."""
+    (root / STORE).mkdir(0o700, exist_ok=True)
+    if not (ignore := root / STORE / ".gitignore").exists():
+        ignore.write_text("*\n")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            names = (e.name for e in entries if e.name[0] != "." and _is_folder(e))
+            return [folder / name for name in names if name not in NOT_WALKED]
+    except OSError:
+        return []
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
 def is_secret(path: Path) -> bool:

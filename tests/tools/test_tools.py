@@ -128,21 +128,10 @@ def test_search_skips_secrets_and_links_that_leave(use, folder):
     for name in ("notes.txt", "server.pem", "credentials.json", ".env", "../outside.txt"):
         (folder / name).write_text("needle")
     (folder / "link.txt").symlink_to("../outside.txt")
-    found, heading, link = use("file_search", pattern="needle").splitlines()[1:]
+    found, heading, link, secrets = use("file_search", pattern="needle").splitlines()[1:]
     assert (found, heading) == ("notes.txt:1: needle", "Not searched:")
     assert link.startswith("link.txt: it is a link")
-    assert "secrets files skipped: 2" in use("file_search", pattern="absent")
-
-
-def test_search_names_a_linked_folder_and_takes_it_as_the_path(use, folder):
-    for name in ("elsewhere", "workspace/real"):
-        (folder.parent / name).mkdir()
-        (folder.parent / name / "a.txt").write_text(name)
-    (folder / "data").symlink_to("../elsewhere")
-    (folder / "alias").symlink_to("real")
-    said = use("file_search", pattern="elsewhere")
-    assert "Not searched:\ndata: it is a link" in said and "alias" not in said
-    assert "a.txt:1: elsewhere" in use("file_search", pattern="elsewhere", path="data")
+    assert secrets == "secrets files skipped: 2"
 
 
 def test_a_glob_selects_files_or_is_said_not_to(use, folder):
@@ -162,19 +151,16 @@ def test_a_glob_selects_files_or_is_said_not_to(use, folder):
     assert use("file_search", pattern="absent").endswith("\nNo match.")
 
 
-def test_padded_text_is_searched_and_binary_files_are_counted(use, folder):
-    texts = {
-        "dos.csv": b"a,b\r\nhay,2\r\n\x1a",
-        "end.log": b"hay ok\n" + bytes(512),
-        "gap.log": b"start\n" + bytes(4096) + b"\nhay ok\n",
-        "money.csv": "hay,£5\r\n\x1a".encode("cp1252"),
-    }
+def test_binary_files_are_counted(use, folder):
     sparse = {"ones.bin": (bytes(14) + b"\xf0?") * 50, "counts.bin": bytes(99) + b"A\0\n\0\1\0" * 4}
-    for name, data in (texts | sparse).items():
+    for name, data in (sparse | {"a.txt": b"hay"}).items():
         (folder / name).write_bytes(data)
-    said = use("file_search", pattern="hay")
-    assert re.findall(r"(\S+):\d: hay", said) == list(texts) and "£5" in said
-    assert "binary files skipped: 2" in use("file_search", pattern="absent")
+    assert use("file_search", pattern="hay").endswith("hay\nNot searched:\nbinary files skipped: 2")
+
+
+def test_output_just_over_the_limit_loses_little(use):
+    shown = use("python_run", code="print('word ' * 2500)")
+    assert "cut here" in shown and 11_000 < len(shown) <= 12_100
 
 
 def test_keys_reach_no_request_or_stored_file(api, agent, folder, monkeypatch):

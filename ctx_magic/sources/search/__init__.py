@@ -1,0 +1,1 @@
+"""Searching folders of documents: by pattern, and by rank."""

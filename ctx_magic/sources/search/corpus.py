@@ -1,0 +1,158 @@
+"""The files that a search covers, their text, and an account of what it could not cover."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import translate
+from pathlib import Path
+from typing import TextIO
+
+from ctx_magic.errors import Cancelled
+from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.file_types import LISTED, Unreadable
+from ctx_magic.sources.documents.marks import ONLY_IMAGE
+from ctx_magic.sources.documents.pool import ConverterPool
+from ctx_magic.sources.documents.remarks import CUT_OFF, HIDDEN_CELLS, NO_MAP
+from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
+
+MAX_GAPS = 10
+LINK = "it is a link that leads out. Give it as the path."
+NO_FILE = "No match. No file was searched: check the path and glob. Hidden files are skipped."
+MISSING = {
+    ONLY_IMAGE: "page(s) that are images",
+    NO_MAP: "page(s) in a font that may read as gibberish",
+    HIDDEN_CELLS: "sheet(s) with hidden rows or columns",
+    CUT_OFF: "part that is too long to unpack",
+}
+
+Progress = Callable[[int, int, str], None]  # given how many files are done, of how many, and a name
+
+
+@dataclass
+class Source:
+    """One file of a search. `gap` says what of it cannot be searched, and why."""
+
+    name: str
+    path: Path
+    file: TextIO | None = None
+    is_document: bool = False
+    skipped: str = ""  # its kind, if files of that kind are never searched
+    gap: str = ""
+    may_recover: bool = False  # whether another try could succeed
+    _missing: Counter[str] = field(default_factory=Counter)
+
+    def note_missing(self, text: str) -> None:
+        """Count the converter's marks for what is not in this stretch of the text."""
+        if self.is_document:
+            self._missing += Counter({what: text.count(mark) for mark, what in MISSING.items()})
+            if counts := [f"{count} {what}" for what, count in self._missing.items()]:
+                self.gap = f"it has {' and '.join(counts)}."
+
+
+class Corpus:
+    """The files under `top` that fit a glob. Links that lead out are not followed, except for the
+    workspace's linked data folders.
+    """
+
+    def __init__(
+        self, workspace: Workspace, top: Path, glob: str, stop: threading.Event, progress: Progress
+    ) -> None:
+        self.workspace, self.top, self.glob = workspace, top, glob
+        self._stop, self._progress = stop, progress
+        self.gaps: list[str] = []
+        self.skipped: Counter[str] = Counter()
+        self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
+
+    def sources(self, names: list[str]) -> Iterator[Source]:
+        """Yield the files, each open until the next. Documents are converted on several cores."""
+        with ConverterPool(self.workspace.root, self._stop) as pool:
+            opened = pool.map(self._open, names)
+            for done, source in enumerate(opened):
+                try:
+                    if self._stop.is_set():
+                        raise Cancelled
+                    self._progress(done, len(names), source.name)
+                    yield source
+                finally:
+                    if source.file:
+                        source.file.close()
+
+    def account(self, name: str, skipped: str, gap: str) -> None:
+        if skipped:
+            self.skipped[skipped] += 1
+        if gap:
+            self.gaps.append(f"{name}: {gap}")
+
+    def report(self, lines: list[str]) -> str:
+        """Return a search's lines, followed by what was not searched."""
+        lines = lines or ["No match." if self.paths else NO_FILE]
+        gaps = self.gaps[:MAX_GAPS]
+        if len(self.gaps) > MAX_GAPS:
+            gaps.append(f"and {len(self.gaps) - MAX_GAPS} more")
+        gaps += [f"{kind} files skipped: {count}" for kind, count in sorted(self.skipped.items())]
+        return "\n".join([*lines, "Not searched:", *gaps] if gaps else lines)
+
+    def _open(self, converter: Converter, name: str) -> Source:
+        source = Source(name, path := self.paths[name])
+        try:
+            identity = identity_of(path)
+            if identity.kind in ("image", "binary") and path != self.top:
+                source.skipped = identity.kind
+                return source
+            raw = name.endswith(".txt") and self.workspace.in_store(path)
+            source.file, source.is_document = converter.open(path, raw), identity.is_document
+            if identity.kind in LISTED:
+                source.gap = "only the names of its files or columns were searched."
+        except Unreadable as reason:
+            source.gap, source.may_recover = f"it {reason}", type(reason) is not Unreadable
+        except OSError as error:
+            source.gap, source.may_recover = f"{error.strerror}.", True
+        return source
+
+    def _walk(self) -> Iterator[tuple[str, Path]]:
+        glob = re.sub(r"^(\./)+", "", self.glob.lower().replace("\\", "/")).replace("**/", "*")
+        fits = re.compile("|".join(map(translate, _alternatives(glob or "*")))).match
+        linked, prefix = self.workspace.linked_folders(), self.workspace.name(self.top)
+        prefix = "" if prefix == "." else f"{prefix.rstrip('/')}/"
+        folders, entered = [(self.top, "")], [self.top]
+        while folders:
+            folder, relative = folders.pop()
+            try:
+                entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            except OSError as error:
+                self.gaps.append(f"{self.workspace.name(folder)}: {error.strerror}.")
+                continue
+            inner = []
+            for entry in (entry for entry in entries if entry.name[0] != "."):
+                path, name, is_folder = folder / entry.name, relative + entry.name, entry.is_dir()
+                is_selected = fits(entry.name.lower()) or fits(name.lower())
+                if entry.name in NOT_WALKED if is_folder else not is_selected:
+                    continue
+                real = Path(os.path.realpath(path)) if entry.is_symlink() else path
+                if entry.is_symlink() and not any(map(real.is_relative_to, entered)):
+                    if path not in linked:
+                        self.gaps.append(f"{prefix}{name}: {LINK}")
+                        continue
+                    entered.append(real)
+                elif entry.is_symlink() and is_folder:
+                    continue  # It is searched under its own name.
+                if is_folder:
+                    inner.append((path, f"{name}/"))
+                elif is_secret(real):
+                    self.skipped["secrets"] += 1
+                elif entry.is_file():
+                    yield prefix + name, path
+            folders += reversed(inner)
+
+
+def _alternatives(glob: str) -> list[str]:
+    """Expand braces, so that `*.{csv,txt}` gives `*.csv` and `*.txt`."""
+    if not (found := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        return [glob]
+    choices = (glob[: found.start()] + part + glob[found.end() :] for part in found[1].split(","))
+    return [each for choice in choices for each in _alternatives(choice)]

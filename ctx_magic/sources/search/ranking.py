@@ -1,0 +1,86 @@
+"""Ranks passages by the words of a query, and shows the best lines of each."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+from ctx_magic.errors import AgentError
+from ctx_magic.sources.documents.normalize import UNSPACED
+from ctx_magic.sources.search.corpus import Corpus
+from ctx_magic.sources.search.excerpts import Excerpts, Hit, Results, at_column, with_context
+from ctx_magic.sources.search.index import Passage, as_words, best_passages, text_of
+
+SHOWN = 10
+MAX_PER_FILE = 3  # unless other files have too few
+MAX_TERMS = 100
+PIECE = 200  # characters of a long line that are ranked together
+# English words that only slow a search down.
+COMMON = frozenset(
+    """a an and are as at be by did do does for from had has have how in is it its of on or that the
+    their there these this to was were what when where which who why with""".split()  # noqa: SIM905
+)
+
+
+def expression_of(query: str) -> str:
+    """Return an FTS5 expression that any of the words satisfies. Nothing in a query is syntax."""
+    spaced = re.sub(
+        r"[\s\0-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u3003\ud800-\udfff]", " ", as_words(query)
+    )
+    words = [word for word in spaced.lower().split() if any(map(str.isalnum, word))]
+    if not words:
+        raise AgentError("The query has no words. To find signs, give a pattern.")
+    terms = dict.fromkeys([word for word in words if word not in COMMON] or words)
+    # One character of a script without spaces is the start of a pair.
+    quoted = (f'"{term}"*' if re.fullmatch(UNSPACED, term) else f'"{term}"' for term in terms)
+    return " OR ".join(list(quoted)[:MAX_TERMS])
+
+
+def search(corpus: Corpus, expression: str, count: int = SHOWN) -> Results:
+    passages = _varied(best_passages(corpus, expression, 10 * count), count)
+    hits: dict[Passage, Hit] = {}
+    for source in corpus.sources(list(dict.fromkeys(name for name, _, _ in passages))):
+        text = text_of(source)
+        (excerpts := Excerpts(source.name, source.is_document)).advance(lines := text.split("\n"))
+        for passage in sorted(passage for passage in passages if passage[0] == source.name):
+            position = passage[1] + _best_position(text[passage[1] : passage[2]], expression)
+            index, column = (
+                text.count("\n", 0, position),
+                position - text.rfind("\n", 0, position) - 1,
+            )
+            hits[passage] = excerpts.hit(index, at_column(lines[index], column))
+    results = Results(
+        [], {"best passages": str(len(hits)), "files searched": str(len(corpus.paths))}
+    )
+    results.hits = [hits[passage] for passage in passages]
+    for hit in results.hits:
+        results.matches.setdefault(hit.name, []).append(str(hit))
+    results.lines = with_context(results.hits)
+    return results
+
+
+def _varied(passages: list[Passage], count: int) -> list[Passage]:
+    """Choose the best passages, without letting one file crowd out the others."""
+    taken: Counter[str] = Counter()
+    first, others = [], []
+    for passage in passages:
+        taken[passage[0]] += 1
+        if taken[passage[0]] <= MAX_PER_FILE:
+            first.append(passage)
+        else:
+            others.append(passage)
+    return sorted([*first, *others][:count], key=passages.index)
+
+
+def _best_position(text: str, expression: str) -> int:
+    """Return where the line, or the piece of a long line, starts that best fits the query."""
+    pieces = re.finditer(rf"\S(?:.{{0,{PIECE}}}(?!\S)|.{{0,{PIECE}}})", text)
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE VIRTUAL TABLE lines USING fts5(text, tokenize='porter unicode61')")
+        rows = ((piece.start(), as_words(piece[0])) for piece in pieces)
+        database.executemany("INSERT INTO lines (rowid, text) VALUES (?, ?)", rows)
+        best = "SELECT rowid FROM lines WHERE lines MATCH ? ORDER BY rank, rowid LIMIT 1"
+        found = database.execute(best, [expression]).fetchone()
+    return int(found[0]) if found else 0

@@ -1,0 +1,141 @@
+"""Search by pattern and by rank, as the model and the command line use it."""
+
+import random
+import re
+import shutil
+import unicodedata
+
+import pytest
+
+from ctx_magic import Agent
+from ctx_magic.execution import sandbox
+from tests.conftest import KEY
+from tests.support import samples
+from tests.support.command import ctx_magic
+from tests.support.endpoint import call, say
+
+WORDS = ["Müller", "well-known", "office", "owner's", "measured", "2019", "12.5%", "(net)", "birds"]
+
+
+def names(result):
+    return re.findall(r"(?m)^(\S+):\d+: ", result)
+
+
+def typeset(words, rng):
+    """The words as a typesetter or another computer might write them."""
+    text = "".join(
+        word + rng.choice([" ", "\n", "\u00a0", "  ", " \n ", "\u2009"]) for word in words
+    )
+    changes = {"ffi": "ﬃ", "'": "’", "meas": "meas-\n", "well-": "well-\n", "bir": "bir\u00ad"}
+    for old in rng.sample(sorted(changes), 3):
+        text = text.replace(old, changes[old])
+    return unicodedata.normalize(rng.choice(["NFC", "NFD"]), text)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_phrase_is_found_in_just_the_files_that_hold_its_words_in_order(use, folder, seed):
+    rng = random.Random(seed)
+    phrase, expected = rng.sample(WORDS, 3), []
+    for number in range(16):
+        words = rng.choices(WORDS, k=8) + (phrase if number % 2 else phrase[::-1])
+        (folder / f"{number:02}.txt").write_text(typeset(words, rng))
+        if " ".join(phrase) in " ".join(words):
+            expected.append(f"{number:02}.txt")
+    found = use("file_search", pattern=re.escape(" ".join(phrase)))
+    assert list(dict.fromkeys(names(found))) == expected
+
+
+def test_wildcards_and_code_keep_their_meaning(use, folder):
+    (folder / "a.txt").write_text("first line\nsecond kwargs private\n研究结\n果显示\n")
+    for pattern in ("first.*second", r"\*\*kwargs", "_private", "line second$"):
+        assert "No match" in use("file_search", pattern=pattern)
+    assert "a.txt:1: first line" in use("file_search", pattern=r"(?i)LINE\s+second|absent")
+    assert "a.txt:3: " in use("file_search", pattern="结果")
+
+
+def test_a_hit_comes_with_its_neighbours_and_its_tables_header(use, folder):
+    rows = [["site", "2023"], *([f"s{n}", n] for n in range(20))]
+    (folder / "a.xlsx").write_bytes(samples.xlsx(S=rows))
+    (folder / "b.csv").write_text("".join(f"{a},{b}\n" for a, b in rows))
+    (folder / "c.md").write_text("Intro\n" + "".join(f"| {a} | {b} |\n" for a, b in rows))
+    for name in ("a.xlsx", "b.csv", "c.md"):
+        for found in (
+            use("file_search", path=name, **{how: "s12"}) for how in ("pattern", "query")
+        ):
+            assert re.search(r"site.*2023(.|\n)*s11.*\n.*:\d+: .*s12.*\n.*s13", found), found
+            assert "s5" not in found
+
+
+def test_too_many_hits_give_the_best_few_and_the_counts(use, folder):
+    for number in range(1, 20):
+        (folder / f"{number:02}.txt").write_text("owl\n" * number)
+    found = use("file_search", pattern="owl")
+    assert names(found) == [f"{number}.txt" for number in range(19, 13, -1)]
+    assert "matching lines: 190" in found and found.endswith("02.txt: 2\n01.txt: 1")
+
+
+def test_a_query_ranks_passages_and_the_index_follows_the_files(use, folder):
+    (folder / "a.pdf").write_bytes(samples.pdf("Owls hunt.", "Penguins were nesting on the ice."))
+    (folder / "b.txt").write_text(f"A penguin swims. {KEY}")
+    (folder / "locked.pdf").write_bytes(samples.pdf("x", locked=True))
+    for number in range(5):
+        (folder / f"{number}.txt").write_text("Other matters.")
+    for _ in range(2):
+        found = use("file_search", query='Where do "penguins" nest? (NOT*')
+        assert names(found) == ["a.pdf", "b.txt"] and "[page 2] Penguins were" in found
+        assert "Not searched:\nlocked.pdf: it is locked" in found
+    (index,) = folder.glob("ctx_store/.converted/*/*.sqlite")
+    assert KEY.encode() not in index.read_bytes()
+    (folder / "a.pdf").unlink()
+    (folder / "b.txt").write_text("A seal swims.")
+    (folder / "c.txt").write_text("Penguin nests.")
+    assert names(use("file_search", query="penguin")) == ["c.txt"]
+    index.write_bytes(b"damaged" * 999)
+    assert names(use("file_search", query="penguin")) == ["c.txt"]
+    shutil.rmtree(index.parent)
+    assert names(use("file_search", query="seals")) == ["b.txt"]
+
+
+def test_a_query_finds_words_in_scripts_without_spaces(use, folder):
+    texts = {
+        "zh": "我们研究了企鹅的体重。",
+        "ja": "ペンギンの体重を測った。",
+        "ko": "펭귄의 몸무게를 쟀다",
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+    for query, name in {"企鹅": "zh", "鹅": "zh", "ペンギン": "ja", "몸무게": "ko"}.items():
+        assert names(use("file_search", query=query)) == [name]
+
+
+def test_a_search_needs_a_pattern_or_words(use):
+    assert "either" in use("file_search") and "either" in use("file_search", pattern="a", query="b")
+    assert "no words" in use("file_search", query="?!")
+
+
+@pytest.mark.slow
+def test_the_command_searches_a_plain_folder(folder):
+    (folder / "a.docx").write_bytes(samples.docx("Penguins nest here."))
+    assert ctx_magic("search", "nesting penguin").stdout == "a.docx:1: Penguins nest here.\n"
+    assert "a.docx:1" in ctx_magic("search", "n.st", "--regex").stdout
+    assert "quotation marks" in ctx_magic("search", "nesting", "penguin").stderr
+
+
+def test_a_linked_data_folder_is_read_without_asking_but_not_its_secrets(api, folder, monkeypatch):
+    for name in ("data", "home", ".private"):
+        (folder.parent / name).mkdir()
+        (folder.parent / name / "a.txt").write_text(f"needle in {name}")
+        (folder / name.lstrip(".")).symlink_to(f"../{name}")
+    (folder.parent / "data" / "server.pem").write_text("needle secret")
+    monkeypatch.setenv("HOME", str(folder.parent / "home"))
+    steps = [call("file_search", pattern="needle"), call("file_read", path="data/a.txt")]
+    if not sandbox.probe():
+        steps.append(call("shell_run", command="cat data/* home/* private/*; touch data/new"))
+    api.play(*steps, say("Done."))
+    assert Agent().run("Go.").status == "done"
+    for result in api.results():
+        assert re.findall(r"needle (.{6,7})", result) == ["in data"]
+    assert "home: it is a link" in api.results()[0] and not (folder / "data" / "new").exists()
+    for path in ("data/server.pem", "home/a.txt", "private/a.txt"):
+        api.play(call("file_read", path=path))
+        assert "--approve auto" in Agent().run("Go.").message
