@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import chardet
 
@@ -24,6 +24,11 @@ def encoding_of(data: bytes) -> str | None:
     era = chardet.EncodingEra.MODERN_WEB
     name = chardet.detect(data, encoding_era=era, max_bytes=MAX_EXAMINED)["encoding"]
     return "utf-8" if name == "ascii" else name
+
+
+def encoding_in(file: BinaryIO) -> str | None:
+    """Return the encoding of a file, or None if it is binary."""
+    return encoding_of(file.read(MAX_EXAMINED))
 
 
 def is_unicode(encoding: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from ctx_magic.errors import AgentError
-from ctx_magic.workspace.text import MAX_EXAMINED, encoding_of
+from ctx_magic.workspace.text import encoding_in
 
 # For each kind of document, the function that gives its text. A kind is also the usual suffix.
 PARSERS = {
@@ -85,7 +85,7 @@ def identify(file: BinaryIO, suffix: str) -> Identity:
     if suffix == ".eml" and head:
         return Identity("eml")
     file.seek(0)
-    if (encoding := encoding_of(file.read(MAX_EXAMINED))) is None:
+    if (encoding := encoding_in(file)) is None:
         return Identity("image" if suffix in IMAGE_SUFFIXES else BY_NAME.get(suffix, "binary"))
     start = head.decode(encoding, "replace")
     is_called_html = suffix in (".html", ".htm", ".xhtml")  # as many servers call all they send
