@@ -15,7 +15,7 @@ from jupyter_core.paths import jupyter_data_dir
 
 from ctx_magic.errors import AgentError
 from ctx_magic.workspace.files import digest, write_atomically
-from ctx_magic.workspace.paths import STORE, is_secret_path
+from ctx_magic.workspace.paths import STORE, is_secret_path, make_store
 from ctx_magic.workspace.secrets import holds_secret
 
 
@@ -29,9 +29,7 @@ class Store:
 
     def create(self) -> None:
         try:
-            (self.root / STORE).mkdir(0o700, exist_ok=True)
-            if not (ignore := self.root / STORE / ".gitignore").exists():
-                ignore.write_text("*\n")
+            make_store(self.root)
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise AgentError(

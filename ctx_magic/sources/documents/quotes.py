@@ -18,6 +18,7 @@ from ctx_magic.sources.documents.normalize import (
     composed,
     normalize,
 )
+from ctx_magic.sources.documents.remarks import REMARK
 
 AROUND = 200  # characters of passage on each side
 MAX_OCCURRENCES = 2000  # among which one is chosen
@@ -53,7 +54,7 @@ class Haystack:
 
     def __init__(self, text: str) -> None:
         # Neither a report's own citations nor the converter's remarks are the source's words.
-        text = without_citations(text).replace(NO_TEXT, "").replace(ONLY_IMAGE, "")
+        text = REMARK.sub("", without_citations(text)).replace(NO_TEXT, "").replace(ONLY_IMAGE, "")
         self.text = composed(text)
         self._normalized = cache(partial(Normalized, self.text))
         self._marks = list(PLACE.finditer(self.text))
