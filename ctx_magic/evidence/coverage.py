@@ -15,6 +15,7 @@ from ctx_magic.journal.steps import changes_in
 from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
 
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # No search reaches them, so none counts.
 MAX_FILES = 50_000
 
 
@@ -71,7 +72,7 @@ def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "." and name not in NOT_WALKED]
         paths = (Path(parent, name) for name in names if name[0] != ".")
-        yield from (path for path in paths if not is_secret(path))
+        yield from (p for p in paths if not is_secret(p) and p.suffix.lower() not in PICTURES)
 
 
 def _covers(top: Path, search: Shown, path: Path) -> bool:
@@ -91,4 +92,4 @@ def _is_whole(reads: list[Shown]) -> bool:
         if is_end:
             return True
         reached = max(reached, last)
-    return any(not step.facts and not step.input.get("pdf_page") for step in reads)  # an image
+    return False

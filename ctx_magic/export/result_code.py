@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pprint import pformat
 from textwrap import indent
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.history.cells import AnswerInHistory
 from ctx_magic.journal.events import Child, Event, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
+from ctx_magic.subagents.results import Results
 
 IMPORTS = {  # by the name that the code uses
     "Result(": "from ctx_magic import Result",
@@ -45,7 +48,20 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
         for name, line in IMPORTS.items()
         if re.search(rf"[=\[( ]{re.escape(name)}", f" {code}")
     ]
-    return "\n".join([*imports, "", f"{asked.target} = {code}"])
+    return "\n".join([*imports, "", f"{asked.target} = {code}", *_corrections(asked)])
+
+
+def _corrections(asked: AnswerInHistory) -> Iterator[str]:
+    """Yield code that makes people's corrections of a map again."""
+    answer = asked.answer
+    if answer.batch:
+        schema = TypeAdapter[Any](Any) if asked.schema else None
+        results = Results(answer.result, answer.batch.labels, schema)
+        for position, row in enumerate(results.kept_in(answer.conversation.store.root).rows()):
+            for name, cell in row.cells.items():
+                if cell.correction:
+                    value = _literal(cell.correction.value)
+                    yield f"{asked.target}.correct_at({position}, {name!r}, {value})"
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:

@@ -27,7 +27,7 @@ def test_a_number_and_a_note_open_their_sources(api, notebook):
 
     output = book.output(1)
     expect(output).to_contain_text("2 numbers traced, 1 untraced (99)")
-    untraced, number = output.locator(".ctx-untraced"), output.locator(".ctx-number").first
+    untraced, number = output.locator(".ctx-untraced"), output.locator(".ctx-evidence").first
     expect(untraced).to_have_css("background-color", "rgba(240, 179, 78, 0.35)")
     assert abs(untraced.bounding_box()["y"] - number.bounding_box()["y"]) < 5  # on one line
     expect(number.get_by_text("mean 3601.0")).to_be_hidden()

@@ -32,6 +32,7 @@ from ctx_magic.export.report.document import (
 
 WIDTH, MAX_HEIGHT = 6.3, 4.0  # inches, of the text and of a figure
 PIXELS_AN_INCH = 110
+MIN_COLUMN = 0.8  # inches
 CHARACTER = 0.08  # inches, roughly, in a table
 W = nsdecls("w")
 ALIGNMENTS = {
@@ -95,10 +96,15 @@ class _Writer:
             min(60, max(len(cell.children[0].content) for cell in column)) + 4
             for column in zip(*rows, strict=True)
         ]
-        for column, length in zip(table.columns, lengths, strict=True):
-            column.width = Inches(length * min(CHARACTER, WIDTH / sum(lengths)))
+        narrowest = min(MIN_COLUMN, WIDTH / len(lengths))
+        extras = [max(0, length * CHARACTER - narrowest) for length in lengths]
+        share = min(1, (WIDTH - narrowest * len(lengths)) / (sum(extras) or 1))
+        for column, extra in zip(table.columns, extras, strict=True):
+            column.width = Inches(narrowest + extra * share)
         for row in rows:
-            for cell, content in zip(table.add_row().cells, row, strict=True):
+            added = table.add_row()
+            added._tr.get_or_add_trPr().append(parse_xml(f"<w:cantSplit {W}/>"))
+            for cell, content in zip(added.cells, row, strict=True):
                 paragraph = cell.paragraphs[0]
                 paragraph.style = "Table Text"
                 paragraph.alignment = ALIGNMENTS.get(str(content.attrs.get("style")))
@@ -159,6 +165,7 @@ def _blank(title: str) -> Any:
     section.left_margin = section.right_margin = Inches((8.5 - WIDTH) / 2)
     for name in ("Title", "Caption", *(f"Heading {level}" for level in range(1, 6))):
         file.styles[name].font.color.rgb = RGBColor(0, 0, 0)
+        file.styles[name].paragraph_format.space_after = Pt(6)
     for name in ("Table Text", "Footnote Text"):
         style = file.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
         style.base_style, style.font.size = file.styles["Normal"], Pt(9)

@@ -5,9 +5,13 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
+
+from pydantic import TypeAdapter
 
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.marking import MARK
@@ -17,7 +21,10 @@ from ctx_magic.export.report.document import Document, parser, plain, table
 from ctx_magic.journal.events import Child, Citation, End, Event, Observation, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
+from ctx_magic.loop.result import Result
 from ctx_magic.sources.documents.marks import replaced
+from ctx_magic.subagents.results import Results
+from ctx_magic.subagents.rows import Row, as_text
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import clip, some
 
@@ -36,6 +43,7 @@ class Findings:
     ) -> None:
         self._document, self._branch = document, branch
         self._store, self._workspace = store, workspace
+        self.reviews: list[str] = []  # sentences on what people corrected
         self._embedded: set[str] = set()  # the picture files that are in the document
 
     def add_answers(self, stale: Mapping[str, list[str]]) -> None:
@@ -64,7 +72,7 @@ class Findings:
         if stale:
             blocks.append(f"**This answer may be out of date:** {plain(some(stale))}.")
         if is_map(events):
-            blocks += [plain(end.text.partition("\n```")[0]), *_items(events)]
+            blocks += [plain(end.text.partition("\n```")[0]), *self._items(events)]
             return
         numbers = claims.stated(branch, self._store, end.text, end.citations, names_prompts=True)
         numbers = [number for number in numbers if not number.report]
@@ -79,6 +87,41 @@ class Findings:
         blocks += self._figures(events)
         if end.coverage:
             blocks.append(f"*The agent {plain(end.coverage)}.*")
+
+    def _items(self, events: list[Event]) -> Iterator[str]:
+        """Yield a map's results as a table, with its evidence and people's corrections."""
+        children = {
+            e.position: e for e in events if isinstance(e, Child) and e.position is not None
+        }
+        labels = [
+            (children[position].label if position in children else "") or position
+            for position in range(max(children) + 1)
+        ]
+        has_values = any(child.value is not None for child in children.values())
+        results = Results(Result.of(events, None), labels, TypeAdapter(Any) if has_values else None)
+        rows = results.kept_in(self._workspace.root).rows()
+        states = Counter(cell.state for row in rows for cell in row.cells.values())
+        if states["corrected"] or states["accepted"]:
+            self.reviews.append(
+                f"Of the values in a table of {len(rows):,} items, a person corrected "
+                f"{states['corrected']:,} and accepted {states['accepted']:,}."
+            )
+        names = results.fields
+        lines = [
+            [plain(row.label), *(self._field(row, name) for name in names)]
+            for row in rows[:MAX_ROWS]
+        ]
+        yield table(["Item", *map(plain, names)], lines)
+        if len(rows) > MAX_ROWS:
+            yield f"These are the first {MAX_ROWS} of {len(rows):,} items."
+
+    def _field(self, row: Row, name: str) -> str:
+        if not (cell := row.cells.get(name)):
+            return "" if row.status == "done" else plain(f"[{row.status}]")
+        text = plain(clip(as_text(cell.value), 400))
+        if cell.state == "verified" and cell.citation:
+            return text + self._document.footnote(cell.citation)
+        return f"{text} {plain(f'[{cell.state}]')}" if cell.state else text
 
     def _marked(
         self,
@@ -153,23 +196,3 @@ def _nested(text: str, depth: int) -> str:
     if tokens[-1].type == "fence":
         lines.append(tokens[-1].markup)
     return "\n".join(lines)
-
-
-def _items(events: list[Event]) -> Iterator[str]:
-    """Yield a map's results as a table, in which a value with no evidence is marked."""
-    children = {e.position: e for e in events if isinstance(e, Child) and e.position is not None}
-    rows = []
-    for _, child in sorted(children.items())[:MAX_ROWS]:
-        value = child.text if child.value is None else child.value
-        fields = value if isinstance(value, dict) else {"answer": value}
-        if child.status != "done":
-            fields = {"status": child.status}
-        row = {"Item": plain(child.label or child.name)}
-        for name, part in fields.items():
-            warning = r" **\[unsupported\]**" if name in (child.unsupported or ()) else ""
-            row[plain(name)] = plain(clip(str(part), 400)) + warning
-        rows.append(row)
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    yield table(names, ([row.get(name, "") for name in names] for row in rows))
-    if len(children) > MAX_ROWS:
-        yield f"These are the first {MAX_ROWS} of {len(children):,} items."

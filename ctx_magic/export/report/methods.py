@@ -76,7 +76,7 @@ def _with_bold(excerpt: tuple[str, str, str]) -> str:
 def statement(
     document: Document, branch: list[Event], root: Path, edits: list[str]
 ) -> Iterator[str]:
-    """Yield the statement of methods. `edits` are sentences on what a person changed in files."""
+    """Yield the statement of methods. `edits` are sentences on what a person changed later."""
     steps = [step for _, step in steps_in(branch, root) if step.tool]
     days = sorted({time.strftime("%Y-%m-%d", time.gmtime(event.time)) for event in branch})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"

@@ -62,7 +62,7 @@ def write_report(
     document.closing = [
         *methods.sources(document, branch),
         *methods.numbers(document),
-        *methods.statement(document, branch, workspace.root, edits),
+        *methods.statement(document, branch, workspace.root, [*edits, *findings.reviews]),
     ]
     texts = [document.body, document.appendix, *(note.text for note in document.footnotes)]
     whole = printable("\n".join(texts)).replace("\\", "")

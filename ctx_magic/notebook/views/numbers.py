@@ -89,4 +89,4 @@ def _inline(number: Number, unfolds: bool, max_code: int) -> Markup:
         ]
     )
     style = "display:inline-block;vertical-align:top;margin:0"
-    return tag("details", parts, class_="ctx-number", style=style)
+    return tag("details", parts, class_="ctx-evidence", style=style)
