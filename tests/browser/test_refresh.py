@@ -69,7 +69,7 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
     api.play(python(FIGURES), write("report.md", report(count, slope)), say(answers[2]))
     for index, answer in zip(AGENT_CELLS, answers, strict=True):
         button(book.start(index), "For this cell").click()
-        expect(book.finish(index)).to_contain_text(answer)
+        expect(book.finish(index)).to_contain_text(answer, use_inner_text=True)
     assert "345 penguins.csv" in api.results()[0]
     plot = (book.folder / "fit.png").read_bytes()
 
@@ -77,7 +77,7 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
     restart_and_run_all(book)
     for index, answer in zip(AGENT_CELLS, answers, strict=True):
         expect(book.output(index)).to_contain_text("Replayed")
-        expect(book.finish(index)).to_contain_text(answer)
+        expect(book.finish(index)).to_contain_text(answer, use_inner_text=True)
     expect(book.output(2).locator("img:visible")).to_have_count(1)
     assert api.requests == []
 
@@ -89,7 +89,7 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
         for choice in ("Refresh", "Keep the answer", "Ask afresh"):
             expect(button(output, choice)).to_be_visible()
         button(output, "Keep the answer").click()
-        expect(book.finish(index)).to_contain_text(answer)
+        expect(book.finish(index)).to_contain_text(answer, use_inner_text=True)
         expect(output).to_contain_text("may be out of date")
     assert api.requests == []
     assert written.read_text() == report(count, slope)
@@ -108,7 +108,7 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
         api.play(*replies)
         button(book.output(index), "Refresh").click()
         output = book.finish(index)
-        expect(output).to_contain_text(replies[-1].content[0]["text"])
+        expect(output).to_contain_text(replies[-1].content[0]["text"], use_inner_text=True)
         assert len(api.requests) == len(replies)
         moved = output.locator("details", has_text=re.compile(r"\d results? moved"))
         expect(moved.locator("pre").first).to_be_visible()
@@ -121,7 +121,9 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
     restart_and_run_all(book)
     for index, replies in zip(AGENT_CELLS, revisions, strict=True):
         expect(book.output(index)).to_contain_text("Replayed")
-        expect(book.finish(index)).to_contain_text(replies[-1].content[0]["text"])
+        expect(book.finish(index)).to_contain_text(
+            replies[-1].content[0]["text"], use_inner_text=True
+        )
     assert api.requests == []
 
     exported = book.run(add_cell(book, "%agent export run.zip"))

@@ -9,8 +9,16 @@ from ctx_magic.history import demos
 from tests.support.endpoint import say
 
 EXPECTED = {
-    "1_first_analysis": (["805 g", "excludes_zero=False"], ["report.md", "mass_gap.png"], 1),
-    "2_long_reading": (["Write navy.md", "compaction freed", "verified"], ["navy.md"], 1),
+    "1_first_analysis": (
+        ["805 g", "excludes_zero=False", "Wrote findings.html"],
+        ["report.md", "mass_gap.png"],
+        1,
+    ),
+    "2_long_reading": (
+        ["Write navy.md", "compaction freed", "verified", "Wrote navy.docx"],
+        ["navy.md"],
+        1,
+    ),
     "3_many_documents": (["<observation", "[output: file_read", "Tripoli"], [], 0),
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from typing import Any
 
 from nbformat import v4
@@ -14,9 +15,11 @@ from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.workspace.secret_check import arguments_of
 
+MINIMAL = "--minimal"
+
 
 def run(session: Session, arguments: str) -> None:
-    name, allows_secrets = arguments_of(arguments)
+    name, allows_secrets = arguments_of(arguments.replace(MINIMAL, ""))
     history = session.shell.history_manager
     traces, ran = session.front_end.tracer.traces, session.front_end.executions.all
     cells = [
@@ -25,15 +28,19 @@ def run(session: Session, arguments: str) -> None:
     ]
     notebook = session.front_end.hints().notebook
     transcript = Transcript(session.agent.workspace, as_markdown, session.asked)
-    print(export(name, transcript, cells, notebook, allows_secrets=allows_secrets))
+    options = {"allows_secrets": allows_secrets, "is_minimal": MINIMAL in arguments}
+    print(export(name, transcript, cells, notebook, **options))
 
 
 def _outputs(execution: Execution | None) -> list[Any]:
-    """Return what a cell printed, returned and raised."""
+    """Return what a cell printed, plotted, returned and raised."""
     kept = (execution and execution.as_cell().outputs) or []
     printed = "".join(output["text"] for output in kept if output.get("name") == "stdout")
     outputs = [v4.new_output("stream", text=printed)] if printed else []
     for output in kept:
+        if picture := output.get("data", {}).get("image/png"):
+            data = picture if isinstance(picture, str) else base64.b64encode(picture).decode()
+            outputs.append(v4.new_output("display_data", {"image/png": data}))
         if output["output_type"] == "execute_result":
             texts = {
                 kind: data for kind, data in output["data"].items() if kind.startswith("text/")
