@@ -34,7 +34,7 @@ class FrontEnd:
         if self._open and not info.store_history:  # A magic such as %%capture runs a cell inside.
             return
         metadata, last = self._request("metadata"), self.executions.running
-        cell = self._id(getattr(info, "cell_id", metadata.get("cellId")))  # IPython 7 has none.
+        cell = self._id(info.cell_id)
         self._open, self._execution = info, self._execution + 1
         self._deleted |= dict.fromkeys(metadata.get("deletedCells") or (), last.began)
         self._deleted.pop(cell, None)

@@ -5,7 +5,6 @@ import sys
 from dataclasses import dataclass
 from unittest import mock
 
-import IPython
 from IPython.core.history import HistoryManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
@@ -53,7 +52,7 @@ class Shell:
 
     def request(self, code, metadata, answers=None):
         """Run a cell as a kernel does when a front end has sent this metadata with it."""
-        ids = {"cell_id": metadata["cellId"]} if IPython.version_info >= (8, 3) else {}
+        cell = metadata["cellId"]
         questions = []
 
         def answer(question):
@@ -68,7 +67,7 @@ class Shell:
                 FrontEnd, "_request", lambda _, part: {"metadata": metadata}.get(part, {})
             ),
         ):
-            error = self.shell.run_cell(code, store_history=True, **ids).error_in_exec
+            error = self.shell.run_cell(code, store_history=True, cell_id=cell).error_in_exec
         if error and code.startswith("%") and not isinstance(error, AgentError):
             raise error
         texts = [text for o in shown.outputs for k, text in o.data.items() if k.startswith("text/")]
