@@ -18,7 +18,7 @@ USER = "your words"
 CODE_TOOLS = ("python_run", "shell_run")
 # What these tools give back is a model's own writing, or a mere receipt.
 NOT_EVIDENCE = ("agent_", "plan_", "result_", "context_", "file_write", "file_edit")
-PAGING_FACTS = ("lines", "next page", "exit code")
+PAGING_FACTS = ("lines", "next page", "starts on", "exit code")
 
 
 @dataclass(frozen=True, eq=False)

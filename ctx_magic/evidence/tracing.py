@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby, islice
 
 from ctx_magic.evidence.arithmetic import derivation
-from ctx_magic.evidence.numbers import Figure, Occurrence, figures, occurrences
+from ctx_magic.evidence.numbers import Figure, Occurrence, figures
+from ctx_magic.evidence.places import content, source_of
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
 from ctx_magic.evidence.typed import is_echo, is_setting
 from ctx_magic.journal.events import Citation
-from ctx_magic.sources.documents.marks import PLACE, without_locator
+from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.workspace.text import some
 
 Place = tuple[Shown, Occurrence]
@@ -28,7 +29,6 @@ MAX_OCCURRENCES = 12  # in each of those
 MAX_COUNTED = 99  # A whole number up to this may well have been counted by eye.
 AROUND = 100  # characters on each side of a number
 _WORD = re.compile(r"[^\W\d_]{3,}")
-_SEARCH_HIT = re.compile(r"(.+?):(\d+): ")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Tracer:
         return Number(
             figure.text,
             traced=True,
-            source=_source(step, found.start),
+            source=source_of(step, found.start),
             excerpt=_excerpt(step.text, found),
             code=step.code if step.tool in CODE_TOOLS else "",
             start=figure.start,
@@ -108,7 +108,7 @@ class Tracer:
         places, texts, was_echoed = [], 0, False
         for index in self._newest_first:
             step = self._steps[index]
-            if found := list(islice(_content(figure, step), MAX_OCCURRENCES)):
+            if found := list(islice(content(figure, step), MAX_OCCURRENCES)):
                 if is_echo(figure, self._steps, index):
                     was_echoed = True
                     continue
@@ -149,16 +149,6 @@ def _passage(citation: Citation) -> Shown:
     return Shown(name, citation.passage)
 
 
-def _content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
-    """Yield the figure's occurrences, but not the page and line numbers that a tool put there."""
-    text = step.text
-    for found in occurrences(figure, text):
-        is_page = text.endswith("[page ", 0, found.start)
-        is_line = text.endswith(":", 0, found.start) and text.startswith(": ", found.end)
-        if not (is_page or is_line):
-            yield found
-
-
 def _near(text: str, span: Figure | Occurrence) -> str:
     return "".join(_excerpt(text, span))
 
@@ -176,21 +166,3 @@ def _excerpt(text: str, span: Figure | Occurrence) -> tuple[str, str, str]:
     if len(after) == AROUND:
         after = f"{after}…"
     return before, text[span.start : span.end], after
-
-
-def _source(step: Shown, position: int) -> str:
-    """Name the file and its page or line if the model was reading, and otherwise the step."""
-    text = step.text
-    if step.tool == "file_search":
-        line = text[text.rfind("\n", 0, position) + 1 : position]
-        if hit := _SEARCH_HIT.match(line):
-            place = PLACE.match(line[hit.end() :].partition("] ")[0] + "]")
-            return f"{hit[1]}, {place[1] if place else f'line {hit[2]}'}"
-    if step.tool not in ("file_read", "browser_fetch"):
-        return step.name
-    name = str(step.input.get("path") or step.input.get("url"))
-    if places := PLACE.findall(text, 0, position):
-        return f"{name}, {places[-1]}"
-    if first := re.match(r"\d+", step.facts.get("lines", "")):
-        return f"{name}, line {int(first[0]) + text.count(chr(10), 0, position)}"
-    return name

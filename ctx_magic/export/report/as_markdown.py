@@ -29,7 +29,7 @@ def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
             pictures.append(
                 f"[{name}]: data:image/png;base64,{base64.b64encode(item.png).decode()}"
             )
-            return f"{before}![{caption}][{name}]\n\n*{caption}*"
+            return f"{before}![Figure {len(pictures)}][{name}]\n\n*{caption}*"
         return before if item.traced else f"{before} {plain(UNTRACED)}"
 
     body = document.marks.draw(made_safe(document.body), drawn)

@@ -98,7 +98,7 @@ def printable(text: str) -> str:
 def plain(value: object) -> str:
     """Return Markdown that shows a value on one line, with nothing in it taken for markup."""
     words = " ".join(printable(str(value)).split())
-    escaped = re.sub(r"[\\`*\[\]<>|$~&#!]|(?<!\w)_|_(?!\w)|^[-+=]", r"\\\g<0>", words)
+    escaped = re.sub(r"[\\`*\[<>|$~&#!]|(?<!\w)_|_(?!\w)|^[-+=]", r"\\\g<0>", words)
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
 
 

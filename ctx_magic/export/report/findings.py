@@ -72,7 +72,7 @@ class Findings:
         if stale:
             blocks.append(f"**This answer may be out of date:** {plain(some(stale))}.")
         if is_map(events):
-            blocks += [plain(end.text.partition("\n```")[0]), *self._items(events)]
+            blocks += [plain(end.text.partition("\nThe results are in")[0]), *self._items(events)]
             return
         numbers = claims.stated(branch, self._store, end.text, end.citations, names_prompts=True)
         numbers = [number for number in numbers if not number.report]

@@ -1,0 +1,58 @@
+"""Reading a tool's result for the file, page and line at which a number stands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ctx_magic.evidence.numbers import Figure, Occurrence, occurrences
+from ctx_magic.evidence.shown import Shown
+from ctx_magic.sources.documents.marks import PLACE
+
+_HIT = re.compile(
+    r"^(\S.*?):(\d+): (?:\[((?:page|slide|cell) \d+|sheet [^\]\n]+)\] )?", re.MULTILINE
+)
+_CONTEXT = re.compile(r"  (\d+)- ")  # a line that a search shows beside a hit
+
+
+def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
+    """Yield the figure's occurrences, but not the page and line numbers that a tool put there."""
+    text = step.text
+    for found in occurrences(figure, text):
+        is_label = any(
+            text.endswith(before, 0, found.start) and text.startswith(after, found.end)
+            for before, after in (("[page ", "]"), (":", ": "), ("  ", "- "))
+        )
+        if not is_label:
+            yield found
+
+
+def source_of(step: Shown, position: int) -> str:
+    """Name the file and its page or line if the model was reading, and otherwise the step."""
+    text = step.text
+    if step.tool == "file_search":
+        return _in_search(text, text.rfind("\n", 0, position) + 1) or step.name
+    if step.tool not in ("file_read", "browser_fetch"):
+        return step.name
+    name = str(step.input.get("path") or step.input.get("url"))
+    if place := [step.facts.get("starts on"), *PLACE.findall(text, 0, position)][-1]:
+        return f"{name}, {place}"
+    if first := re.match(r"\d+", step.facts.get("lines", "")):
+        return f"{name}, line {int(first[0]) + text.count(chr(10), 0, position)}"
+    return name
+
+
+def _in_search(text: str, start: int) -> str:
+    """Return the place of the line that starts there, which is a hit or stands beside one."""
+    if hit := _HIT.match(text, start):
+        return f"{hit[1]}, {hit[3] or f'line {hit[2]}'}"
+    if not (context := _CONTEXT.match(text, start)):
+        return ""
+    hits = list(_HIT.finditer(text))
+    above, below = [h for h in hits if h.start() < start], [h for h in hits if h.start() > start]
+    if not (neighbours := above[-1:] + below[:1]):
+        return ""
+    hit = min(neighbours, key=lambda one: abs(int(one[2]) - int(context[1])))
+    low, high = sorted((start, hit.start()))
+    is_same_page = hit[3] and not re.search(r"- \[(page|slide|cell|sheet) ", text[low:high])
+    return f"{hit[1]}, {hit[3] if is_same_page else f'line {context[1]}'}"
