@@ -1,7 +1,13 @@
 """The numbers of an answer lead to where the model saw them."""
 
+import random
+
 import pytest
 
+from ctx_magic.evidence.marking import MARK
+from ctx_magic.evidence.shown import Shown
+from ctx_magic.evidence.tracing import Tracer
+from ctx_magic.notebook.views.numbers import marked_html
 from tests.support import samples
 from tests.support.endpoint import call, say
 
@@ -122,6 +128,13 @@ def test_a_number_that_was_read_names_its_page(api, agent, folder):
         assert verdicts(agent.run("Go.")) == {"46.1": "a.pdf, page 2"}
 
 
+def test_a_line_beside_a_hit_is_a_source_and_its_number_is_not(api, agent, folder):
+    (folder / "a.txt").write_text("text\n" * 120 + "Payables\n46,092\n")
+    search = call("file_search", pattern="Payables")
+    result = insisting(api, agent, "They were 46,092, or 122 or 121.", search)
+    assert verdicts(result) == {"46,092": "a.txt, line 122", "122": None, "121": None}
+
+
 def test_coverage_says_how_much_was_read(api, agent, folder):
     (folder / "papers").mkdir()
     for number in range(5):
@@ -149,3 +162,14 @@ def test_a_cell_shows_the_same_marks_when_replayed_and_new_ones_when_refreshed(a
     (folder / "n.txt").write_text("5000")
     api.play(answer, answer)
     assert "0 numbers traced, 2 untraced" in shell.restart().run(cell).text
+
+
+def test_any_text_can_be_traced_and_marked():
+    rng = random.Random(0)
+    pieces = [*"0159.,-−=≈()/*×+%$`|@ \n", "e9", "000", " of ", " million", "^", "9" * 45, "٣", "²"]
+    pieces += [" = ", " / ", " − ", "15", "1.5", " × 10", "[source: ", '"', "]", "**", " total "]
+    for _ in range(300):
+        text, source = ("".join(rng.choices(pieces, k=40)) for _ in range(2))
+        numbers = Tracer([Shown("step 1", f"{source} 15 1.5 0")]).in_text(text)
+        assert all(text.startswith(number.text, number.start) for number in numbers)
+        assert not MARK.search(marked_html(text, (), numbers))
