@@ -54,6 +54,23 @@ def test_numbers_that_do_not_line_up_are_plain_lines_with_a_remark():
     assert "columns of this table are unclear" in text and "B  4  5" in text and "|" not in text
 
 
+def test_a_currency_sign_stays_with_its_amount():
+    rows = [["", "2023", "2022"], ["Sales", "1,200", "950"], ["Tax", "", "70"], ["Net", "8", "880"]]
+    signs = "".join(at(x, y, "$") for x in (150, 214) for y in (116, 148))
+    assert cells(pdf.text(pdfs.page(table(rows) + signs))) == [
+        ["", "2023", "2022"],
+        ["Sales", "$ 1,200", "$ 950"],
+        ["Tax", "", "70"],
+        ["Net", "$ 8", "$ 880"],
+    ]
+
+
+def test_a_date_above_loose_lines_is_no_table():
+    content = at(250, 100, "May 3,") + at(288, 100, "2024") + at(50, 120, "Abstract")
+    content += at(50, 134, "It was cold.") + at(120, 134, "It then grew warm.")
+    assert "|" not in pdf.text(pdfs.page(content))
+
+
 def test_two_columns_of_prose_are_no_table():
     lines = [
         [f"the {side} column goes on and on in line {n} here" for n in range(12)] for side in "ab"

@@ -36,7 +36,8 @@ def cells_of(line: list[Word]) -> list[Cell]:
             cells[-1].append(word)  # as nearly all words of running text are
             continue
         gap = (word.left - last.right) / max(word.size, last.size, 1)
-        is_apart = gap > CELL_GAP or (gap > NUMBER_GAP and is_value([last, word]))
+        are_values = is_value([last, word]) and not last.text.endswith(",")
+        is_apart = gap > (NUMBER_GAP if are_values else CELL_GAP)
         if word.text in _SIGNS and is_value([last]):
             is_apart = is_apart or (gap > 0 and cells[-1][0].text in _SIGNS)
         elif is_value([last, word]) and word.text == "%":

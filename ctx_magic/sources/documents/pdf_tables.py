@@ -162,6 +162,11 @@ def _has_values(lines: list[Line]) -> bool:
     return sum(any(map(is_value, cells_of(line)[1:])) for line in lines) >= 2
 
 
+def _is_lone_row(lines: list[Line]) -> bool:
+    """Whether these are headings over one row of values, and not a number among loose lines."""
+    return len(lines) > 1 and all(map(_is_row, lines)) and any(map(is_value, cells_of(lines[-1])))
+
+
 def _is_row(line: Line) -> bool:
     cells = cells_of(line)
     return len(cells) > 2 or (len(cells) == 2 and not _BULLET.fullmatch(text_of(cells[0])))
@@ -186,7 +191,7 @@ def _runs_of_rows(candidates: list[Line]) -> Iterator[list[Line]]:
         is_far = not line or abs(line[0].middle - last[0].middle) > 4 * last[0].size
         if run and (is_far or (not is_row and (len(pending) > 3 or _runs_across(line, run[-1])))):
             lines = visual_lines([word for row in run for word in row])
-            if len(lines) > 1 and any(any(map(is_value, cells_of(row)[1:])) for row in lines):
+            if _has_values(lines) or _is_lone_row(lines):
                 yield lines
             run, pending = [], []
         if is_row:
