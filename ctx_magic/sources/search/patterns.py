@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-import string
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import Normalized, composed, normalize
@@ -18,6 +19,7 @@ from ctx_magic.workspace.text import SAMPLE
 MAX_SHOWN = 100
 MAX_WITH_CONTEXT = 20
 BEST = 6  # hits that are shown when there are too many
+REACH = 8  # lines on each side of a part of a phrase, in which the rest is looked for
 MAX_COUNTED = 50  # files
 # The pieces of a pattern: syntax, or literal text in which punctuation may be escaped.
 _PIECE = re.compile(
@@ -29,7 +31,7 @@ _PIECE = re.compile(
 _NO_PHRASE = re.compile(
     r'(?<!\\)[$^]|(?:(?<!\\)\.|\\[WDS])[*+]|\\[n*|\[\]\\AZ]|[_`]|\(\?\w*x|^\S*"\S*$'
 )
-_NOT_LETTERS = bytes(c for c in range(128) if chr(c) not in string.ascii_letters + string.digits)
+_NOT_LETTERS = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) != "\n")
 
 
 class Pattern:
@@ -50,9 +52,10 @@ class Pattern:
         if not (literal := piece["literal"]):
             return piece[0]
         literal = re.sub(r"\\(\W)", r"\1", literal)
-        if len(letters := _letters(literal)) > 3:
-            # A page's mark or a link may interrupt one half, and the last letter may be optional.
-            self._needles += [letters[: len(letters) // 2], letters[len(letters) // 2 : -1]]
+        if len(letters := _letters(literal).replace(b"\n", b"")) > 3:
+            # The last letter may be optional, and a page's mark may stand between two words.
+            middle = len(letters) // 2 if " " in literal.strip() else 0
+            self._needles += filter(None, [letters[:middle], letters[middle:-1]])
         elif not literal.isascii():
             self._needles.append(b"")
         return re.escape(normalize(literal) or literal)
@@ -61,32 +64,46 @@ class Pattern:
         """Return for each line where a match starts that match, and the line where it ends."""
         matches = enumerate(map(self._exact.search, lines))
         found: dict[int, tuple[re.Match[str] | None, int]] = {n: (m, n) for n, m in matches if m}
-        for index, column, last in self._phrases(block):
-            found.setdefault(index, (at_column(lines[index], column), min(last, len(lines) - 1)))
+        for start, stop in self._stretches(block):
+            for index, column, last in self._phrases("\n".join(lines[start:stop]), start):
+                found.setdefault(index, (at_column(lines[index], column), last))
         return dict(sorted(found.items()))
 
-    def _phrases(self, block: str) -> Iterator[tuple[int, int, int]]:
-        """Yield the line, column and last line of each match in the normalized text."""
+    def _stretches(self, block: str) -> list[list[int]]:
+        """Return the ranges of lines that may hold the phrase. Normalizing all would be slow."""
         if not (self._loose and self._needles):
-            return
-        letters = _letters(block)  # a quick way to pass over most texts
-        if not any(needle in letters for needle in self._needles):
-            return
-        normalized, line, passed = Normalized(text := composed(block)), 0, 0
+            return []
+        lines = _letters(block).split(b"\n")
+        if b"" in self._needles:
+            return [[0, len(lines)]]
+        letters, ends, near = b"".join(lines), list(accumulate(map(len, lines))), set()
+        for needle in self._needles:
+            position = letters.find(needle)
+            while position >= 0:
+                near.add(line := bisect_right(ends, position))
+                position = letters.find(needle, ends[line])
+        stretches: list[list[int]] = []
+        for line in sorted(near):
+            if not stretches or line - REACH > stretches[-1][1]:
+                stretches.append([max(0, line - REACH), 0])
+            stretches[-1][1] = line + REACH + 1
+        return stretches
+
+    def _phrases(self, text: str, line: int) -> Iterator[tuple[int, int, int]]:
+        """Yield the line, column and last line of each match in a text that starts at `line`."""
+        assert self._loose
+        normalized, passed = Normalized(text := composed(text)), 0
         for match in self._loose.finditer(normalized.text):
             if words := match[0].strip():
                 first = match.start() + match[0].index(words)
                 start, end = normalized.original(first), normalized.original(first + len(words) - 1)
                 line, passed = line + text.count("\n", passed, start), start
-                yield (
-                    line,
-                    start - text.rfind("\n", 0, start) - 1,
-                    line + text.count("\n", start, end),
-                )
+                column = start - text.rfind("\n", 0, start) - 1
+                yield line, column, line + text.count("\n", start, end)
 
 
 def _letters(text: str) -> bytes:
-    """Return only the ASCII letters and digits, in lower case, which no normalization changes."""
+    """Return only line ends, and ASCII letters and digits in lower case."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore")
     return plain.translate(None, _NOT_LETTERS).lower()
 
