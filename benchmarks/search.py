@@ -70,7 +70,7 @@ def ranking(folder, api, source):
     tool, ours, theirs = TOOLS["file_search"], [], []
 
     def every_query(step):
-        for query in queries[:: int(os.environ.get("EVERY", 1))]:
+        for query in queries:
             outcome = tool.function(step, query=query["query"])
             ours.append(ndcg(re.findall(r"(?m)^(\w+)\.txt:", outcome.text), query["relevant"]))
             words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query["query"]))
@@ -78,7 +78,7 @@ def ranking(folder, api, source):
             theirs.append(ndcg([name for (name,) in rows], query["relevant"]))
         return outcome
 
-    agent = Agent(workspace=folder, base_url=api.url)
+    agent = Agent(workspace=folder, base_url=api.url, timeout=3000)
     api.play(say("Ready."), call("file_search"), say("Done."))
     agent.run("Go.")
     every_query.bulky, TOOLS["file_search"] = tool.bulky, every_query
