@@ -83,12 +83,6 @@ class Results(list[Result]):
             return ["text"]
         return list(dict.fromkeys(names or self._schema.json_schema().get("properties", ["value"])))
 
-    @property
-    def corrections(self) -> list[tuple[int, Correction]]:
-        """Each correction that is in force, after the position of its item."""
-        placed = sorted(self._corrections.items())
-        return [(position, each) for position, by_field in placed for each in by_field.values()]
-
     def row(self, position: int) -> Row:
         """Return one item's fields, each with its evidence and any correction."""
         own, child = (
