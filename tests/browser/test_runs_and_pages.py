@@ -52,6 +52,13 @@ def test_rich_output_shows_safely_and_comes_back_on_replay(api, notebook):
     assert all(text in result for text in ("**Bold**", r"\alpha^2", '["Gentoo"]', "| 1 | 5076 |"))
 
 
+def test_a_maps_values_show_as_they_are(api, notebook):
+    book = notebook("items = ['a']", f"{AUTO} --map items\nName it.")
+    api.play(say("2*3*4 __future__"))
+    book.run(1)
+    expect(book.run(2).locator("td:visible").first).to_contain_text("2*3*4 __future__")
+
+
 def test_printing_and_progress_bars_show_while_a_step_runs(api, notebook):
     book = notebook(f"{AUTO}\nCount.")
     api.play(python(BARS), say("Counted."))

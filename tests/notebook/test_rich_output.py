@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ctx_magic.journal.events import Image, Observation, PlanItem
 from ctx_magic.loop.console import plots
 from ctx_magic.notebook.views.displays import safe_display
-from ctx_magic.notebook.views.escaping import as_markdown, literal_markdown, markdown_as_html
+from ctx_magic.notebook.views.escaping import as_markdown, markdown_as_html
 from ctx_magic.notebook.views.variables import worth_listing
 from ctx_magic.notebook.widgets.steering import Inbox
 from tests.support.endpoint import call, say
@@ -78,11 +78,6 @@ def test_a_recording_cannot_pass_off_markup_or_a_private_file_as_a_plot(tmp_path
 def test_mathematics_in_each_notation(text, html, markdown):
     assert html in markdown_as_html(text)
     assert markdown in as_markdown(text)
-
-
-@given(st.lists(st.sampled_from([*"*_`$\\<[(2a", "&amp;", "~~", "](x)"]), min_size=1).map("".join))
-def test_a_literal_value_shows_as_it_is(value):
-    assert soup(markdown_as_html(f"a {literal_markdown(value)} b")).text == f"a {value} b\n"
 
 
 def test_imports_and_loop_counters_are_not_listed():

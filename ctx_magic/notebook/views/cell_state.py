@@ -211,7 +211,9 @@ class CellState:
     def _turn(self, reply: Reply) -> None:
         self._flush_pending_text()
         if reply.notes:
-            self.steps.append(Remark(reply.notes))
+            self.steps.append(notes := Remark(reply.notes))
+            if reply.calls:  # Current models send all text beside a call in this form.
+                self._since_work.append(notes)
         self._pending_text = reply.text
         if reply.calls:
             self._flush_pending_text()

@@ -82,15 +82,6 @@ def markdown_as_html(text: str) -> Markup:
     return Markup(re.sub(r"<(t[dh])>", r'<\1 style="text-align:left">', html))
 
 
-def literal_markdown(text: str) -> str:
-    """Return Markdown that shows one line as it is: as code, if it would be read as markup."""
-    tokens = _parser(html=True).parseInline(text)[0].children or []
-    if all(token.type == "text" for token in tokens) and "".join(t.content for t in tokens) == text:
-        return text
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
 def as_markdown(text: str) -> str:
     """Return the Markdown with dollar amounts escaped, and with raw HTML and images disabled."""
     tokens = [
