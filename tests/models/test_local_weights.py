@@ -3,7 +3,7 @@
 import hashlib
 from types import SimpleNamespace
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from ctx_magic import AgentError
