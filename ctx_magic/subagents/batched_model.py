@@ -34,6 +34,8 @@ class BatchedModel:
     def __init__(self, api: BatchApi, run: Run, answers: dict[str, Reply | AgentError]) -> None:
         self._api, self._model, self._run, self._answers = api, api.model, run, answers
         self.name, self.endpoint = api.model.name, api.model.endpoint
+        # The loop's own cap is of no use here, since it does not see the map's budget.
+        self._first_cap = run.usual_reply
         # A search by the provider is a request inside a step, which could not be deferred.
         self.profile = replace(api.model.profile, searches=False, takes_stale_thinking=False)
 
@@ -58,7 +60,7 @@ class BatchedModel:
         if sum(not reply.calls for reply in replies) >= TRIES:
             raise AgentError(f"The model gave no usable reply in {TRIES} tries.")
         cut_off = sum(reply.stop == "max_tokens" for reply in replies)
-        max_tokens = min(run.usual_reply * 2**cut_off, run.limits.reply)
+        max_tokens = min(self._first_cap * 2**cut_off, run.limits.reply)
         prompt, token = worst_case(run, request.tokens)
         parameters = self._api.parameters(request, max_tokens, effort)
         raise Deferred(name, parameters, prompt + token * max_tokens)
