@@ -138,7 +138,11 @@ class CellAnswerer:
             if choice != "keep":
                 replay.take_back_delegate()
             if choice == "afresh":
+                replay.take_back_inputs()
                 run_time = time.time()  # What the replay did now belongs to no kept run.
+        except AgentError:
+            replay.take_back_inputs()  # The failed cell can then run again on the same input.
+            raise
         finally:
             self._remember(replay, run_time)
         if choice == "afresh":

@@ -18,6 +18,8 @@ from ctx_magic.workspace.text import some
 
 # What a recursive `grep` or `wc` says of the store and of notebooks, which change by themselves.
 _OF_OUR_FILES = re.compile(rf"(?m)^(?:grep: )?(?:\./)?(?:{STORE}/(?!\S*:$)|[^:\n]*\.ipynb:).*\n?")
+# All that release 0.1.0 showed the model of a rich display, whose content it now gets as text.
+_OPAQUE = re.compile(r"(?m)^<(?:IPython\.core\.display\.\w+ object|[\w.]+\.Styler at 0x\w+)>$")
 
 
 def difference(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:
@@ -34,11 +36,19 @@ def difference(step: StepRecord, outcome: Outcome, staging: Staging, root: Path)
         if step.tool == "file_read" or step.digest:
             return (not step.digest and text_output.first_difference(old, new)) or "other text"
         old, new = (_OF_OUR_FILES.sub("", text) for text in (old, new))
+        if _OPAQUE.search(old) and not _OPAQUE.search(new):
+            new = _without_additions(old := _OPAQUE.sub("", old), new)
         code, ignored = step.argument, staging.is_own
         if found := text_output.first_difference(old, new, code, root=str(root), ignored=ignored):
             return found
     is_comparable = bool(step.trace.plots)
     return "another plot" if is_comparable and step.trace.plots != outcome.trace.plots else ""
+
+
+def _without_additions(old: str, new: str) -> str:
+    """Return the old text if all its lines are still there, in order, and otherwise the new."""
+    lines = iter(new.splitlines())
+    return old if all(line in lines for line in old.splitlines() if line) else new
 
 
 def file_changes(trace: Trace, staging: Staging, root: Path) -> list[Change]:

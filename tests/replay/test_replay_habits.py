@@ -99,3 +99,23 @@ def test_a_database_that_was_left_open_replays_with_its_connection(api, shell):
     shell["con"].close()
     assert book.run_all() == (0, 0)
     shell["con"].close()
+
+
+def test_asking_afresh_starts_from_the_users_own_variable(api, shell):
+    book = Notebook(api, shell, [python("df = df[df.x < 800]; len(df)")], flags="")
+    put("d.csv", NEW)
+    book.run_all("a")
+    assert (shell["r0"].text, len(shell["df"])) == ("New.", 2)
+
+
+def test_a_display_that_was_recorded_as_a_bare_repr_is_no_change(api, shell):
+    step = python("from IPython.display import HTML\nprint(df.x.sum())\nHTML('<b>Total</b>')")
+    book = Notebook(api, shell, [step])
+    (journal,) = Path("ctx_store").glob("*/journal.jsonl")
+    old = journal.read_text().replace("400\\nTotal", "400\\n<IPython.core.display.HTML object>")
+    old = old.replace("400\\n**Total**", "400\\n<IPython.core.display.HTML object>")
+    assert "HTML object" in old
+    journal.write_text(old)
+    assert book.run_all() == (0, 0)
+    put("d.csv", NEW)
+    assert book.run_all() == (1, 0)

@@ -15,7 +15,11 @@ MAP = f"{AUTO} --map words --schema int --to sizes\nHow long is it?"
 def measure(request, blocks):
     item = next(b.text for b in blocks[::-1] if "<item>" in b.text).split("<item>\n")[-1]
     word = item.split("\n</item>")[0].split("\n")[-1]
-    return Fault(400, "invalid_request_error", "no") if word == "bad" else call("result_submit", value=len(word))
+    return (
+        Fault(400, "invalid_request_error", "no")
+        if word == "bad"
+        else call("result_submit", value=len(word))
+    )
 
 
 def test_a_map_replays_and_a_changed_item_alone_is_asked_again(api, shell, folder, monkeypatch):
