@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 
+def pytest_itemcollected(item):
+    """Mark as slow each test that needs a kernel, a browser or a real endpoint."""
+    in_browser = item.path.parent.name == "browser"
+    if in_browser or "new_kernel" in item.fixturenames or item.get_closest_marker("live"):
+        item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def folder(request, tmp_path, tmp_path_factory, monkeypatch):
     """An empty workspace, with none of the user's keys or settings in reach."""

@@ -39,6 +39,7 @@ def verdicts_of(folder, **route):
     return {check: verdict for check, verdict, _ in LiveCheck(folder, **route).findings()}
 
 
+@pytest.mark.slow
 def test_a_sound_install_passes_and_sends_nothing(api):
     done, verdicts = doctor()
     assert done.returncode == 0, done.stdout + done.stderr
@@ -47,6 +48,7 @@ def test_a_sound_install_passes_and_sends_nothing(api):
     assert api.headers == []
 
 
+@pytest.mark.slow
 def test_a_kernel_of_another_python_fails():
     """This one stands for a Python without ctx-magic, as it cannot import it."""
     (spec := Path(os.environ["JUPYTER_DATA_DIR"], "kernels", "python3")).mkdir(parents=True)
@@ -69,6 +71,7 @@ def test_missing_packages_and_front_ends_fail(monkeypatch):
     assert "pip install jupyterlab_widgets anywidget" in install._widgets().detail
 
 
+@pytest.mark.slow
 def test_live_checks_state_their_cost_and_pass_on_a_sound_endpoint(api):
     api.play(*healthy())
     done, verdicts = doctor("--live")
@@ -117,6 +120,7 @@ def test_an_older_model_gets_a_prompt_long_enough_to_cache(api, folder):
     assert (verdicts["cache"], verdicts["masks"]) == ("ok", "note")
 
 
+@pytest.mark.slow
 def test_pytest_runs_the_live_checks_only_when_asked(api, pytestconfig, tmp_path):
     api.play(*healthy())
     words = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'inner'}"]

@@ -12,6 +12,8 @@ from ctx_magic import AgentError
 from ctx_magic.cli.commands import transcribe
 from tests.support.command import ctx_magic
 
+pytestmark = pytest.mark.slow
+
 needs_extra = pytest.mark.skipif(not find_spec("faster_whisper"), reason="needs the speech extra")
 
 

@@ -38,6 +38,7 @@ def test_the_policy_by_hand():
     assert [pays(72_000, 10_000, later, opus) for later in (6_900, 7_100)] == [False, True]
 
 
+@pytest.mark.slow
 def test_compaction_saves_money_and_keeps_what_it_has_compacted_cached(api):
     costs = {}
     for policy in ("full", "priced"):
@@ -92,6 +93,7 @@ def test_what_the_server_does_not_report_is_unknown(api, agent, monkeypatch):
     assert (turn["read"], turn["written"], turn["hit_rate"]) == (None, None, None)
 
 
+@pytest.mark.slow
 def test_the_cache_is_renewed_during_a_long_step(api, agent, monkeypatch):
     monkeypatch.setattr(keepalive, "EVERY", 0.3)
     api.play(call("shell_run", command="sleep 1"), say("Done."))
@@ -102,6 +104,7 @@ def test_the_cache_is_renewed_during_a_long_step(api, agent, monkeypatch):
     assert result.cost == pytest.approx(sum(bill.dollars for bill in api.bills))
 
 
+@pytest.mark.slow
 def test_many_results_near_the_limit_shrink_without_the_model(api, agent):
     agent.settings.compaction = "full"
     flood = sum((prints(11_900, n) for n in range(20)), Reply([]))
@@ -112,6 +115,7 @@ def test_many_results_near_the_limit_shrink_without_the_model(api, agent):
     assert 100_000 < max(bill.prompt for bill in api.bills) <= 128_000
 
 
+@pytest.mark.slow
 def test_the_users_words_outlive_forgetful_summaries(api, agent, folder):
     agent.settings.context_limit = 8000
     plan = call("plan_update", items=[{"text": "the open item"}])
@@ -130,6 +134,7 @@ def test_the_users_words_outlive_forgetful_summaries(api, agent, folder):
     assert "0000 " * 120 in text
 
 
+@pytest.mark.slow
 def test_the_oldest_words_move_to_a_file_when_nothing_else_is_left(api, agent, folder):
     agent.settings.context_limit = 8000
     works(api, [])
@@ -155,6 +160,7 @@ def test_a_conversation_goes_on_after_a_reply_that_filled_it(api, agent):
     assert agent.run("More.").status == "done"
 
 
+@pytest.mark.slow
 def test_a_window_smaller_than_we_thought(api, agent, monkeypatch):
     small = replace(rules.MODELS["claude-opus-5-6"], window=12_000)
     monkeypatch.setitem(rules.MODELS, "claude-opus-5-6", small)
@@ -165,6 +171,7 @@ def test_a_window_smaller_than_we_thought(api, agent, monkeypatch):
     api.refusals.clear()
 
 
+@pytest.mark.slow
 def test_a_summary_survives_a_refused_feature(api, agent):
     agent.settings.context_limit = 8000
     works(api, [prints(600, n) for n in range(40)])
@@ -191,6 +198,7 @@ def test_a_mask_is_enforced_and_costs_no_cache(api, agent, folder, model):
     assert not any("tool_choice" in request for request in api.requests)
 
 
+@pytest.mark.slow
 def test_noise_varies_the_wrapper_by_its_seed_and_never_the_payload(api):
     def results(**settings):
         works(api, [call("python_run", code=f"print('payload {n}')") for n in range(12)])

@@ -66,6 +66,7 @@ def evaluate(monkeypatch, capsys):
     return evaluate
 
 
+@pytest.mark.slow
 def test_a_built_in_task_from_prompt_to_page(api, evaluate):
     def submit(request, blocks):
         return call("result_submit", value=float(api.results()[-1]))
@@ -87,6 +88,7 @@ def test_a_built_in_task_from_prompt_to_page(api, evaluate):
     assert "17% to 100%" in Path("ctx-eval/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_models_are_compared_on_the_same_data_in_fresh_folders(api, evaluate):
     tasks("a", "b")
     api.script = lambda request, blocks: (
@@ -106,6 +108,7 @@ def test_models_are_compared_on_the_same_data_in_fresh_folders(api, evaluate):
     assert (len(runs()), len(given), len({text for *_, text in given})) == (8, 4, 4)
 
 
+@pytest.mark.slow
 def test_each_ablation_changes_one_setting(api, evaluate):
     def script(request, blocks):
         return call("result_submit", value=[]) if "now the planner" in str(request) else RIGHT
@@ -158,6 +161,7 @@ def test_nothing_is_spent_without_consent(api, evaluate):
     assert api.requests == runs() == []
 
 
+@pytest.mark.slow
 def test_the_ceiling_holds_across_resumes_and_nothing_is_run_twice(api, evaluate):
     tasks("a", "b", "c")
     api.script = lambda request, blocks: RIGHT
@@ -184,6 +188,7 @@ def test_models_whose_prices_are_unknown_or_nil(api, evaluate, monkeypatch, pric
     assert row(printed, "claude-opus-5-6, baseline")[-2] == ("$0.00" if price == 0 else "unknown")
 
 
+@pytest.mark.slow
 def test_an_outage_is_not_held_against_the_model_but_a_missing_answer_is(api, evaluate):
     tasks("a", "b")
     api.play(RIGHT, RIGHT, RIGHT, Fault(401, "authentication_error"))
@@ -195,6 +200,7 @@ def test_an_outage_is_not_held_against_the_model_but_a_missing_answer_is(api, ev
     assert row(printed, "claude-opus-5-6, baseline")[0] == "50%"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it sends signals")
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
 def test_it_resumes_after_an_interrupt_or_a_kill(api, evaluate, ending):
@@ -216,6 +222,7 @@ def test_it_resumes_after_an_interrupt_or_a_kill(api, evaluate, ending):
     assert "1 run to do, of 2" in printed and "2 tasks, 2 runs in each arm" in printed
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 @pytest.mark.parametrize("through", ["python", "shell", "sub-agents"])
 def test_model_code_reaches_only_its_folder(api, evaluate, folder, monkeypatch, through):

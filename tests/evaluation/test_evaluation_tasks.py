@@ -26,11 +26,13 @@ def test_every_kind_of_work_is_covered():
     assert kinds.total() >= 20
 
 
+@pytest.mark.slow
 @each_task
 def test_the_check_passes_the_right_solution_and_fails_the_wrong_one(task):
     assert prove(task, "0", None if sandbox.probe() else [])
 
 
+@pytest.mark.slow
 @each_task
 def test_that_holds_on_other_samples_of_the_data(task, folder):
     for seed in "12":
@@ -76,6 +78,7 @@ def test_a_faulty_task_file_is_named_with_its_fault(folder, source, complaint):
         prove(select(["mine.py"])[0], "0", None)
 
 
+@pytest.mark.slow
 def test_a_check_gets_the_schemas_own_type_and_plain_data(folder):
     (folder / "mine.py").write_text(
         "import numpy, pydantic\n"

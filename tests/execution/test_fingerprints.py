@@ -52,6 +52,7 @@ def changed(old, new):
     return differs(fingerprint(old), fingerprint(new))
 
 
+@pytest.mark.slow
 @quick
 @given(VALUES, VALUES)
 def test_fingerprints_agree_exactly_when_values_do(one, other):
@@ -59,6 +60,7 @@ def test_fingerprints_agree_exactly_when_values_do(one, other):
     assert changed(one, other) == (one != other)
 
 
+@pytest.mark.slow
 @quick
 @given(
     st.sampled_from(
@@ -166,6 +168,7 @@ def test_a_timeout_never_looks_like_a_change_or_starves_a_small_value(monkeypatc
     assert seen == {(None, None), (None, True), (False, True)}
 
 
+@pytest.mark.slow
 def test_a_fingerprint_is_the_same_in_another_process():
     code = """
 import polars as pl

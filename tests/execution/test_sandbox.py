@@ -26,6 +26,7 @@ def shell(api):
     return shell
 
 
+@pytest.mark.slow
 @needs_bubblewrap
 def test_reading_needs_no_approval(shell, folder):
     (folder / "a.txt").write_text("one\ntwo\n")

@@ -40,6 +40,7 @@ def ctx_magic(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=250)
 
 
+@pytest.mark.slow
 def test_an_export_verifies_elsewhere_and_fails_on_one_changed_byte(
     api, folder, data, tmp_path, monkeypatch
 ):
@@ -66,6 +67,7 @@ def test_an_export_verifies_elsewhere_and_fails_on_one_changed_byte(
     assert "data/birds.csv differs" in done.stderr
 
 
+@pytest.mark.slow
 def test_verify_names_an_output_or_a_file_that_differs(api, shell, folder, monkeypatch):
     api.play(python("import os; print(os.environ['A'])"), python("b = os.environ['B']"))
     api.play(python("print(b, file=open('b.txt', 'w'))"), say("Done."))
@@ -81,6 +83,7 @@ def test_verify_names_an_output_or_a_file_that_differs(api, shell, folder, monke
             verify(folder / "run.ipynb", 60)
 
 
+@pytest.mark.slow
 def test_verify_compares_plots_and_binary_files_where_the_packages_are_the_same(
     api, folder, monkeypatch
 ):
@@ -110,6 +113,7 @@ def test_verify_compares_plots_and_binary_files_where_the_packages_are_the_same(
     assert "Not compared, since their bytes can vary: a.npy" in verify(export, 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run.ipynb", "run.zip"])
 def test_an_export_finds_modules_and_data_outside_its_folder(api, folder, name):
     (folder.parent / "above.txt").write_text("1")
@@ -122,6 +126,7 @@ def test_an_export_finds_modules_and_data_outside_its_folder(api, folder, name):
     assert "Input files: 3 with the same hash" in verify(folder / name, 60)
 
 
+@pytest.mark.slow
 def test_export_and_verify_refuse_what_is_not_theirs(api, shell, folder):
     api.play(say("Hello."))
     shell.run(f"import os\nos.environ['ANTHROPIC_API_KEY'] = {os.environ['ANTHROPIC_API_KEY']!r}")
@@ -141,6 +146,7 @@ def test_export_and_verify_refuse_what_is_not_theirs(api, shell, folder):
             verify(folder / f"{name}.ipynb", 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("again", ["twice", "restarted", "edited", "refreshed"])
 def test_outputs_of_an_earlier_run_are_no_inputs(api, shell, folder, again):
     (folder / "a.txt").write_text("1")
@@ -165,6 +171,7 @@ def test_outputs_of_an_earlier_run_are_no_inputs(api, shell, folder, again):
     assert inputs(folder) == ["a.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["pass", "text = open('a.txt').read()"])
 def test_an_input_that_was_edited_in_place_is_bundled_as_it_was(api, shell, folder, first):
     (folder / "a.txt").write_text("100")
@@ -195,6 +202,7 @@ def test_the_users_cells_are_traced_and_secrets_files_stay_out(api, shell, folde
     assert zipfile.ZipFile("run.zip").namelist() == ["run.ipynb", "a.csv"]
 
 
+@pytest.mark.slow
 def test_a_step_marked_once_is_recorded_data(api, shell, folder, tmp_path):
     code = f"n = 41; print('sent', file=open({str(tmp_path / 'outbox')!r}, 'a'))"
     api.play(call("python_run", code=code, once=True), python("n + 1"), say("Sent."))
@@ -202,6 +210,7 @@ def test_a_step_marked_once_is_recorded_data(api, shell, folder, tmp_path):
     assert (tmp_path / "outbox").read_text() == "sent\n"
 
 
+@pytest.mark.slow
 def test_clock_times_caches_and_listings_verify(api, shell, folder, monkeypatch):
     (folder / "a.log").write_text("curl\n")
     (folder / "unrelated.txt").touch()
@@ -222,6 +231,7 @@ def test_clock_times_caches_and_listings_verify(api, shell, folder, monkeypatch)
     assert "4 compared. Files made: 1 the same but for" in verify(folder / "run.ipynb", 60)
 
 
+@pytest.mark.slow
 def test_a_search_counts_its_hits_and_names_its_corpus(api, shell, folder):
     (folder / "papers").mkdir()
     for number in range(20):

@@ -143,6 +143,7 @@ def test_undo_restores_the_last_turns_files(shell, folder, cells):
     assert not (folder / "report.md").exists()
 
 
+@pytest.mark.slow
 def test_the_export_verifies_until_its_input_changes(folder):
     verified = ctx_magic("verify", "export.ipynb")
     assert verified.returncode == 0, verified.stdout + verified.stderr

@@ -90,6 +90,7 @@ def random_history(api, folder, seed):
     return agent, records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "12"))))
 def test_any_history_keeps_the_promises(api, folder, seed):
     agent, records = random_history(api, folder, seed)
@@ -135,6 +136,7 @@ def check_way_back(folder, block, shown, arguments):
         assert shown[:100] in block.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_journal_gives_the_same_bytes_in_another_process(api, folder, seed):
     agent, records = random_history(api, folder, seed)

@@ -15,7 +15,10 @@ from tests.loop.test_history_properties import FORM, wants_summary
 from tests.support.endpoint import Fault, Reply, call, say
 from tests.support.kernel import wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it sets another process's limits")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="it sets another process's limits"),
+]
 
 TURNS = 1000
 CELL = "%%agent --approve auto --max-turns 5000 --budget 5000 --context-limit 30000\nKeep going."

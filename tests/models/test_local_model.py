@@ -35,7 +35,7 @@ from tests.support.listener import Ears
 pytest.importorskip("xllamacpp")
 smollm = pytest.importorskip("tests.support.smollm")
 
-pytestmark = [pytest.mark.xdist_group("llama"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("llama"), pytest.mark.timeout(900)]
 SMALL = {"local_threads": 1, "local_window": 8192}
 FLAGS = "--local-threads 1 --local-window 8192"
 YES_OR_NO = "Literal['yes','no']"

@@ -185,6 +185,7 @@ def test_an_approval_shows_every_character(text, language):
     assert re.sub("<[^>]+>", "", coloured(text, language)) == str(escape(text))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("turns", "calls", "letter"), [(250, 1, "a"), (250, 12, "<"), (900, 1, "語")]
 )

@@ -165,6 +165,7 @@ def test_harmless_differences_are_no_change(api, shell, folder):
     assert (shell["r"].replayed, len(api.requests)) == (True, 14)
 
 
+@pytest.mark.slow
 def test_the_shell_is_not_run_again_but_its_files_come_back(api, shell, folder):
     api.play(bash("echo a >> log"), bash("echo b >> log"), python("open('log').read()"), say("Ok."))
     shell.run(f"{AUTO}\nLog.")

@@ -281,6 +281,7 @@ def test_a_link_that_points_elsewhere_is_noticed(cell, step):
     cell.assert_refreshed()
 
 
+@pytest.mark.slow
 @either_kernel
 @pytest.mark.parametrize(
     "plot", ["plot(x)", "scatter(x, x)", "bar([0, 1], x)", "hist(x)", "imshow([x])", "title(x[0])"]
@@ -322,6 +323,7 @@ def test_data_that_looks_like_noise_is_compared(cell, monkeypatch, old, new):
     cell.assert_refreshed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["a cell", "Agent.map"])
 @pytest.mark.parametrize(
     "read", ["open('rate.txt').read()", "__import__('polars').read_csv('ra' + 'te.txt').columns"]

@@ -74,6 +74,7 @@ def oracle(study, copy, edits=False):
     return answers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "shape"), [(seed, SHAPES[seed % len(SHAPES)]) for seed in range(SEEDS)]
 )

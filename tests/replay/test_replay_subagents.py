@@ -5,6 +5,8 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from ctx_magic.export.verify import verify
 from tests.support.endpoint import Fault, call, say
 
@@ -22,6 +24,7 @@ def measure(request, blocks):
     )
 
 
+@pytest.mark.slow
 def test_a_map_replays_and_a_changed_item_alone_is_asked_again(api, shell, folder, monkeypatch):
     api.script = measure
     shell.run_all("words = ['a', 'bb', 'ccc']", MAP)
@@ -46,6 +49,7 @@ def test_a_map_over_files_sees_a_new_file(api, shell, folder):
     assert "the items have changed" in shell.run(cell).error
 
 
+@pytest.mark.slow
 def test_failed_items_replay_after_a_restart_and_are_retried_on_a_second_run(api, shell):
     api.script = measure
     shell.run_all("words = ['a', 'bad']", MAP)
@@ -57,6 +61,7 @@ def test_failed_items_replay_after_a_restart_and_are_retried_on_a_second_run(api
     assert ([r.value for r in shell["sizes"]], len(api.requests)) == ([1, 3], sent + 1)
 
 
+@pytest.mark.slow
 def test_a_sub_agents_variables_come_back_and_its_reads_count(api, shell, folder):
     (folder / "notes.txt").write_text("one")
     child = [
@@ -78,6 +83,7 @@ def test_a_sub_agents_variables_come_back_and_its_reads_count(api, shell, folder
     assert shell["r"].text == "It was not set."
 
 
+@pytest.mark.slow
 def test_a_fetched_page_is_shared_and_exported_as_recorded_data(api, shell, folder, tmp_path):
     (site := tmp_path / "site").mkdir()
     (site / "table.txt").write_text("owl 900\n" * 200)

@@ -288,6 +288,7 @@ def test_a_long_folder_comes_in_pages(use, folder):
     assert use("file_read", path="d", line=201).splitlines()[1::49] == ["200  0", "249  0"]
 
 
+@pytest.mark.slow
 def test_the_command_converts_where_it_cannot_keep_anything(folder):
     (folder / "a.docx").write_bytes(samples.docx("Zürich 名"))
     (folder / "ctx_store").mkdir()

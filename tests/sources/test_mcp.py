@@ -42,6 +42,7 @@ def test_help_teaches_the_way_in():
     assert "mcp.json" in ctx_magic("mcp", "--help").stdout
 
 
+@pytest.mark.slow
 def test_tools_are_listed_described_and_called(run, folder):
     assert run("servers") == "sample\tstdio\n"
     assert "add(a, b?)\tAdd two numbers.\n" in run("tools", "sample")
@@ -76,6 +77,7 @@ def test_resources_are_read_over_http(run, transport, path):
             server.kill()
 
 
+@pytest.mark.slow
 def test_dead_and_silent_servers_give_short_errors(run):
     with Site() as gone:
         pass

@@ -74,6 +74,7 @@ def test_a_long_page_is_offloaded_and_its_path_outlasts_compaction(api, agent, u
     assert f"{site.url}/t" in api.seen()
 
 
+@pytest.mark.slow
 def test_the_type_comes_from_the_bytes(api, use, site):
     assert "[page 2]\ntwo" in use("browser_fetch", url=site.serve("/a", samples.pdf("one", "two")))
     assert "is locked" in use("browser_fetch", url=site.serve("/b", samples.pdf("x", locked=True)))
@@ -130,6 +131,7 @@ def test_stored_copies_hold_no_secret(use, site, folder):
     assert not any(KEY.encode() in p.read_bytes() for p in folder.rglob("*") if p.is_file())
 
 
+@pytest.mark.slow
 def test_failures_are_short_results(use, site, monkeypatch):
     def drip(out):
         out.write(b"HTTP/1.1 200 OK\r\nx: ")

@@ -242,6 +242,7 @@ def test_one_worker_writes_the_common_prefix_and_the_rest_read_it(api, agent):
     assert {bill.model for bill in api.bills} == {"claude-sonnet-5-6"}
 
 
+@pytest.mark.slow
 def test_concurrency_backs_off_when_the_server_says_429(api, agent):
     crowd, refused = Crowd(), []
 

@@ -101,6 +101,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_file_that_is_gone_comes_back_for_free_or_its_item_alone_is_redone(redone, kind):
     os.mkdir("out")

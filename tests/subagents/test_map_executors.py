@@ -64,6 +64,7 @@ def read_and_count(request, blocks):
     return submit({"words": len(results[0].split("title")[1].split("end")[0].split())})
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_table_as_threads(api, far, cluster, folder, monkeypatch):
     class Count(BaseModel):  # as in a notebook, it cannot be imported
         words: int
@@ -120,6 +121,7 @@ def test_a_killed_worker_loses_and_doubles_no_item(far, cluster, folder):
     assert len(next(folder.glob("ctx_store/maps/*")).read_text().splitlines()) == 20
 
 
+@pytest.mark.slow
 def test_a_process_pool_works(api):
     api.script = lambda request, blocks: submit(int(item_of(blocks)) + 1)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -231,6 +233,7 @@ def test_two_workers_that_change_one_file_lose_no_row(api, agent, folder, rows):
     assert set_aside(failed) == f"old\n{lost}\n"
 
 
+@pytest.mark.slow
 def test_an_edit_made_while_the_worker_is_away_is_kept(api, agent, folder):
     def script(request, blocks):
         table.write_text("edited\n")

@@ -206,6 +206,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.slow
 def test_commands_get_no_input_and_leave_nothing_running(use):
     assert use("shell_run", command="cat; read x; echo $?").strip() == "1"
     for command in ("sleep 60 & echo $!", "sleep 60 & echo $!; wait"):

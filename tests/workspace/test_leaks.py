@@ -52,6 +52,7 @@ def edit(api, shell, name):
     assert not shell.run("%%agent --approve auto\nRaise it.").error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "secret"),
     [(".env", PLAIN), ("a.txt", TOKEN), ("a.txt", "from-the-environment")],
