@@ -32,13 +32,13 @@ from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.displays import safe_display
 from ctx_magic.notebook.views.escaping import EMPTY
 from ctx_magic.notebook.widgets import clicks, stars
+from ctx_magic.notebook.widgets.adjustments import Inbox
 from ctx_magic.notebook.widgets.bars import finished_charts
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.running_cell import RunningCell
-from ctx_magic.notebook.widgets.steering import Inbox
 from ctx_magic.subagents.map_job import MapJob
 from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact

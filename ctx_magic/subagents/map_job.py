@@ -10,7 +10,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Note
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.mapping import MapRun
+from ctx_magic.subagents.map_scheduler import MapRun
 from ctx_magic.subagents.pace import AGAIN
 
 

@@ -10,7 +10,7 @@ from ctx_magic.loop.console import plots
 from ctx_magic.notebook.views.displays import safe_display
 from ctx_magic.notebook.views.escaping import as_markdown, markdown_as_html
 from ctx_magic.notebook.views.variables import worth_listing
-from ctx_magic.notebook.widgets.steering import Inbox
+from ctx_magic.notebook.widgets.adjustments import Inbox
 from tests.support.endpoint import call, say
 
 ACTIVE = [

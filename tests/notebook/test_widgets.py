@@ -18,8 +18,8 @@ from ctx_magic.journal.events import Call, Child, Citation, End, Observation, Pl
 from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.answer import answer
 from ctx_magic.notebook.views.cell_state import CellState
+from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
 from ctx_magic.notebook.widgets.questions import coloured
-from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.settings import AgentSettings
 from tests.support.endpoint import call, say
 from tests.support.kernel import wait_for

@@ -14,8 +14,8 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views.chart import chart
 from ctx_magic.notebook.views.escaping import EMPTY, join, tag
 from ctx_magic.notebook.views.markup import counted, folded, quiet, verbatim
+from ctx_magic.notebook.widgets.adjustments import Inbox, families
 from ctx_magic.notebook.widgets.inspector import Inspector
-from ctx_magic.notebook.widgets.steering import Inbox, families
 from ctx_magic.settings import AgentSettings, listed
 from ctx_magic.workspace.text import clip
 

@@ -14,10 +14,10 @@ from ctx_magic.notebook.views import static
 from ctx_magic.notebook.views.escaping import as_html
 from ctx_magic.notebook.views.markup import footer
 from ctx_magic.notebook.widgets import stars
+from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
 from ctx_magic.notebook.widgets.base import BaseWidget
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.running_cell import WHEN, RunningCell
-from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.settings import AgentSettings
 
 

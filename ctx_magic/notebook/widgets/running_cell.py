@@ -17,12 +17,12 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.display_slot import CellOutputs
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.widgets import clicks
+from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
 from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
 from ctx_magic.notebook.widgets.connection import Connection
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.questions import Question
-from ctx_magic.notebook.widgets.steering import Inbox, adjust
 from ctx_magic.subagents.map_job import MapJob
 
 WHEN = "on the next turn"
