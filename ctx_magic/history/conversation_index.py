@@ -71,7 +71,7 @@ class ConversationIndex:
         self._open: list[Conversation] = []
 
     def all(self) -> dict[str, Bookmarks]:
-        """Return the bookmarks of each conversation by its name, the oldest first."""
+        """Return the notebook and cells of each stored conversation, by name, oldest first."""
         names = [path.parent.name for path in (self.root / STORE).glob(f"*/{BOOKMARKS}")]
         found = {name: self.marks(name) for name in names if self._journal(name).exists()}
         return dict(sorted(found.items(), key=lambda pair: pair[1].begun))
