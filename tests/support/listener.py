@@ -12,5 +12,5 @@ class Ears:
     def waiting(self, done=0, total=0):
         pass
 
-    def heard(self, text):
+    def heard(self, text, unshown=""):
         self.text += text
