@@ -72,7 +72,7 @@ def test_approve_deny_answer_and_go_on(api, notebook):
     expect(book.finish(1)).to_contain_text("Finished.")
     expect(book.run(2)).to_contain_text("[True, False, True, True]")
     assert "too risky" in api.results()[1]
-    assert "grams" in api.results()[5]
+    assert "grams" in api.seen().partition(api.results()[5])[2]  # The answer follows the result.
     assert not (book.folder / "run.py").exists()
 
 

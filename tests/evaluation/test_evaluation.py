@@ -273,19 +273,21 @@ def test_the_other_tools_and_the_check_keep_to_the_folder_too(api, evaluate, fol
         TASK.format(prompt="Go.") + "def check(answer, expected): exec(open('made.py').read())"
     )
     api.play(
-        call("shell_run", command=f"ln -s {folder}/private.txt link")
-        + call("file_read", path="link")
-        + call("file_read", path=str(folder / "private.txt"))
-        + call("file_search", pattern="need.e", path=str(folder))
-        + call("file_search", pattern="need.e")
-        + call("agent_map", prompt="Read it.", over="link")
-        + call("browser_fetch", url=api.url)
-        + call("file_write", path="made.py", content="raise Exception(open('link').read())"),
+        # A refused call ends its reply, so each call has a reply of its own.
+        call("shell_run", command=f"ln -s {folder}/private.txt link"),
+        call("file_read", path="link"),
+        call("file_read", path=str(folder / "private.txt")),
+        call("file_search", pattern="need.e", path=str(folder)),
+        call("file_search", pattern="need.e"),
+        call("agent_map", prompt="Read it.", over="link"),
+        call("browser_fetch", url=api.url),
+        call("file_write", path="made.py", content="raise Exception(open('link').read())"),
         RIGHT,
     )
     assert "failed: FileNotFoundError" in evaluate("a.py")
     assert "needle" not in api.seen()
     assert "browser_fetch is not open" in api.seen()
+    assert "declined an earlier call" not in api.seen()
 
 
 def test_where_nothing_can_be_confined_it_needs_leave(api, evaluate, monkeypatch):
