@@ -12,7 +12,7 @@ from ctx_magic.evidence.coverage import coverage
 from ctx_magic.evidence.shown import of_last_run
 from ctx_magic.execution.python import variables
 from ctx_magic.execution.tracing.outputs import outputs_of
-from ctx_magic.journal.events import End, Event, Prompt, Refresh
+from ctx_magic.journal.events import End, Event, Prompt, Refresh, Reply, Setup
 from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.loop import citations
 from ctx_magic.loop.conversation import Conversation
@@ -154,9 +154,24 @@ def _may_look_around(run: Run, task: Task) -> bool:
 
 def _approve_new_host(run: Run) -> None:
     """Ask the user before the conversation so far is sent to a different server."""
-    if (setup := run.view.setup) is None or run.model.endpoint == LOCAL:
+    if run.model.endpoint == LOCAL:
         return
-    old, new = (urlsplit(e).hostname or e for e in (setup.endpoint, run.model.endpoint))
-    if old != new:
-        title = f"Send this conversation, so far held with {old}, to {new}"
+    new = _host_of(run.model.endpoint)
+    if others := sorted(_hosts_since_last_request(run.conversation) - {new}):
+        title = f"Send this conversation, so far held with {', '.join(others)}, to {new}"
         run.approvals.require(Action(f"history to {new}", title))
+
+
+def _hosts_since_last_request(conversation: Conversation) -> set[str]:
+    """Return the host that last got the history, and those of the answers copied in since."""
+    hosts: list[str] = []
+    for event in conversation.branch():
+        if isinstance(event, Setup):
+            hosts.append(_host_of(event.endpoint))
+        elif isinstance(event, Reply) and not event.copied:
+            del hosts[:-1]
+    return set(hosts)
+
+
+def _host_of(endpoint: str) -> str:
+    return urlsplit(endpoint).hostname or endpoint

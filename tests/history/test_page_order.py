@@ -199,3 +199,19 @@ def test_each_request_holds_the_cells_above_whatever_was_done_to_the_page(api, b
                 book.cells.insert(chance.randint(0, len(book.cells)), removed)
         if action in ("insert", "edit", "run"):
             run(cell)
+
+
+def test_an_answer_from_another_host_is_not_sent_along_without_approval(api, shell, monkeypatch):
+    monkeypatch.setenv("CTX_MAGIC_KEY_LOCALHOST", "another-key")
+    page = {"a": "%%agent\nA"}
+    shell.run(page["a"], "a", page=page)
+    elsewhere = api.url.replace("127.0.0.1", "localhost")
+    page = {"x": f"%%agent --base-url {elsewhere}\nPrivate", **page}
+    assert not shell.run(page["x"], "x", page=page).error
+    page["b"] = "%%agent\nB"
+    assert "held with localhost, to 127.0.0.1" in shell.run(page["b"], "b", page=page).error
+    assert len(api.requests) == 2
+    assert not shell.run(page["b"], "b", answers=["y"], page=page).error
+    page["c"] = "%%agent\nC"
+    assert not shell.run(page["c"], "c", page=page).error
+    assert history(api) == ["Private", "A", "B", "C"]
