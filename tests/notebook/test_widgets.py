@@ -215,7 +215,8 @@ def test_notes_open_their_passages(folder):
     shown = answer(CellState(), End(status="done", text=text, citations=(true, false)), folder)
     assert "Red [1], or blue [2]." in shown["text/plain"]
     first, second = re.findall("<details>.*?</details>", unescape(shown["text/html"]))
-    assert all(part in first for part in ("✓ verified", "Mars <b>is red</b>.", 'href="./a.txt"'))
+    assert all(part in first for part in ("✓ verified", 'href="./a.txt"'))
+    assert re.search("Mars <b [^>]*background-color[^>]*>is red</b>", first)
     assert all(part in second for part in ("✗ unverified", "not in the source"))
 
 
