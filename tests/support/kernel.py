@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from queue import Empty
 
 from jupyter_client.manager import start_new_kernel
@@ -30,7 +31,11 @@ class Ran:
 
 class Kernel:
     def __init__(self, folder, **environment):
-        self.manager, self.client = start_new_kernel(cwd=str(folder), env=os.environ | environment)
+        start = partial(start_new_kernel, cwd=str(folder), env=os.environ | environment)
+        try:
+            self.manager, self.client = start()
+        except RuntimeError:  # Another test can take a port between its choice and its use.
+            self.manager, self.client = start()
 
     def run(self, code, answers=None, metadata=None):
         """Run a cell. With no `answers` there is no standard input, as under nbclient."""
