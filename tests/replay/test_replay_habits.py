@@ -95,7 +95,9 @@ def test_a_database_that_was_left_open_replays_with_its_connection(api, shell):
         "import duckdb; con = duckdb.connect('w.duckdb')",
         "con.execute('create table t (x int)');",
     ]
-    book = Notebook(api, shell, list(map(python, steps)), [python("con.sql('from t').shape")])
+    with open("server.log", "a") as log:  # It grows, and is no input of the connection's steps.
+        book = Notebook(api, shell, list(map(python, steps)), [python("con.sql('from t').shape")])
+        log.write("Saved.")
     shell["con"].close()
     assert book.run_all() == (0, 0)
     shell["con"].close()

@@ -43,7 +43,8 @@ class Tracer:
         named = mentions.in_python(code, values, self.root)
         del values  # so that the step can free what it deletes
         if any(mark.endswith(PARTIAL) for mark in used.values()):  # such as a connection
-            named.files += open_files(self.root)
+            # A file that is open only for writing, such as the server's log, is no input.
+            named.files += open_files(self.root, except_modes=("r", "w", "a"))
             named.could_write = True
         files = FileTracer(
             self.root, self.backups, self.expected.changes, self.is_alone, self.expected.folders
@@ -63,11 +64,12 @@ class Tracer:
             raise Unguarded(files.refusal)
 
 
-def open_files(root: Path) -> list[str]:
+def open_files(root: Path, except_modes: tuple[str, ...] = ("r",)) -> list[str]:
     """Return the user's files that this process holds open for writing, such as databases."""
     import psutil
 
-    opened = (file for file in psutil.Process().open_files() if getattr(file, "mode", "") != "r")
+    held = psutil.Process().open_files()
+    opened = (file for file in held if getattr(file, "mode", "") not in except_modes)
     names = (name_of(file.path, root) for file in opened if is_users(file.path, root))
     hidden = f"{os.sep}."
     return [n for n in names if not n.startswith(f"{STORE}/") and hidden not in f"{os.sep}{n}"]
