@@ -13,7 +13,7 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from ctx_magic.subagents.field_evidence import is_stated
+from ctx_magic.subagents.maps.field_evidence import is_stated
 
 FIELD = re.compile(
     r"(?P<arm>intervention|comparator):"

@@ -23,9 +23,9 @@ from ctx_magic.loop.steps import close_calls
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
-from ctx_magic.subagents.executors import RemoteModel
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.executors import RemoteModel
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.results import Results
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Host

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import urlsplit
 
-from ctx_magic.agent.folder import MAX_NAMED, folder_listing, folder_note
+from ctx_magic.agent.folder_listing import MAX_NAMED, folder_listing, folder_note
 from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
@@ -24,7 +24,7 @@ from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
 from ctx_magic.settings import listed
 from ctx_magic.sources.apis import apis
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
 from ctx_magic.tools import notebook
 from ctx_magic.tools.host import Action, Host

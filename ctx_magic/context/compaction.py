@@ -20,7 +20,8 @@ from math import sqrt
 
 from ctx_magic.context.exchange import can_shrink
 from ctx_magic.context.lifetime import ONE_HOUR
-from ctx_magic.context.request import Limits, Prices
+from ctx_magic.context.limits import Limits
+from ctx_magic.context.request import Prices
 from ctx_magic.context.view import KEEP, View
 from ctx_magic.journal.events import Compaction
 

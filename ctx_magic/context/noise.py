@@ -10,13 +10,9 @@ import json
 from collections.abc import Callable
 from random import Random
 
-from ctx_magic.context.view import View
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Call
 
 Facts = list[tuple[str, str]]
-RUT = 3  # times that one action has given one result
-RUT_WINDOW = 8  # exchanges
 LABELS = ("result", "output", "observation", "response")
 
 
@@ -68,32 +64,6 @@ def wrapper(
     return template(random.choice(LABELS), tool, pairs)
 
 
-def repeats(view: View, call: Call, text: str) -> int:
-    """Count the times that the same call has recently given the same result in this run."""
-    since = view.prompt.id if view.prompt else 0
-    return sum(
-        (earlier.name, earlier.input) == (call.name, call.input)
-        for exchange in view.exchanges[-RUT_WINDOW:]
-        for observation in exchange.observations
-        if observation.id > since and observation.text == text
-        for earlier in exchange.calls
-        if earlier.id == observation.call
-    )
-
-
 def raised(level: float, repeated: int) -> float:
     """Return the noise level, raised for each repetition. A level of zero stays zero."""
     return min(1.0, level * (1 + repeated))
-
-
-def repetition_warning(view: View) -> str:
-    """Return a warning if the latest turn repeated a call and its result too often, or else ""."""
-    latest = view.exchanges[-1]
-    calls = {call.id: call for call in latest.calls}
-    for observation in latest.observations:
-        if (times := repeats(view, calls[observation.call], observation.text)) >= RUT:
-            return (
-                f"The same {observation.tool} call has now given the same result {times} times. "
-                "Unless you are waiting for something, try another way or say what blocks you."
-            )
-    return ""

@@ -1,4 +1,4 @@
-"""The request, prices and limits that the context shares with a model of any provider."""
+"""The request and the prices that the context shares with a model of any provider."""
 
 from __future__ import annotations
 
@@ -26,34 +26,6 @@ class Prices:
             + ((usage.written or 0) - usage.written_1h) * self.write
             + usage.written_1h * self.write_1h
         )
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Sizes that follow from the model's window."""
-
-    prompt: int  # tokens in a request
-    reply: int  # tokens in a reply
-
-    @classmethod
-    def of(cls, window: int, max_output: int, context_limit: int) -> Limits:
-        reply = min(max_output, window // 6)
-        return cls(min(context_limit, window - reply), reply)
-
-    @property
-    def page(self) -> int:
-        """The characters in one page of a file. It is an eighth of the prompt, so five fit."""
-        return self.prompt // 2
-
-    @property
-    def inline(self) -> int:
-        """The most characters of output that are shown in full. Longer output goes to a file."""
-        return min(12_000, self.page)
-
-    @property
-    def turn(self) -> int:
-        """The most characters that all the results of one turn may hold together."""
-        return self.page * 5 // 2
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from itertools import accumulate
 from ctx_magic.context.compaction import FULL
 from ctx_magic.context.exchange import is_answer, tokens
 from ctx_magic.context.instructions import from_harness
-from ctx_magic.context.request import Limits
+from ctx_magic.context.limits import Limits
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Json, Note, Prompt, Reply, Summary
 

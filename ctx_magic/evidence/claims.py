@@ -14,7 +14,7 @@ from pathlib import Path
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.numbers import figures, figures_of
 from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
-from ctx_magic.evidence.tracing import Number, Tracer
+from ctx_magic.evidence.tracing import Number, NumberTracer
 from ctx_magic.journal.events import Citation, End, Event, Observation
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
@@ -52,7 +52,7 @@ def stated(
     prose = "" if is_only_value(answer, values) else answer
     if not (values or reports or figures(prose)):
         return []
-    tracer = Tracer(shown_in(branch, store.root, names_prompts=names_prompts), citations)
+    tracer = NumberTracer(shown_in(branch, store.root, names_prompts=names_prompts), citations)
     numbers = tracer.in_text(prose)
     for key, leaf in list(leaves(values[0]) if values else ())[:MAX_VALUES]:
         if isinstance(leaf, str):

@@ -9,8 +9,8 @@ from functools import cache
 from itertools import groupby, islice
 
 from ctx_magic.evidence.arithmetic import derivation
+from ctx_magic.evidence.locations import content, source_of
 from ctx_magic.evidence.numbers import Figure, Occurrence, figures
-from ctx_magic.evidence.places import content, source_of
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
 from ctx_magic.evidence.typed import is_echo, is_setting
 from ctx_magic.journal.events import Citation
@@ -47,7 +47,7 @@ class Number:
     is_minor: bool = field(default=False, repr=False)  # it is not worth a turn of the model
 
 
-class Tracer:
+class NumberTracer:
     """Looks for figures in what the model was shown, and in the passages that it quoted."""
 
     def __init__(self, shown: list[Shown], citations: Sequence[Citation] = ()) -> None:

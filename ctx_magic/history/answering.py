@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NoReturn
 
 from ctx_magic.agent.agent import Agent
-from ctx_magic.agent.folder import folder_listing
+from ctx_magic.agent.folder_listing import folder_listing
 from ctx_magic.agent.lifecycle import ENDINGS, Baseline, failure, run_task
 from ctx_magic.agent.task import GO_ON, Task
 from ctx_magic.errors import AgentError
@@ -30,7 +30,7 @@ from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import Recording, last_prompt
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.tools.host import NobodyToAsk
 from ctx_magic.workspace.text import some
 

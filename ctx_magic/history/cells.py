@@ -27,8 +27,8 @@ from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace
 

@@ -23,8 +23,8 @@ from ctx_magic.journal.seal import Notary
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import opens_run
-from ctx_magic.subagents import corrections
-from ctx_magic.subagents.corrections import Correction
+from ctx_magic.subagents.maps import corrections
+from ctx_magic.subagents.maps.corrections import Correction
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import SHARED, digest, write_atomically
 from ctx_magic.workspace.paths import STORE

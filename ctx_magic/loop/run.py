@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ctx_magic.context.request import Limits
+from ctx_magic.context.limits import Limits
 from ctx_magic.context.view import View
 from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.journal.events import End, Setup, Status

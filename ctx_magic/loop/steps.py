@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from itertools import takewhile
 
-from ctx_magic.context import noise
+from ctx_magic.context import noise, repetition
 from ctx_magic.context.exchange import tokens
 from ctx_magic.execution.python.base import Execution, Interrupted, last_frames
 from ctx_magic.execution.tracing.states import has_state
@@ -120,7 +120,7 @@ def wrapped(run: Run, call: Call, outcome: Outcome, room: int) -> Observation:
     """Return the result of a call, offloaded if it is long, with its opening and closing text."""
     settings, view = run.settings, run.view
     result = observation(call, outcome, run.conversation.store, min(room, run.limits.inline))
-    level = noise.raised(settings.noise, noise.repeats(view, call, result.text))
+    level = noise.raised(settings.noise, repetition.repeats(view, call, result.text))
     seed = f"{settings.seed}:{view.observed}"
     opening, closing = noise.wrapper(
         call.name, result.facts, level, seed, listed(settings.templates)

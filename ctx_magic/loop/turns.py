@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 
-from ctx_magic.context import masking, noise
+from ctx_magic.context import masking, repetition
 from ctx_magic.context.projection import project
 from ctx_magic.context.recitation import recitation, recited
 from ctx_magic.context.request import Request
@@ -47,7 +47,7 @@ def loop(run: Run) -> str:
         run.turns += 1
         with cache_kept(run, request, reply.sent):
             answer_calls(run)
-        answer = _answer_in(run, reply)
+        answer = answer_in(run, reply)
         if answer and limit and run.schema:  # A valid value counts, even on the last turn.
             return answer
         if answer and not limit and not _is_sent_back(run, answer, allowed_turns):
@@ -64,7 +64,7 @@ def loop(run: Run) -> str:
             raise _at_limit(run, "max_turns", reply.text)
 
 
-def _answer_in(run: Run, reply: Reply) -> str:
+def answer_in(run: Run, reply: Reply) -> str:
     """Return the answer that this turn gave, or "" if it gave none."""
     for observation in filter(is_delivery, run.view.exchanges[-1].observations):
         return reply.text or json.dumps(observation.details["value"], ensure_ascii=False)
@@ -156,7 +156,7 @@ def _prepare(run: Run, is_last: bool) -> None:
         last_words = LAST_DELIVERY if run.schema else LAST_TURN
         _tell(run, last_words if is_last else masking.announcement(run.view.mask, mask))
         run.record(mask)
-    _tell(run, noise.repetition_warning(run.view))
+    _tell(run, repetition.warning(run.view))
     make_room(run)
     if run.settings.plan != "none" and (note := recitation(run.view)):
         run.record(note)

@@ -39,7 +39,7 @@ from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.running_cell import RunningCell
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact
 

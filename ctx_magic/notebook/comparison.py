@@ -18,13 +18,7 @@ from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.result import Result
 from ctx_magic.notebook.views.answer import checked_html, checked_lines
-from ctx_magic.notebook.views.escaping import (
-    as_markdown,
-    join,
-    markdown_as_html,
-    tag,
-    unbroken,
-)
+from ctx_magic.notebook.views.escaping import as_markdown, join, markdown_as_html, tag, unbroken
 from ctx_magic.notebook.views.markup import LINE, heading, quiet, verbatim
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.files import digest

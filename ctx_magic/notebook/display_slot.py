@@ -12,7 +12,7 @@ from ctx_magic.notebook.placeholder import NOTHING
 
 
 @dataclass(frozen=True)
-class Request:
+class ExecuteRequest:
     """What the front end said when it ran the cell."""
 
     client: str  # the id of its connection to the kernel
@@ -22,7 +22,7 @@ class Request:
     is_jupyterlab: bool  # or Notebook 7, which is built from the same parts
 
     @classmethod
-    def of(cls, kernel: Any) -> Request:
+    def of(cls, kernel: Any) -> ExecuteRequest:
         message = kernel.get_parent()
         metadata = message.get("metadata") or {}
         return cls(
@@ -40,7 +40,7 @@ class DisplaySlot:
     def __init__(self, kernel: Any, display_id: str | None = None) -> None:
         self._kernel, self._cell = kernel, kernel.get_parent()
         self._id = display_id or display(NOTHING, raw=True, display_id=True).display_id
-        self.request = Request.of(kernel)
+        self.request = ExecuteRequest.of(kernel)
         self.output = _output(NOTHING)
 
     def show(self, bundle: Json, metadata: Json | None = None) -> None:

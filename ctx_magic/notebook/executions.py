@@ -19,7 +19,7 @@ MAX_WITH_PICTURES = 200  # Older executions keep only their text.
 
 
 @dataclass
-class Execution:
+class ExecutedCell:
     """One run of a cell."""
 
     id: str
@@ -40,17 +40,17 @@ class Executions:
         self._is_displaying = False  # A terminal prints displays, which are not printed text.
         sources = shell.history_manager.input_hist_raw
         self.all = {
-            count: Execution("", sources[count], _from_history(shell.history_manager, count), 0)
+            count: ExecutedCell("", sources[count], _from_history(shell.history_manager, count), 0)
             for count in range(1, len(sources))
         }
-        self.running = self.all.get(len(sources) - 1) or Execution("", "")
+        self.running = self.all.get(len(sources) - 1) or ExecutedCell("", "")
         self.running.id, self.running.began = cell, time.time()
         self._listen(self.running)
 
     def begin(self, cell: str, source: str) -> None:
         """Start to record the cell that is about to run."""
         self._listening.close()
-        self.running = Execution(cell, source)
+        self.running = ExecutedCell(cell, source)
         if not self.running.as_cell().is_agents:
             self._listen(self.running)
 
@@ -67,16 +67,16 @@ class Executions:
             for kind in PICTURES:
                 output.get("data", {}).pop(kind, None)
 
-    def latest(self) -> list[Execution]:
+    def latest(self) -> list[ExecutedCell]:
         """Return the last execution of each cell but the running one, the oldest first."""
-        found: dict[str, Execution] = {}
+        found: dict[str, ExecutedCell] = {}
         for execution in (*self.all.values(), self.running):
             name = execution.id or execution.source
             found.pop(name, None)
             found[name] = execution
         return list(found.values())[:-1]
 
-    def _listen(self, execution: Execution) -> None:
+    def _listen(self, execution: ExecutedCell) -> None:
         outputs = execution.outputs = execution.outputs or []
 
         def shown(kind: str, data: Output, *_: object, update: bool = False, **__: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ctx_magic.execution.tracing.cells import CellTracer
 from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
-from ctx_magic.notebook import pages
+from ctx_magic.notebook import cell_order
 from ctx_magic.notebook.executions import Executions
 
 
@@ -58,7 +58,9 @@ class FrontEnd:
             "allow_stdin", True
         )
         notebook = self._notebook(is_batch)
-        if page := pages.from_browser(self._request("metadata").get("ctx_magic"), self.executions):
+        if page := cell_order.from_browser(
+            self._request("metadata").get("ctx_magic"), self.executions
+        ):
             for shown in page.cells:
                 self._deleted.pop(shown.id, None)
         else:
@@ -66,7 +68,7 @@ class FrontEnd:
             for deleted, since in list(self._deleted.items()):
                 if saved and saved.time > since and saved.holds(deleted):
                     del self._deleted[deleted]  # It was pasted back, or its deletion was undone.
-            page = pages.from_file(saved, self.executions, self._deleted)
+            page = cell_order.from_file(saved, self.executions, self._deleted)
         return Hints(
             cell=cell,
             notebook=notebook,
@@ -74,7 +76,7 @@ class FrontEnd:
             is_batch=is_batch,
             execution=self._execution,
             history=tuple(history.input_hist_raw[1:]),
-            page=page or pages.from_kernel(self.executions, self._deleted),
+            page=page or cell_order.from_kernel(self.executions, self._deleted),
         )
 
     def _id(self, cell: str | None) -> str:

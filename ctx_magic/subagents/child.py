@@ -21,8 +21,7 @@ from ctx_magic.loop.prompts import check_length, new_prompt
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import answer_calls, close_calls
-from ctx_magic.loop.turns import _answer_in as answer_in
-from ctx_magic.loop.turns import loop
+from ctx_magic.loop.turns import answer_in, loop
 from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import NobodyToAsk

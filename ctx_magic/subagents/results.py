@@ -19,11 +19,11 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Event, Json, Prompt, Reply
 from ctx_magic.loop.result import Result
 from ctx_magic.settings import suggest
-from ctx_magic.subagents import corrections, frames, table_files
-from ctx_magic.subagents.agreement import category
-from ctx_magic.subagents.corrections import Correction
-from ctx_magic.subagents.field_evidence import reported, without_tags
-from ctx_magic.subagents.rows import Cell, Row, as_text
+from ctx_magic.subagents.maps import corrections, frames, table_files
+from ctx_magic.subagents.maps.agreement import category
+from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.field_evidence import reported, without_tags
+from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 from ctx_magic.subagents.schemas import misfit, with_fields
 from ctx_magic.tools.answers import validated
 from ctx_magic.workspace.files import write_atomically
@@ -101,7 +101,7 @@ class Results(list[Result]):
                 value = (
                     now.get(name, correction.value) if self._fits(position) else correction.value
                 )
-            cells[name] = Cell(
+            cells[name] = FieldValue(
                 value=value,
                 model_value=given.get(name),
                 citation=child.evidence.get(name),

@@ -19,8 +19,8 @@ from ctx_magic.loop.run import Run
 from ctx_magic.loop.turns import loop
 from ctx_magic.subagents import knowledge
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_scheduler import MapRun
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.scheduler import MapRun
 from ctx_magic.subagents.pool import Pool, open_tools
 from ctx_magic.subagents.schemas import adapter_for
 from ctx_magic.tools.answers import validated

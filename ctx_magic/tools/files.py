@@ -29,8 +29,8 @@ from ctx_magic.tools import notebook
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import write_atomically
-from ctx_magic.workspace.spelling import as_on_disk, suggestion
-from ctx_magic.workspace.text import Page, encoding_of, is_unicode, read_page
+from ctx_magic.workspace.similar_names import as_on_disk, suggestion
+from ctx_magic.workspace.text import TextChunk, encoding_of, is_unicode, read_page
 
 LARGEST_LOADED = 100_000_000  # bytes in a file that is edited, overwritten or seen as an image
 MAX_LISTED = 200
@@ -125,7 +125,7 @@ def _encoding_facts(encoding: str | None) -> dict[str, str]:
     return {"guessed encoding": encoding} if encoding and not is_unicode(encoding) else {}
 
 
-def _paged(page: Page, name: str, start: tuple[int, int], facts: dict[str, str]) -> Outcome:
+def _paged(page: TextChunk, name: str, start: tuple[int, int], facts: dict[str, str]) -> Outcome:
     if not page.text:
         return Outcome(f"{name} is empty." if start == (1, 1) else f"{name} ends before that.")
     facts["lines"] = f"{start[0]}-{page.last}" + ("" if page.following else ", to the end")

@@ -13,7 +13,7 @@ from ctx_magic.execution.tracing.states import Hasher
 from ctx_magic.journal.events import Trace
 from ctx_magic.sources.search import patterns, ranking
 from ctx_magic.sources.search.corpus import Corpus
-from ctx_magic.sources.search.excerpts import Results
+from ctx_magic.sources.search.excerpts import SearchResults
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.files import readable
 from ctx_magic.workspace.files import digest, is_data
@@ -35,7 +35,7 @@ def file_search(
 ) -> Outcome:
     """Search a file or folder, documents too: lines by a Python regex pattern ((?i) ignores case),
     or the best passages by a query's words."""
-    find: Callable[[Corpus], Results]
+    find: Callable[[Corpus], SearchResults]
     if query and not pattern:
         find = partial(ranking.search, expression=ranking.expression_of(query))
     elif pattern is not None and not query:
@@ -47,7 +47,7 @@ def file_search(
     top.stat()
     progress = _Progress(step)
 
-    def search() -> tuple[Corpus, Results]:
+    def search() -> tuple[Corpus, SearchResults]:
         corpus = Corpus(step.workspace, top, glob, step.stop, progress.show)
         return corpus, find(corpus)
 
@@ -78,7 +78,7 @@ class _Progress:
             self._host.progress("Searching", self._total, self._total)
 
 
-def _trace(corpus: Corpus, results: Results) -> Trace:
+def _trace(corpus: Corpus, results: SearchResults) -> Trace:
     """Return a trace in which only files with a match count as read.
 
     All searched data files also share one hash. What was found in a file is the hash of its

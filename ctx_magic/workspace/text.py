@@ -60,7 +60,7 @@ def strings(value: object) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Page:
+class TextChunk:
     """A piece of a text file, and where the next piece starts."""
 
     text: str
@@ -68,7 +68,7 @@ class Page:
     following: tuple[int, int] | None  # the line and column at which the next page starts
 
 
-def read_page(file: TextIO, line: int, column: int, most_lines: int | None, size: int) -> Page:
+def read_page(file: TextIO, line: int, column: int, most_lines: int | None, size: int) -> TextChunk:
     """Read up to `size` characters in constant memory. `line` and `column` count from 1.
 
     A page ends at the end of a line, unless one line fills it.
@@ -86,8 +86,8 @@ def read_page(file: TextIO, line: int, column: int, most_lines: int | None, size
     text = file.read(size + 1)
     end = len(text) if len(text) <= size else text.rfind("\n", 0, size) + 1
     if not end and text:
-        return Page(text[:size], line, (line, column + size))
+        return TextChunk(text[:size], line, (line, column + size))
     if most_lines and text.count("\n", 0, end) >= most_lines:
         end = len(text) - len(text.split("\n", most_lines)[-1])
     last = line + text.count("\n", 0, max(0, end - 1))
-    return Page(text[:end], last, (last + 1, 1) if end < len(text) else None)
+    return TextChunk(text[:end], last, (last + 1, 1) if end < len(text) else None)

@@ -6,7 +6,7 @@ import pytest
 
 from ctx_magic.evidence.marking import MARK
 from ctx_magic.evidence.shown import Shown
-from ctx_magic.evidence.tracing import Tracer
+from ctx_magic.evidence.tracing import NumberTracer
 from ctx_magic.notebook.views.numbers import marked_html
 from tests.support import samples
 from tests.support.endpoint import call, say
@@ -170,6 +170,6 @@ def test_any_text_can_be_traced_and_marked():
     pieces += [" = ", " / ", " − ", "15", "1.5", " × 10", "[source: ", '"', "]", "**", " total "]
     for _ in range(300):
         text, source = ("".join(rng.choices(pieces, k=40)) for _ in range(2))
-        numbers = Tracer([Shown("step 1", f"{source} 15 1.5 0")]).in_text(text)
+        numbers = NumberTracer([Shown("step 1", f"{source} 15 1.5 0")]).in_text(text)
         assert all(text.startswith(number.text, number.start) for number in numbers)
         assert not MARK.search(marked_html(text, (), numbers))

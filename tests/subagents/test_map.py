@@ -17,8 +17,8 @@ from pydantic import BaseModel, field_validator
 
 from ctx_magic import Agent, AgentError
 from ctx_magic.loop.console import Console
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.workspace.paths import Workspace
 from tests.support.crews import Crowd, item_of, results_of, submit
 from tests.support.endpoint import Fault, call, say
@@ -284,7 +284,7 @@ def test_the_user_is_asked_early_if_the_budget_will_not_last(api, agent, monkeyp
         def progress(self, label, done, total, detail=""):
             bars.append((done, total, detail))
 
-    monkeypatch.setattr("ctx_magic.subagents.pace.has_user", lambda: True)
+    monkeypatch.setattr("ctx_magic.subagents.maps.pace.has_user", lambda: True)
     api.script = lambda request, blocks: say("word " * 400)
     task = agent.task("Go", budget=0.3, concurrency=2)
     task.work = MapJob("Go", MapItems.of(range(40), agent.workspace))

@@ -7,8 +7,8 @@ import pytest
 
 from ctx_magic import Agent
 from ctx_magic.loop.console import Console
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.job import MapJob
 from tests.conftest import KEY
 from tests.support.batches import BatchEndpoint
 from tests.support.crews import item_of, results_of, submit

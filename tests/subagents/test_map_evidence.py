@@ -16,8 +16,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 from ctx_magic import Agent, AgentError
 from ctx_magic.export.result_code import code_for
-from ctx_magic.subagents import agreement
-from ctx_magic.subagents.items import MapItems
+from ctx_magic.subagents.maps import agreement
+from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.workspace.paths import Workspace
 from tests.support.crews import item_of, results_of, submit
 from tests.support.endpoint import Fault, call, say

@@ -16,7 +16,7 @@ from types import CodeType, FunctionType, ModuleType
 
 from ctx_magic.execution.tracing.names import variables_in
 from ctx_magic.execution.tracing.ownership import is_users, source_of
-from ctx_magic.execution.tracing.spelling import Spelling
+from ctx_magic.execution.tracing.static_strings import Spelling
 from ctx_magic.workspace.paths import NOT_WALKED
 
 MAX_TEXTS = 500

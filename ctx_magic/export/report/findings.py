@@ -16,15 +16,15 @@ from pydantic import TypeAdapter
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.marking import MARK
 from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
-from ctx_magic.evidence.tracing import Number, Tracer
+from ctx_magic.evidence.tracing import Number, NumberTracer
 from ctx_magic.export.report.document import Document, parser, plain, table
 from ctx_magic.journal.events import Child, Citation, End, Event, Observation, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.result import Result
 from ctx_magic.sources.documents.marks import replaced
+from ctx_magic.subagents.maps.rows import Row, as_text
 from ctx_magic.subagents.results import Results
-from ctx_magic.subagents.rows import Row, as_text
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import clip, some
 
@@ -35,7 +35,7 @@ NOT_CHECKED = "it was not there when the quotations were checked"
 _IMAGE = re.compile(r"!\[([^\]\n]*)\]\(<?([^)>\n]+?)>?(?: \"[^\"\n]*\")?\)")
 
 
-class Findings:
+class ReportBody:
     """Adds the findings of one branch to a document."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Findings:
         ends = [event for event in self._branch if isinstance(event, End)]
         citations = [c for end in ends for c in end.citations if c.report == name]
         shown = shown_in(self._branch, self._workspace.root, names_prompts=True)
-        numbers = Tracer(shown, citations).in_text(text)
+        numbers = NumberTracer(shown, citations).in_text(text)
         if title := re.match(r"\s*# +(.+)", text):
             self._document.title = title[1]
         else:

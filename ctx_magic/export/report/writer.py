@@ -10,7 +10,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.evidence.tracing import tally
 from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
-from ctx_magic.export.report.findings import Findings
+from ctx_magic.export.report.findings import ReportBody
 from ctx_magic.journal.events import End, Event
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
@@ -49,7 +49,7 @@ def write_report(
 
     document = Document(title)
     edits: list[str] = []
-    findings = Findings(document, branch, conversation.store, workspace)
+    findings = ReportBody(document, branch, conversation.store, workspace)
     if source:
         text, edits = _source_text(source, branch, workspace)
         findings.add_file(workspace.resolve(source), text)

@@ -10,7 +10,7 @@ from nbformat import v4
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.export.writer import export
-from ctx_magic.notebook.executions import Execution
+from ctx_magic.notebook.executions import ExecutedCell
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.workspace.secret_check import arguments_of
@@ -32,7 +32,7 @@ def run(session: Session, arguments: str) -> None:
     print(export(name, transcript, cells, notebook, **options))
 
 
-def _outputs(execution: Execution | None) -> list[Any]:
+def _outputs(execution: ExecutedCell | None) -> list[Any]:
     """Return what a cell printed, plotted, returned and raised."""
     kept = (execution and execution.as_cell().outputs) or []
     printed = "".join(output["text"] for output in kept if output.get("name") == "stdout")

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.views.escaping import file_address, join, tag, unbroken
 from ctx_magic.notebook.views.markup import FAILURE, LINE, folded, quiet
-from ctx_magic.subagents.rows import Cell, Row, as_text
+from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 from ctx_magic.workspace.text import clip
 
 SAVED_ROWS = 20
@@ -51,7 +51,7 @@ def table(
 
 def passage(row: Row, field: str, root: Path | None) -> Markup:
     """Return a value in full, with its words marked in their passage, and a link to the source."""
-    cell = row.cells.get(field) or Cell(None, None)
+    cell = row.cells.get(field) or FieldValue(None, None)
     parts = [tag("div", tag("b", f"{row.label} · {field}: "), clip(as_text(cell.value), 2000))]
     if citation := cell.citation:
         text, quote = clip(citation.passage, 3000), " ".join(citation.quote.split())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from importlib.metadata import version
 
-from ctx_magic.notebook.display_slot import Request
+from ctx_magic.notebook.display_slot import ExecuteRequest
 
 BROWSER_TIMEOUT = 6.0  # seconds in which the script may say hello
 SHORT_TIMEOUT = 0.3  # for a terminal, and for a front end that has already failed to
@@ -14,10 +14,10 @@ _working: set[str] = set()  # the clients in which the script has run
 _advised: set[str] = set()
 
 
-class Connection:
+class ClientLink:
     """The link between one run and the client that started it."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ExecuteRequest) -> None:
         self._request = request
         may_load = bool(request.cell) and request.client not in _advised
         self._deadline = time.monotonic() + (BROWSER_TIMEOUT if may_load else SHORT_TIMEOUT)

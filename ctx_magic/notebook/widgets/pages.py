@@ -12,13 +12,13 @@ from functools import cache
 from uuid import uuid4
 
 from ctx_magic.journal.events import Json
-from ctx_magic.notebook.display_slot import CellOutputs, Request
+from ctx_magic.notebook.display_slot import CellOutputs, ExecuteRequest
 from ctx_magic.notebook.widgets.base import BaseWidget
 
 
 @dataclass
 class _Copy:
-    request: Request
+    request: ExecuteRequest
     outputs: CellOutputs
     is_over: bool = False
 
@@ -32,7 +32,7 @@ class Pages:
         self._lock = threading.Lock()
         self.widget = BaseWidget("pages", self._parts, self._hear)
 
-    def begin(self, request: Request, outputs: CellOutputs) -> str:
+    def begin(self, request: ExecuteRequest, outputs: CellOutputs) -> str:
         """Start to copy a run's outputs, and return the run's key."""
         with self._lock:
             self._runs = {k: r for k, r in self._runs.items() if r.request.cell != request.cell}

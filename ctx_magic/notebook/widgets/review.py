@@ -18,8 +18,8 @@ from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.views import review as view
 from ctx_magic.notebook.views.escaping import tag
 from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.subagents.maps.rows import FieldValue, as_text
 from ctx_magic.subagents.results import Results
-from ctx_magic.subagents.rows import Cell, as_text
 
 PAGE = 15  # rows
 _HERE = Path(__file__).parent
@@ -90,9 +90,9 @@ class Review:
             case "correct" if self._listed:
                 self._correct(action["text"])
 
-    def _cell(self) -> Cell:
+    def _cell(self) -> FieldValue:
         cells = self._rows[self._listed[self._place]].cells
-        return cells.get(self._fields[self._column]) or Cell(None, None)
+        return cells.get(self._fields[self._column]) or FieldValue(None, None)
 
     def _select(self, place: int, column: int) -> None:
         self._place = max(0, min(place, len(self._listed) - 1))

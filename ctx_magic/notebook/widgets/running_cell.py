@@ -19,11 +19,11 @@ from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.widgets import clicks
 from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
 from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
-from ctx_magic.notebook.widgets.connection import Connection
+from ctx_magic.notebook.widgets.connection import ClientLink
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.pages import pages
 from ctx_magic.notebook.widgets.questions import Question
-from ctx_magic.subagents.map_job import MapJob
+from ctx_magic.subagents.maps.job import MapJob
 
 WHEN = "on the next turn"
 
@@ -45,7 +45,7 @@ class RunningCell:
         self._dashboard = Dashboard(conversation, has_budget=True)
         self._can_stop, self._stopping = True, threading.Lock()
         self._slot = outputs.slot(kernel)
-        self.connection = Connection(self._slot.request)
+        self.connection = ClientLink(self._slot.request)
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
         self.widget = BaseWidget("cell", self._parts, self._hear, self._mount)

@@ -27,7 +27,7 @@ class Hit:
 
 
 @dataclass
-class Results:
+class SearchResults:
     """What a search shows, and for each file what that tells of it."""
 
     lines: list[str]

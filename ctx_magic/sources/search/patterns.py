@@ -13,7 +13,7 @@ from itertools import accumulate
 from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import Normalized, composed, normalize
 from ctx_magic.sources.search.corpus import Corpus, Source
-from ctx_magic.sources.search.excerpts import Excerpts, Hit, Results, at_column, with_context
+from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
 from ctx_magic.workspace.text import SAMPLE
 
 MAX_SHOWN = 100
@@ -108,7 +108,7 @@ def _letters(text: str) -> bytes:
     return plain.translate(None, _NOT_LETTERS).lower()
 
 
-def search(corpus: Corpus, pattern: Pattern) -> Results:
+def search(corpus: Corpus, pattern: Pattern) -> SearchResults:
     hits: list[Hit] = []
     firsts: dict[str, list[Hit]] = {}
     counts: Counter[str] = Counter()
@@ -123,7 +123,7 @@ def search(corpus: Corpus, pattern: Pattern) -> Results:
         corpus.account(source.name, source.skipped, source.gap)
         if len(firsts) > BEST:
             del firsts[min(reversed(firsts), key=counts.__getitem__)]
-    results = Results([], {"matching lines": str(counts.total()), "files": str(len(counts))})
+    results = SearchResults([], {"matching lines": str(counts.total()), "files": str(len(counts))})
     if len(hits) > MAX_SHOWN:
         _add_best(results, counts, firsts)
         return results
@@ -134,7 +134,7 @@ def search(corpus: Corpus, pattern: Pattern) -> Results:
     return results
 
 
-def _add_best(results: Results, counts: Counter[str], firsts: dict[str, list[Hit]]) -> None:
+def _add_best(results: SearchResults, counts: Counter[str], firsts: dict[str, list[Hit]]) -> None:
     """Show the first hits of the files that have the most, and the count for each file."""
     results.matches = {name: [f"{name}: {count}"] for name, count in counts.most_common()}
     for name in sorted(firsts, key=counts.__getitem__, reverse=True):

@@ -10,7 +10,7 @@ from contextlib import closing
 from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import UNSPACED
 from ctx_magic.sources.search.corpus import Corpus
-from ctx_magic.sources.search.excerpts import Excerpts, Hit, Results, at_column, with_context
+from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
 from ctx_magic.sources.search.index import Passage, as_words, best_passages, text_of
 
 SHOWN = 10
@@ -38,7 +38,7 @@ def expression_of(query: str) -> str:
     return " OR ".join(list(quoted)[:MAX_TERMS])
 
 
-def search(corpus: Corpus, expression: str, count: int = SHOWN) -> Results:
+def search(corpus: Corpus, expression: str, count: int = SHOWN) -> SearchResults:
     passages = _varied(best_passages(corpus, expression, 10 * count), count)
     hits: dict[Passage, Hit] = {}
     for source in corpus.sources(list(dict.fromkeys(name for name, _, _ in passages))):
@@ -51,7 +51,7 @@ def search(corpus: Corpus, expression: str, count: int = SHOWN) -> Results:
                 position - text.rfind("\n", 0, position) - 1,
             )
             hits[passage] = excerpts.hit(index, at_column(lines[index], column))
-    results = Results(
+    results = SearchResults(
         [], {"best passages": str(len(hits)), "files searched": str(len(corpus.paths))}
     )
     results.hits = [hits[passage] for passage in passages]

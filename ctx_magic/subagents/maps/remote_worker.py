@@ -23,8 +23,8 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.run import Run
 from ctx_magic.models import Connection
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents.items import MapItem
-from ctx_magic.subagents.map_worker import assignment_for, work_on
+from ctx_magic.subagents.maps.items import MapItem
+from ctx_magic.subagents.maps.worker import assignment_for, work_on
 from ctx_magic.subagents.pool import Pool
 from ctx_magic.subagents.relay import POLL
 from ctx_magic.subagents.report import SubagentReport

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.errors import AgentError
-from ctx_magic.subagents.rows import Row, as_text
+from ctx_magic.subagents.maps.rows import Row, as_text
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_CELL = 32_767  # characters that Excel holds in a cell

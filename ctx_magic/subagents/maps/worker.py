@@ -14,10 +14,10 @@ from ctx_magic.journal.events import Child, Json, Note, Observation
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import listed
-from ctx_magic.subagents import field_evidence
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.field_evidence import ItemSource, Verdicts
-from ctx_magic.subagents.items import MapItem
+from ctx_magic.subagents.maps import field_evidence
+from ctx_magic.subagents.maps.field_evidence import ItemSource, Verdicts
+from ctx_magic.subagents.maps.items import MapItem
 from ctx_magic.subagents.pool import Pool
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.subagents.schemas import aliases, fields_of, misfit

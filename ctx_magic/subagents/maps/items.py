@@ -19,8 +19,8 @@ from ctx_magic.execution.tracing.states import state
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.subagents.item_text import labelled, records, text_of
-from ctx_magic.subagents.records import REFERENCES, TABLES, duplicates, records_in
+from ctx_magic.subagents.maps.item_text import labelled, records, text_of
+from ctx_magic.subagents.maps.records import REFERENCES, TABLES, duplicates, records_in
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import redact

@@ -16,17 +16,17 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.settings import AgentSettings
-from ctx_magic.subagents import audit
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.executors import ExecutorClient
-from ctx_magic.subagents.field_evidence import reported
-from ctx_magic.subagents.finished_items import FinishedItems
-from ctx_magic.subagents.forecast import forecast
-from ctx_magic.subagents.items import MapItems, named_files
-from ctx_magic.subagents.map_summary import summary
-from ctx_magic.subagents.map_worker import assignment_for, work_on
-from ctx_magic.subagents.open_batches import OpenBatches
-from ctx_magic.subagents.pace import Pace
+from ctx_magic.subagents.maps import audit
+from ctx_magic.subagents.maps.executors import ExecutorClient
+from ctx_magic.subagents.maps.field_evidence import reported
+from ctx_magic.subagents.maps.finished_items import FinishedItems
+from ctx_magic.subagents.maps.forecast import forecast
+from ctx_magic.subagents.maps.items import MapItems, named_files
+from ctx_magic.subagents.maps.open_batches import OpenBatches
+from ctx_magic.subagents.maps.pace import Pace
+from ctx_magic.subagents.maps.summary import summary
+from ctx_magic.subagents.maps.worker import assignment_for, work_on
 from ctx_magic.subagents.pool import Pool, open_tools, worker_settings
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.subagents.schemas import misfit, named_fields
@@ -144,7 +144,7 @@ class _Pass:
         pool.work(job, missing)
 
     def _in_batches(self, state: OpenBatches, missing: list[int]) -> None:
-        from ctx_magic.subagents.batching import BatchRounds  # It imports the SDK, which is slow.
+        from ctx_magic.subagents.maps.batching import BatchRounds
 
         positions = {self._key(position): position for position in missing}
         reads = {key: self._items[position].reads() for key, position in positions.items()}

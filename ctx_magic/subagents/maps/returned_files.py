@@ -8,9 +8,9 @@ from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange
+from ctx_magic.subagents.maps.remote_worker import WorkResult
 from ctx_magic.subagents.pool import Pool
 from ctx_magic.subagents.relay import ChildHost
-from ctx_magic.subagents.remote_worker import WorkResult
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import digest, write_atomically

@@ -10,12 +10,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.journal.events import Citation
-from ctx_magic.subagents.agreement import category
-from ctx_magic.subagents.corrections import Correction
+from ctx_magic.subagents.maps.agreement import category
+from ctx_magic.subagents.maps.corrections import Correction
 
 
 @dataclass(frozen=True)
-class Cell:
+class FieldValue:
     """One field of one item."""
 
     value: Any  # a person's, if there is a correction
@@ -68,7 +68,7 @@ class Row:
     label: Any
     status: str
     message: str
-    cells: dict[str, Cell]
+    cells: dict[str, FieldValue]
     duplicate_of: int | None = None  # the position of an earlier record of the same work
 
     def fields(self, *states: str) -> list[str]:

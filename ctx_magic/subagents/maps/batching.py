@@ -21,11 +21,11 @@ from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.models import batches
 from ctx_magic.models.base import Transient
 from ctx_magic.models.batches import BatchApi, Gone, Rejected, Unanswered
-from ctx_magic.subagents.batched_model import BatchedModel, Deferred
 from ctx_magic.subagents.child import Assignment, store_name
-from ctx_magic.subagents.forecast import BATCH_PRICE
-from ctx_magic.subagents.open_batches import OpenBatch, OpenBatches
-from ctx_magic.subagents.pace import AGAIN
+from ctx_magic.subagents.maps.batched_model import BatchedModel, Deferred
+from ctx_magic.subagents.maps.forecast import BATCH_PRICE
+from ctx_magic.subagents.maps.open_batches import OpenBatch, OpenBatches
+from ctx_magic.subagents.maps.pace import AGAIN
 from ctx_magic.subagents.pool import Pool
 
 FIRST_WAIT, MAX_WAIT = 0.5, 30.0  # seconds between two looks at a batch

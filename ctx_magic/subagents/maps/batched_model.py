@@ -12,7 +12,7 @@ from ctx_magic.loop.requests import worst_case
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.turns import TRIES
 from ctx_magic.models.base import Listener
-from ctx_magic.subagents.forecast import BATCH_PRICE
+from ctx_magic.subagents.maps.forecast import BATCH_PRICE
 from ctx_magic.workspace.files import digest
 
 if TYPE_CHECKING:

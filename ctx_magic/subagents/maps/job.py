@@ -9,9 +9,9 @@ from typing import Any
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Note
 from ctx_magic.loop.run import Run, Stopped
-from ctx_magic.subagents.items import MapItems
-from ctx_magic.subagents.map_scheduler import MapRun
-from ctx_magic.subagents.pace import AGAIN
+from ctx_magic.subagents.maps.items import MapItems
+from ctx_magic.subagents.maps.pace import AGAIN
+from ctx_magic.subagents.maps.scheduler import MapRun
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.journal.events import Child, Json
-from ctx_magic.subagents.agreement import category, wilson
+from ctx_magic.subagents.maps.agreement import category, wilson
 from ctx_magic.subagents.schemas import named_fields
 
 POOR = 0.9  # the share of agreement below which redoing everything is offered

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctx_magic.history.hints import SavedNotebook, is_lasting
-from ctx_magic.notebook.executions import Execution, Executions
+from ctx_magic.notebook.executions import ExecutedCell, Executions
 from ctx_magic.sources.notebook import Cell, Page
 
 
@@ -56,7 +56,7 @@ def from_kernel(executions: Executions, deleted: Collection[str]) -> Page:
     return Page((*above, executions.running.as_cell()), len(above), "kernel")
 
 
-def _index(saved: SavedNotebook, execution: Execution) -> int | None:
+def _index(saved: SavedNotebook, execution: ExecutedCell) -> int | None:
     """Find a cell by its id, or failing that as the only one with its code."""
     if is_lasting(execution.id) and any(cell.id for cell in saved.cells):
         found = [i for i, cell in enumerate(saved.cells) if cell.id == execution.id]
@@ -65,7 +65,7 @@ def _index(saved: SavedNotebook, execution: Execution) -> int | None:
     return found[0] if len(found) == 1 else None
 
 
-def _with_outputs(cell: Cell, execution: Execution | None) -> Cell:
+def _with_outputs(cell: Cell, execution: ExecutedCell | None) -> Cell:
     """An agent cell's output is left out, since the conversation holds it."""
     if cell.is_agents or cell.kind != "code":
         return replace(cell, outputs=None)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctx_magic.errors import AgentError
-from ctx_magic.subagents.agreement import compare
-from ctx_magic.subagents.rows import Row
+from ctx_magic.subagents.maps.agreement import compare
+from ctx_magic.subagents.maps.rows import Row
 
 Labels = dict[str, dict[Any, Any]]  # by field, and then by the item's label
 

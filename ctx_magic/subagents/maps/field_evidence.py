@@ -18,7 +18,7 @@ from ctx_magic.journal.events import Citation, Json
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.marks import LOCATOR, cited, without_citations
 from ctx_magic.sources.documents.quotes import Haystack
-from ctx_magic.subagents.items import MapItem
+from ctx_magic.subagents.maps.items import MapItem
 from ctx_magic.workspace.text import strings
 
 NO_WORDS = "no words were quoted"

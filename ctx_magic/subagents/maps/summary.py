@@ -8,11 +8,11 @@ from typing import Any
 
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run
-from ctx_magic.subagents import audit, corrections
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.corrections import Correction
-from ctx_magic.subagents.field_evidence import without_tags
-from ctx_magic.subagents.items import MapItems
+from ctx_magic.subagents.maps import audit, corrections
+from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.field_evidence import without_tags
+from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.schemas import as_json
 from ctx_magic.workspace.text import clip, some
 

@@ -16,10 +16,8 @@ from typing import Any, NoReturn
 from ctx_magic.journal.events import Reply
 from ctx_magic.models.base import Profile
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import MapItem, named_files
-from ctx_magic.subagents.pool import GRACE, Pool, worker_settings
-from ctx_magic.subagents.relay import POLL
-from ctx_magic.subagents.remote_worker import (
+from ctx_magic.subagents.maps.items import MapItem, named_files
+from ctx_magic.subagents.maps.remote_worker import (
     PATIENCE,
     FileSignal,
     Signal,
@@ -28,8 +26,10 @@ from ctx_magic.subagents.remote_worker import (
     WorkResult,
     run_item,
 )
+from ctx_magic.subagents.maps.returned_files import ReturnedFiles
+from ctx_magic.subagents.pool import GRACE, Pool, worker_settings
+from ctx_magic.subagents.relay import POLL
 from ctx_magic.subagents.report import SubagentReport
-from ctx_magic.subagents.returned_files import ReturnedFiles
 from ctx_magic.subagents.schemas import Packed, misfit
 
 SMALLEST_ALLOWANCE = 0.25  # dollars: the most that a worker's request may cost, and some to spend

@@ -13,7 +13,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Usage
 from ctx_magic.loop.run import Run
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.items import MapItem
+from ctx_magic.subagents.maps.items import MapItem
 
 LARGE = 50  # items
 MEASURED_FILES = 5

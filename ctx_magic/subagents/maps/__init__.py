@@ -1,0 +1,1 @@
+"""Maps: one prompt over many items, and the table of their results."""
