@@ -11,7 +11,8 @@ from ctx_magic.evaluation.arms import BASELINE, Arm
 from ctx_magic.evaluation.intervals import Estimate
 from ctx_magic.evaluation.study import Study
 from ctx_magic.evaluation.trial import Trial
-from ctx_magic.notebook.views.markup import counted, dollars
+from ctx_magic.notebook.views.markup import dollars
+from ctx_magic.workspace.text import counted
 
 HEADER = ["Success", "95% interval", "Change", "Recovered", "Turns", "Cost", "Hit rate"]
 LEGEND = (

@@ -27,7 +27,7 @@ from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import BUNDLE, listing, write_atomically
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import holds_secret
-from ctx_magic.workspace.text import SAMPLE, some, strings
+from ctx_magic.workspace.text import SAMPLE, counted, some, strings
 
 MAX_LISTED = 50
 SHORT_HASH = 12
@@ -93,10 +93,7 @@ def export(
 def _summary(transcript: Transcript) -> str:
     """Return what the export holds, as in "1 prompt, 7 steps and 2 of your cells"."""
     counts = transcript.counts
-    parts = [
-        f"1 {noun}" if counts[noun] == 1 else f"{counts[noun]} {noun}s"
-        for noun in ("prompt", "step")
-    ]
+    parts = [counted(counts[noun], noun) for noun in ("prompt", "step")]
     if counts["user cell"]:
         parts.append(f"{counts['user cell']} of your cells")
     return f"{', '.join(parts[:-1])} and {parts[-1]}"

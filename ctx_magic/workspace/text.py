@@ -50,6 +50,11 @@ def some(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(listed[:most]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    """Return the number with its noun, such as "1 step" or "2 steps"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def strings(value: object) -> Iterator[str]:
     """Yield every string value in JSON data."""
     if isinstance(value, str):

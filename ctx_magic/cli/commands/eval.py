@@ -24,8 +24,9 @@ from ctx_magic.execution.sandbox import probe
 from ctx_magic.loop.console import Console, visible
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
-from ctx_magic.notebook.views.markup import counted, dollars
+from ctx_magic.notebook.views.markup import dollars
 from ctx_magic.workspace.files import write_atomically
+from ctx_magic.workspace.text import counted
 
 Words = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 Switch = Annotated[bool, Parameter(negative=(), show_default=False)]

@@ -12,6 +12,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.history import pruning
 from ctx_magic.history.inventory import StoredConversation, private_versions, take_inventory
 from ctx_magic.workspace.paths import STORE, Workspace
+from ctx_magic.workspace.text import counted
 
 MAX_PROMPTS = 3  # This many prompts are shown for each conversation.
 OTHERS = {
@@ -46,14 +47,16 @@ def show(*, workspace: Path = Path()) -> None:
     conversations = inventory.conversations
     total = sum(found.sizes.total() for found in conversations)
     total += sum(size for _, size in inventory.others.values())
-    print(f"{inventory.root / STORE}: {_size(total)}, {_count(len(conversations), 'conversation')}")
+    print(
+        f"{inventory.root / STORE}: {_size(total)}, {counted(len(conversations), 'conversation')}"
+    )
     for found in conversations:
         print(f"\n{_describe(found, inventory.root)}")
     print()
     for name, (count, size) in inventory.others.items():
         if count:
             about = OTHERS.get(name, "other")
-            print(f"{_printable(name)}: {_count(count, 'file')}, {_size(size)} ({about})")
+            print(f"{_printable(name)}: {counted(count, 'file')}, {_size(size)} ({about})")
     if private := private_versions():
         here = {path for found in conversations for path in found.private}
         print(
@@ -117,7 +120,7 @@ def prune(
     print(f"\nThis frees {_size(total)}. {LOST_VERSIONS if versions else LOST_CONVERSATIONS}")
     if secret:
         print(
-            f"It also removes {_count(len(secret), 'private version')}. Another workspace that "
+            f"It also removes {counted(len(secret), 'private version')}. Another workspace that "
             "had the very same file, such as a copy of this one, loses that version too."
         )
     elif not private and any(found.private for found in idle):
@@ -150,7 +153,7 @@ def _delete(conversations: list[StoredConversation], *, only_versions: bool) -> 
                 pruning.delete(found)
             pruned += 1
     what = "the file versions of " if only_versions else ""
-    print(f"Deleted {what}{_count(pruned, 'conversation')}.")
+    print(f"Deleted {what}{counted(pruned, 'conversation')}.")
     return pruned == len(conversations)
 
 
@@ -165,7 +168,7 @@ def _describe(found: StoredConversation, root: Path) -> str:
     lines = [
         f"{found.name}  {origin}  last used {used}",
         f"  {_size(found.sizes.total())}: {kinds}",
-        f"  {', '.join(_count(n, noun) for noun, n in counts.items() if n) or 'no prompts'}",
+        f"  {', '.join(counted(n, noun) for noun, n in counts.items() if n) or 'no prompts'}",
         *(f"  > {shorten(text, 80, placeholder='...')}" for text in found.prompts[-MAX_PROMPTS:]),
     ]
     return "\n".join(map(_printable, lines))
@@ -174,10 +177,6 @@ def _describe(found: StoredConversation, root: Path) -> str:
 def _printable(text: str) -> str:
     """Replace control characters, so that a store from elsewhere cannot steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _size(size: int) -> str:

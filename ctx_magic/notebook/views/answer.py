@@ -12,11 +12,11 @@ from ctx_magic.journal.events import Citation, End, Json
 from ctx_magic.loop.console import CAVEAT, note, where
 from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.escaping import EMPTY, as_markdown, file_address, join, tag, unbroken
-from ctx_magic.notebook.views.markup import FAILURE, LINE, QUIET, counted, folded, quiet
+from ctx_magic.notebook.views.markup import FAILURE, LINE, QUIET, folded, quiet
 from ctx_magic.notebook.views.numbers import HIGHLIGHT, elsewhere, marked_html
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.sources.documents.quotes import highlighted
-from ctx_magic.workspace.text import clip, some
+from ctx_magic.workspace.text import clip, counted, some
 
 MAX_NOTES = 100
 

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from ctx_magic.context.statistics import Totals
 from ctx_magic.journal.events import Json, PlanItem
 from ctx_magic.notebook.views.escaping import EMPTY, join, tag, unbroken
+from ctx_magic.workspace.text import counted
 
 LINE = "1px solid rgba(128,128,128,0.35)"
 QUIET = "opacity:0.75;font-size:0.92em"
@@ -104,11 +105,6 @@ def dollars(amount: float) -> str:
 def thousands(tokens: float) -> str:
     """Format a count briefly, such as "950" or "12.5k"."""
     return f"{tokens:.0f}" if tokens < 1000 else f"{tokens / 1000:.1f}".removesuffix(".0") + "k"
-
-
-def counted(number: int, noun: str) -> str:
-    """Return the number with its noun, such as "1 step" or "2 steps"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def table(header: list[str], rows: list[list[str]], texts: int, above: Iterable[str] = ()) -> Json:

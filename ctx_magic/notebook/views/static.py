@@ -27,13 +27,12 @@ from ctx_magic.notebook.views.markup import (
     badge,
     card,
     columns,
-    counted,
     folded,
     footer,
     quiet,
 )
 from ctx_magic.notebook.views.steps import step_html
-from ctx_magic.workspace.text import some
+from ctx_magic.workspace.text import counted, some
 
 LIVE_STEPS = 6
 MAX_STEPS_BYTES = 320_000  # bytes of JSON for the steps of a saved cell

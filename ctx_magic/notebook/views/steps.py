@@ -12,13 +12,12 @@ from ctx_magic.notebook.views.escaping import EMPTY, join, markdown_as_html, tag
 from ctx_magic.notebook.views.markup import (
     FAILURE,
     QUIET,
-    counted,
     dollars,
     folded,
     quiet,
     verbatim,
 )
-from ctx_magic.workspace.text import clip
+from ctx_magic.workspace.text import clip, counted
 
 CODE = ("python_run", "shell_run")
 GAP = "\n[…]\n"

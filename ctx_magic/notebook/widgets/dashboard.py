@@ -13,11 +13,11 @@ from ctx_magic.journal.events import Event, Json, Note, Observation, Reply
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views.chart import chart
 from ctx_magic.notebook.views.escaping import EMPTY, join, tag
-from ctx_magic.notebook.views.markup import counted, folded, quiet, verbatim
+from ctx_magic.notebook.views.markup import folded, quiet, verbatim
 from ctx_magic.notebook.widgets.adjustments import Inbox, families
 from ctx_magic.notebook.widgets.inspector import Inspector
 from ctx_magic.settings import AgentSettings, listed
-from ctx_magic.workspace.text import clip
+from ctx_magic.workspace.text import clip, counted
 
 SAMPLE = Observation(call="", tool="shell_run", text="344 penguins.csv", facts={"exit code": "0"})
 PREVIEWED_RESULTS = 12  # results whose wrappers the preview names
