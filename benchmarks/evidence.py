@@ -1,7 +1,12 @@
-"""The time to trace an answer's numbers after a long run. Run: python -m benchmarks.evidence"""
+"""The time to trace an answer's numbers after a long run. Run: python -m benchmarks.evidence
 
+Each answer follows a history of its own, so nothing that an earlier one worked out can help it.
+"""
+
+import gc
 import random
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -9,7 +14,9 @@ from ctx_magic.evidence.claims import stated
 from ctx_magic.journal.events import Observation, Prompt, Reply
 from ctx_magic.journal.store import Store
 
-TURNS, ROWS = 250, 40
+TURNS, ROWS, ANSWERS = 250, 40, 15
+# A short figure that is nowhere is the hardest to rule out, since many numbers begin like it.
+SHORT_INVENTIONS = ("3 groups", "$5 billion", "0.001", "-5%", "7 million")
 
 
 def history(rng):
@@ -26,21 +33,32 @@ def history(rng):
     return events, values
 
 
+def answer(rng, values):
+    """Return an answer with 17 numbers from the tables, and 3 that are invented."""
+    figures = [f"{value:,.2f}" for value in (*rng.sample(values, 17), rng.uniform(1e5, 1e6))]
+    figures += rng.sample(SHORT_INVENTIONS, 2)
+    return "\n".join(f"It was {figure} there." for figure in figures)
+
+
+def milliseconds(events, text):
+    re.purge()
+    gc.collect()
+    began = time.process_time()
+    stated(events, Store(Path.cwd()), text, ())
+    return (time.process_time() - began) * 1000
+
+
 def main():
     rng = random.Random(0)
-    events, values = history(rng)
-    seconds = []
-    for _ in range(7):
-        figures = [*rng.sample(values, 18), rng.uniform(1e5, 1e6), rng.uniform(1e5, 1e6)]
-        answer = "\n".join(f"The mean was {figure:,.2f} there." for figure in figures)
-        re.purge()
-        began = time.process_time()
-        numbers = stated(events, Store(Path.cwd()), answer, ())
-        seconds.append(time.process_time() - began)
+    first, later = [], []
+    for _ in range(ANSWERS):
+        events, values = history(rng)
+        first.append(milliseconds(events, answer(rng, values)))
+        later.append(milliseconds(events, answer(rng, values)))
     size = sum(len(event.text) for event in events if isinstance(event, Observation))
     print(f"{len(values):,} numbers in {size:,} characters of output")
-    print(f"{sum(n.traced for n in numbers)} of {len(numbers)} traced")
-    print(f"median {sorted(seconds)[3] * 1000:.0f} ms of CPU, most {max(seconds) * 1000:.0f} ms")
+    for name, times in (("The first answer", first), ("A later answer", later)):
+        print(f"{name}: median {statistics.median(times):.0f} ms of CPU, most {max(times):.0f} ms")
 
 
 if __name__ == "__main__":

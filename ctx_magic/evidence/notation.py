@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 MAX_LENGTH = 60  # characters that are read on each side of a digit in a source
@@ -39,10 +40,10 @@ _SCALE = re.compile(
     + r"|([A-Za-z]+))"
 )
 _SCALE_NAMES = {
-    3: re.compile(r"thousand|['’(]000|000s", re.IGNORECASE),
-    6: re.compile(r"million|\bmn\b|\bmio\b|[$€£_(]m\b", re.IGNORECASE),
-    9: re.compile(r"billion|bn\b|[$€£_(]b\b", re.IGNORECASE),
-    12: re.compile(r"trillion", re.IGNORECASE),
+    3: re.compile(r"thousand|'000|’000|\(000|000s"),
+    6: re.compile(r"m(?:illion|(?<!\wm)(?:n|io)\b|(?<=[$€£_(]m)\b)"),
+    9: re.compile(r"b(?:illion|n\b|(?<=[$€£_(]b)\b)"),
+    12: re.compile(r"trillion"),
 }
 
 _RUN = re.compile(rf"\.?[0-9]+(?:[.,·{_SPACES}][0-9]+)*")
@@ -89,9 +90,10 @@ def scale_after(text: str, end: int) -> tuple[int, str]:
     return list(_POWERS)[found.lastindex - 1], ""
 
 
+@lru_cache(maxsize=2048)
 def names(power: int, text: str) -> bool:
     """Whether the text names a scale, as in "(in millions)"."""
-    return power in _SCALE_NAMES and bool(_SCALE_NAMES[power].search(text))
+    return power in _SCALE_NAMES and bool(_SCALE_NAMES[power].search(text.lower()))
 
 
 def readings(text: str, position: int) -> Iterator[Reading]:
@@ -141,11 +143,14 @@ def _around(
     return None
 
 
-def spelled_out(value: Decimal, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the spans at which a whole number below a hundred is written as an English word."""
-    if value.as_tuple().exponent == 0 and 0 <= value < len(_WORDS):
-        word = _WORDS[int(value)]
-        for form in (word, word.capitalize()):
-            if form in text:
-                pattern = rf"(?<!ty-)\b{form}\b(?!-(?:{'|'.join(_WORDS[1:10])})\b)"
-                yield from (found.span() for found in re.finditer(pattern, text))
+def word_for(value: Decimal) -> str:
+    """Return the English word for a whole number below a hundred, or else ""."""
+    return _WORDS[int(value)] if value.as_tuple().exponent == 0 and 0 <= value < len(_WORDS) else ""
+
+
+def spelled_out(word: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of a number word, but not where it is part of one such as "twenty-one"."""
+    for form in (word, word.capitalize()):
+        if form in text:
+            pattern = rf"(?<!ty-)\b{form}\b(?!-(?:{'|'.join(_WORDS[1:10])})\b)"
+            yield from (found.span() for found in re.finditer(pattern, text))

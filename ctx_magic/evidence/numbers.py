@@ -43,13 +43,36 @@ class Figure:
 
     def is_rounding_of(self, amount: Decimal) -> bool:
         """Whether an amount in this figure's own scale rounds to it, whatever the signs."""
-        half = Decimal(5).scaleb(int(self.value.as_tuple().exponent) - 1)
-        return abs(abs(amount) - abs(self.value)) <= half
+        return abs(abs(amount) - abs(self.value)) <= self._half_step
 
-    @property
+    @cached_property
     def may_be_rounded(self) -> bool:
         """A lone digit, as in "3 groups", is a count. That 2.7 stood somewhere is no evidence."""
         return len(self.text.lstrip("-−–")) > 1 or self.is_approximate or self.power != 0
+
+    @cached_property
+    def ranges(self) -> list[tuple[float, float, int]]:
+        """The lowest and highest numbers without a scale word that it may have come from.
+
+        Each range comes with the power of ten that their text would have to name, or 0.
+        """
+        size, half = abs(self.value), self._half_step if self.may_be_rounded else 0
+        return [
+            (
+                float((size - half).scaleb(-shift)),
+                float((size + half).scaleb(-shift)),
+                _scale_to_name(self, shift, 0),
+            )
+            for shift in _shifts(self, 0)
+        ]
+
+    @cached_property
+    def _half_step(self) -> Decimal:
+        return Decimal(5).scaleb(int(self.value.as_tuple().exponent) - 1)
+
+    @cached_property
+    def _word(self) -> str:
+        return notation.word_for(self.value)
 
     @cached_property
     def _beginnings(self) -> list[re.Pattern[str]]:
@@ -105,7 +128,7 @@ def occurrences(figure: Figure, text: str) -> Iterator[Occurrence]:
                 if occurrence := _compare(figure, reading, text):
                     yield occurrence
                     break
-    for start, end in notation.spelled_out(figure.value, text):
+    for start, end in notation.spelled_out(figure._word, text) if figure._word else ():
         yield Occurrence(start, end, True, figure.value)
 
 
@@ -128,30 +151,38 @@ def _compare(figure: Figure, reading: notation.Reading, text: str) -> Occurrence
     is_bare = text[reading.start : reading.end].isdigit() and not reading.power
     if is_bare and "." in figure.text and reading.value == abs(figure.value):
         return None  # A bare 37 is a count or a date, and does not say 37.0.
-    for shift in _shifts(figure, reading):
+    for shift in _shifts(figure, reading.power):
         amount = reading.value.scaleb(shift)
         is_exact = amount == abs(figure.value)
         may_round = figure.may_be_rounded and not reading.is_doubtful
         if not (is_exact or (may_round and figure.is_rounding_of(amount))):
             continue
-        # A figure would often be found by chance in some scale, so the text must name that scale.
-        scale = figure.power + shift
-        is_guess = scale > 0 and not reading.power and figure.unit not in notation.METRIC_UNITS
-        is_distinctive = figure.power > 0 and len(figure.digits) > 2
-        if is_guess and not (is_distinctive or notation.names(scale, text)):
+        scale = _scale_to_name(figure, shift, reading.power)
+        if scale and not notation.names(scale, text):
             continue
         return Occurrence(reading.start, reading.end, is_exact, amount.copy_sign(figure.value))
     return None
 
 
-def _shifts(figure: Figure, reading: notation.Reading) -> list[int]:
+def _scale_to_name(figure: Figure, shift: int, source_power: int) -> int:
+    """Return the power of ten that the source must name, as in "(in millions)", or else 0.
+
+    Without this, a short figure would often be found by chance in some scale.
+    """
+    scale = figure.power + shift
+    is_guess = scale > 0 and not source_power and figure.unit not in notation.METRIC_UNITS
+    is_distinctive = figure.power > 0 and len(figure.digits) > 2
+    return scale if is_guess and not is_distinctive else 0
+
+
+def _shifts(figure: Figure, source_power: int) -> list[int]:
     """Return the powers of ten that may take the number in the source to the figure's scale."""
-    if figure.power and reading.power:
-        return [reading.power - figure.power]
+    if figure.power and source_power:
+        return [source_power - figure.power]
     if figure.power > 0:  # A table may be in units, thousands, millions or billions.
         return [power - figure.power for power in range(0, figure.power + 4, 3)]
-    if figure.power or reading.power:
-        return [0, reading.power - figure.power]
+    if figure.power or source_power:
+        return [0, source_power - figure.power]
     if figure.unit in notation.METRIC_UNITS and len(figure.digits) > 1:
         return [0, -3, 3]
     return [0, 3, 6] if figure.value >= 1000 and figure.text.endswith("00") else [0]

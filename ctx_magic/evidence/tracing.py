@@ -9,6 +9,7 @@ from functools import cache
 from itertools import groupby, islice
 
 from ctx_magic.evidence.arithmetic import derivation
+from ctx_magic.evidence.index import index_of
 from ctx_magic.evidence.locations import content, source_of
 from ctx_magic.evidence.numbers import Figure, Occurrence, figures
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
@@ -108,6 +109,8 @@ class NumberTracer:
         places, texts, was_echoed = [], 0, False
         for index in self._newest_first:
             step = self._steps[index]
+            if not index_of(step.text).may_hold(figure):
+                continue
             if found := list(islice(content(figure, step), MAX_OCCURRENCES)):
                 if is_echo(figure, self._steps, index):
                     was_echoed = True

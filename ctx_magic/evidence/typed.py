@@ -29,13 +29,11 @@ def is_echo(figure: Figure, steps: list[Shown], index: int) -> bool:
 
 def is_setting(figure: Figure, steps: list[Shown]) -> bool:
     """Whether the figure is a constant of the model's Python, such as a number of resamples."""
-    codes = (
-        re.sub(r"(?<=\d)_(?=\d)", "", step.code) for step in steps if step.tool == "python_run"
-    )
+    codes = (step.code for step in steps if step.tool == "python_run")
     return any(
         any(occurrences(figure, str(node.value)))
         for code in codes
-        if any(occurrences(figure, code))
+        if any(occurrences(figure, code.replace("_", "")))  # as in 10_000
         for node in ast.walk(_parsed(code) or ast.Pass())
         if isinstance(node, ast.Constant) and isinstance(node.value, int | float)
     )

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from ctx_magic.evidence.numbers import figures, is_found
+from ctx_magic.evidence.index import NumberIndex
+from ctx_magic.evidence.numbers import figures, is_found, occurrences
 
 
 @pytest.mark.parametrize(
@@ -84,3 +85,20 @@ def test_a_rounding_is_found_and_its_neighbours_are_not():
         assert is_found(f"{value:,.{places}f}", text)
         for step in (-1, 1):
             assert not is_found(f"{value + step * 10**-places:,.{places}f}", text)
+
+
+def test_the_index_never_rules_out_a_text_that_holds_the_figure():
+    rng = random.Random(0)
+    numbers = ["5", "15", "500", "0.05", "4.96", "1.500", "1500", "0", "05", "1.5", "5000000"]
+    between = ["  ", "  ", "\n", " ", ", ", ",", ".", " | ", "[", "]", " -", "e-", "- ", "(", "%"]
+    between += [" million", " to ", "\nx 10^", " five ", "\n(in thousands)\n", "\u00a0"]
+    stated = figures("5; 5.0; 5%; -5; $5 million; 1,500; 1.5 kg; about 500; 0; 0.05; 15,500; -1.5")
+    held = ruled_out = 0
+    for _ in range(700):
+        text = "".join(rng.choice(numbers) + rng.choice(between) for _ in range(3))
+        index = NumberIndex(text)
+        for figure in stated:
+            is_there, may_be_there = any(occurrences(figure, text)), index.may_hold(figure)
+            assert may_be_there or not is_there, (figure.text, text)
+            held, ruled_out = held + is_there, ruled_out + (not may_be_there)
+    assert min(held, ruled_out) > 400
