@@ -9,10 +9,20 @@ from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.coverage import coverage
+from ctx_magic.evidence.provenance import software
 from ctx_magic.evidence.shown import of_last_run
 from ctx_magic.execution.python import variables
 from ctx_magic.execution.tracing.outputs import outputs_of
-from ctx_magic.journal.events import End, Event, Prompt, Refresh, Reply, Setup
+from ctx_magic.journal.events import (
+    Approval,
+    End,
+    Event,
+    Observation,
+    Prompt,
+    Refresh,
+    Reply,
+    Setup,
+)
 from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.loop import citations
 from ctx_magic.loop.conversation import Conversation
@@ -104,8 +114,25 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
         conversation.own_runs.add(run.view.prompt.id)
     for observation in close_calls(conversation):
         run.host.show(observation)
-    run.record(end.model_copy(update=baseline.changes(conversation.since(origin))))
+    events = conversation.since(origin)
+    provenance = {
+        "approvals": (*_inherited_approvals(conversation, events), *run.approvals.answers),
+        "software": software(events, run.host.python.variables(), run.workspace.root),
+    }
+    run.record(end.model_copy(update=baseline.changes(events) | provenance))
     return Result.of(conversation.since(origin), task.schema, conversation)
+
+
+def _inherited_approvals(conversation: Conversation, events: list[Event]) -> tuple[Approval, ...]:
+    """Return the approvals of the run from which a refresh copied steps into these events."""
+    copied = {event.time for event in events if isinstance(event, Observation) and event.copied}
+    journal = conversation.journal
+    for end in reversed(journal.events) if copied else ():
+        if isinstance(end, End):
+            steps = (e for e in of_last_run(journal.branch(end.id)) if isinstance(e, Observation))
+            if any(step.time in copied for step in steps):
+                return end.approvals or ()
+    return ()
 
 
 def close_open_run(conversation: Conversation) -> None:

@@ -5,35 +5,17 @@ They are worked out from the journal each time, so a replayed or old answer has 
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-from ctx_magic.errors import AgentError
 from ctx_magic.evidence.numbers import figures, figures_of
-from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
+from ctx_magic.evidence.report_files import reports_in, with_written
+from ctx_magic.evidence.shown import Shown, is_map, of_last_run, shown_in
 from ctx_magic.evidence.tracing import Number, NumberTracer
-from ctx_magic.journal.events import Citation, End, Event, Observation
-from ctx_magic.journal.steps import changes_in
+from ctx_magic.journal.events import Citation, Event, Observation
 from ctx_magic.journal.store import Store
-from ctx_magic.sources.documents.converter import Converter
-from ctx_magic.sources.documents.file_types import identify
-from ctx_magic.workspace.files import digest
 
-REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
-MAX_REPORT = 100_000  # characters. A longer file is data, and its numbers are not traced.
-MAX_FILE = 20_000_000  # bytes, since a Word file may hold pictures
 MAX_VALUES = 2000  # numbers of one structured value
-
-
-def numbers_of(branch: list[Event], store: Store) -> list[Number]:
-    """Return the numbers of the run with which the branch ends."""
-    end = branch[-1] if branch else None
-    if not isinstance(end, End) or not end.text:
-        return []
-    return stated(branch, store, end.text, end.citations)
 
 
 def stated(
@@ -42,17 +24,21 @@ def stated(
     answer: str,
     citations: Sequence[Citation],
     *,
-    names_prompts: bool = False,
+    shown: list[Shown] | None = None,
 ) -> list[Number]:
-    """Trace the numbers of an answer, then of the last run's value, then of its reports."""
+    """Trace the numbers of an answer, then of the last run's value, then of its reports.
+
+    They are looked for in `shown`, which by default is all that the branch showed the model.
+    """
     events = of_last_run(branch)
     if is_map(events):
         return []
-    values, reports = delivered(events), dict(_reports(events, store))
+    values, reports = delivered(events), dict(reports_in(events, store))
     prose = "" if is_only_value(answer, values) else answer
     if not (values or reports or figures(prose)):
         return []
-    tracer = NumberTracer(shown_in(branch, store.root, names_prompts=names_prompts), citations)
+    shown = shown_in(branch, store.root) if shown is None else shown
+    tracer = NumberTracer(with_written(shown, reports, store), citations)
     numbers = tracer.in_text(prose)
     for key, leaf in list(leaves(values[0]) if values else ())[:MAX_VALUES]:
         if isinstance(leaf, str):
@@ -77,17 +63,6 @@ def is_only_value(answer: str, values: list[object]) -> bool:
     )
 
 
-def version(store: Store, name: str, state: str) -> bytes | None:
-    """Return a file as a step left it, from the store or the disk, or None if that is lost."""
-    with suppress(AgentError, OSError):
-        if store.has_version(state):
-            return store.version(state)
-        path = store.root / name
-        if path.is_file() and path.stat().st_size <= MAX_FILE:
-            return data if digest(data := path.read_bytes()) == state else None
-    return None
-
-
 def leaves(value: object, key: str = "value") -> Iterator[tuple[str, object]]:
     """Yield each plain value inside a structured one, with a key such as `groups[0].size`."""
     if isinstance(value, dict):
@@ -98,31 +73,3 @@ def leaves(value: object, key: str = "value") -> Iterator[tuple[str, object]]:
             yield from leaves(part, f"{key}[{index}]")
     else:
         yield key, value
-
-
-def _reports(events: list[Event], store: Store) -> Iterator[tuple[str, str]]:
-    """Yield the name and text of each report that the model wrote.
-
-    A file with no words, or a plain text file that code made, is data and not a report.
-    """
-    results = (e for e in events if isinstance(e, Observation) and e.tool.startswith("file_"))
-    by_hand = {change.path for change in changes_in(results)}
-    changes = list(changes_in(events))
-    first = {change.path: change for change in reversed(changes)}
-    for name, state in {change.path: change.after for change in changes}.items():
-        suffix = Path(name).suffix.lower()
-        is_report = suffix in REPORT_SUFFIXES and (suffix != ".txt" or name in by_hand)
-        text = _text(store, name, state) if is_report else ""
-        if len(text) <= MAX_REPORT and any(map(str.isalpha, text)):
-            # The lines that were there before an edit are the user's, or were checked then.
-            before = first[name].before if first[name].how == "edit" else ""
-            old = set(_text(store, name, before or "").splitlines())
-            lines = text.split("\n")
-            yield name, "\n".join(" " * len(line) if line in old else line for line in lines)
-
-
-def _text(store: Store, name: str, state: str) -> str:
-    if state and (data := version(store, name, state)):
-        with suppress(AgentError, OSError), Converter(store.root) as converter:
-            return converter.text(data, identify(io.BytesIO(data), Path(name).suffix))
-    return ""

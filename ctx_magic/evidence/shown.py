@@ -32,6 +32,7 @@ class Shown:
     trace: Trace = field(default_factory=Trace)
     facts: dict[str, str] = field(default_factory=dict)
     saved: tuple[str, ...] = ()  # the store's copies of its result and its arguments
+    file: str = ""  # the file whose text it is, if it is one's
 
     @property
     def code(self) -> str:
@@ -91,7 +92,8 @@ def _of_step(name: str, result: Observation, arguments: Json) -> Shown:
     facts = [f"{key}: {value}" for key, value in result.facts.items() if key not in PAGING_FACTS]
     text = "\n".join([result.text, *facts]) if facts else result.text
     saved = tuple(filter(None, [result.saved, *result.saved_arguments.values()]))
-    return Shown(name, text, result.tool, arguments, result.trace, result.facts, saved)
+    file = str(arguments.get("path", "")) if result.tool == "file_read" else ""
+    return Shown(name, text, result.tool, arguments, result.trace, result.facts, saved, file)
 
 
 def _of_subagent(child: Child, root: Path) -> Iterator[Shown]:

@@ -141,10 +141,20 @@ def tally(numbers: Sequence[Number]) -> str:
 def evidence_line(numbers: Sequence[Number], coverage: str) -> str:
     """Return the count of traced numbers, those that are untraced, and how much was read."""
     counts = tally(numbers) if numbers else ""
-    untraced = (n for n in numbers if not n.traced)
-    if names := dict.fromkeys(f"{n.text} in {n.report}" if n.report else n.text for n in untraced):
-        counts += f" ({some(names, 12)})"
+    if names := _untraced_names(numbers):
+        counts += f" ({names})"
     return " · ".join(filter(None, [counts, coverage]))
+
+
+def untraced_notice(numbers: Sequence[Number]) -> str:
+    """Return a warning for a script, which has no cell to mark the numbers in, or ""."""
+    names = _untraced_names(numbers)
+    return f"Untraced numbers: {names}. The result's .numbers say why." if names else ""
+
+
+def _untraced_names(numbers: Sequence[Number]) -> str:
+    names = (f"{n.text} in {n.report}" if n.report else n.text for n in numbers if not n.traced)
+    return some(dict.fromkeys(names), 12)
 
 
 def _passage(citation: Citation) -> Shown:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ctx_magic.evidence.numbers import Figure, occurrences
+from ctx_magic.evidence.report_files import REPORT_SUFFIXES
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
 from ctx_magic.workspace.text import strings
 
@@ -19,9 +20,15 @@ _SHELL_SETTING = re.compile(r"(?<!\S)-[a-zA-Z]? ?\+?\d\d?\b|\$\d|\d>&?\d?")
 
 
 def is_echo(figure: Figure, steps: list[Shown], index: int) -> bool:
-    """Whether the model typed the figure into this step, or into what the step made use of."""
+    """Whether the model typed the figure into this step, or into what the step made use of.
+
+    Code that writes a report passes its prose to calls such as `write`. So for a figure in a
+    report, any number in the code counts as typed, even one that looks like a setting.
+    """
+    is_in_report = steps[index].file.lower().endswith(REPORT_SUFFIXES)
     return any(
-        any(occurrences(figure, text)) and any(occurrences(figure, _typed(step.tool, text)))
+        any(occurrences(figure, text))
+        and (is_in_report or any(occurrences(figure, _typed(step.tool, text))))
         for step in _lineage(steps, index)
         if (text := _written(step))
     )

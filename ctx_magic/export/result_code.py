@@ -39,7 +39,7 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
     fields = _fields(result, schema, wanted)
     if batch:
         kinds = ("child", "reply") if wanted else ("child",)
-        fields["events"] = _events([_without_steps(e) for e in result.events if e.kind in kinds])
+        fields["events"] = _events([_bare(e, wanted) for e in result.events if e.kind in kinds])
     code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
     if batch:
         code = f"Results({code}, {_labels(batch.labels)}, {schema})"
@@ -89,8 +89,9 @@ def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
     return fields | ({"events": _events(result.events)} if "events" in wanted else {})
 
 
-def _without_steps(event: Event) -> Event:
-    bare = {"steps": (), "trace": Trace()}
+def _bare(event: Event, wanted: set[str]) -> Event:
+    """Leave out an item's steps, and its numbers unless the user's code wants them."""
+    bare = {"steps": (), "trace": Trace()} | ({} if "numbers" in wanted else {"numbers": ()})
     return event.model_copy(update=bare) if isinstance(event, Child) else event
 
 

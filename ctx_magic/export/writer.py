@@ -14,8 +14,8 @@ from typing import Any
 import nbformat
 
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence import provenance
 from ctx_magic.execution.tracing.states import signature
-from ctx_magic.export import provenance
 from ctx_magic.export.inputs import Files
 from ctx_magic.export.report.document import plain, table
 from ctx_magic.export.transcript import Executed, Transcript

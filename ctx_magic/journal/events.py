@@ -316,6 +316,7 @@ class Child(Node):
     evidence: dict[str, Citation] = {}  # field -> the item's words that back it
     derived: dict[str, str] = {}  # field -> how its number was worked out, as the worker says
     unsupported: tuple[str, ...] | None = None  # fields with no verified evidence, if checked
+    numbers: tuple[Json, ...] = ()  # of an item's answer, each as the fields of a `Number`
     audit: str = ""  # why the main model redid the item: unsupported, failed, sample or all
     disputed: Json = {}  # field -> the worker model's value, where the main model's differs
 
@@ -355,6 +356,15 @@ class Summary(Node):
     freed: int = 0  # estimated tokens
 
 
+class Approval(Frozen):
+    """A person's answer to a request for approval."""
+
+    title: str  # what was asked, as in "Run Python"
+    scope: Literal["once", "cell", "conversation", "no"]
+    reason: str = ""  # for a denial
+    time: float = 0
+
+
 class End(Node):
     """The last event of a run, with its answer and what it changed."""
 
@@ -366,6 +376,8 @@ class End(Node):
     files: dict[str, str] = {}  # path -> created, changed or deleted
     citations: tuple[Citation, ...] = ()  # the answer's in order, then those of written reports
     coverage: str = ""  # how much of a folder was read, as in "read 16 of 639 files, searched all"
+    approvals: tuple[Approval, ...] | None = None  # its sub-agents' too; None if not recorded
+    software: dict[str, str] = {}  # name -> version, of Python, ctx-magic and the packages used
     trace: Trace = Trace()  # of work that no step holds; only format 1 has any
     killed: bool = False  # its process died, and a later one wrote this event
 

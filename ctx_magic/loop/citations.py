@@ -9,10 +9,13 @@ from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import claims
+from ctx_magic.evidence.report_files import REPORT_SUFFIXES
 from ctx_magic.evidence.shown import of_last_run, shown_in
 from ctx_magic.evidence.tracing import ECHOED, Number
 from ctx_magic.journal.events import Citation, Event, Note, Observation
 from ctx_magic.journal.steps import changes_in
+from ctx_magic.loop.last_check import LastCheck
+from ctx_magic.loop.result import numbers_after
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
@@ -33,6 +36,7 @@ FIGURE_ADVICE = (
     "Compute each from the data or find it in a source, or drop it, or say it is a guess."
 )
 CLOSING_ADVICE = "Mend any file. Then give your whole answer again: the user sees only that one."
+_LAST_LOOKUP = LastCheck[tuple[Citation, ...]]()
 
 
 def correction_request(run: Run, answer: str) -> str:
@@ -49,7 +53,7 @@ def correction_request(run: Run, answer: str) -> str:
     misses = [c for c in citations if not c.verified or (c.problem and c.report)]
     lines = _section(NOT_FOUND_HEADING, list(map(_problem_line, misses)), QUOTATION_ADVICE)
     if "/agents/" not in run.conversation.store.name:
-        numbers = claims.stated(branch, run.conversation.store, answer, citations)
+        numbers = numbers_after(run.conversation, run.conversation.head, answer, citations)
         untraced = (n for n in numbers if not (n.traced or n.is_minor))
         lines += _section(UNTRACED_HEADING, list(map(_figure_line, untraced)), FIGURE_ADVICE)
     # The model's own words, which came from its sources, must not close the harness's tag.
@@ -76,6 +80,11 @@ def _problem_line(citation: Citation) -> str:
 
 def checked(run: Run, answer: str) -> tuple[Citation, ...]:
     """Check and return the answer's citations, then those of each report that this run wrote."""
+    subject = (run.conversation.head, answer)
+    return _LAST_LOOKUP.outcome(run.conversation, subject, partial(_looked_up, run, answer))
+
+
+def _looked_up(run: Run, answer: str) -> tuple[Citation, ...]:
     branch = run.conversation.branch()
     events = of_last_run(branch)
     with Converter(run.workspace.root) as converter:
@@ -98,9 +107,7 @@ def _reports(run: Run, events: list[Event]) -> list[Path]:
     """Return the prose files that the run's steps wrote."""
     names = dict.fromkeys(change.path for change in changes_in(events) if change.after)
     paths = (
-        run.workspace.resolve(name)
-        for name in names
-        if name.lower().endswith(claims.REPORT_SUFFIXES)
+        run.workspace.resolve(name) for name in names if name.lower().endswith(REPORT_SUFFIXES)
     )
     return [path for path in paths if run.workspace.holds(path)]
 

@@ -8,11 +8,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.context import statistics
-from ctx_magic.evidence.claims import numbers_of
+from ctx_magic.evidence.claims import stated
 from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Citation, End, Event, Json, Observation, Status
 from ctx_magic.loop.conversation import Conversation
+from ctx_magic.loop.last_check import LastCheck
 from ctx_magic.tools.answers import validated
+
+_LAST_TRACING = LastCheck[list[Number]]()
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,19 @@ class Result:
 
 def traced_numbers(conversation: Conversation, end: End) -> list[Number]:
     """Return the numbers of a run, traced in the history that the model had at the time."""
-    return numbers_of(conversation.journal.branch(end.id), conversation.store)
+    return numbers_after(conversation, end.parent, end.text, end.citations)
+
+
+def numbers_after(
+    conversation: Conversation, head: int | None, answer: str, citations: tuple[Citation, ...]
+) -> list[Number]:
+    """Return the numbers of an answer that was given after the event `head`."""
+
+    def trace() -> list[Number]:
+        return stated(conversation.journal.branch(head), conversation.store, answer, citations)
+
+    subject = (head, answer, citations)
+    return list(_LAST_TRACING.outcome(conversation, subject, trace)) if answer else []
 
 
 def is_delivery(observation: Observation) -> bool:

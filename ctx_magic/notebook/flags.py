@@ -1,4 +1,4 @@
-"""The flags of `%%agent`: one for each setting, and a few that belong to the cell itself."""
+"""The flags of `%%agent`, which has one for each setting, and of the `%agent` commands."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import inspect
 import keyword
 import re
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,6 +72,33 @@ def parse(line: str) -> Flags:
     if not target.isidentifier() or keyword.iskeyword(target):
         raise AgentError(f"--to needs the name of a variable, not {target!r}.")
     return flags
+
+
+def path_and_flags(line: str, known: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """Parse the arguments of a command that takes a path, which may hold spaces, and flags.
+
+    `known` gives what each flag takes, or "" for a switch.
+    """
+    given: dict[str, str] = {}
+    while found := re.search(r"(?<!\S)--[A-Za-z][\w-]*", line):
+        flag, rest = found[0], line[found.end() :]
+        if flag not in known:
+            flags = " and ".join(f"{name} {takes}".strip() for name, takes in known.items())
+            raise AgentError(f"There is no flag {flag}. This command takes {flags}.")
+        given[flag] = ""
+        if known[flag]:
+            if not (value := re.match(r"""[ =]+("[^"]+"|'[^']+'|(?!--)\S+)""", rest)):
+                raise AgentError(f"{flag} needs a value: {flag} {known[flag]}.")
+            given[flag], rest = _unquoted(value[1]), rest[value.end() :]
+        elif rest.startswith("="):
+            raise AgentError(f"{flag} takes no value.")
+        line = line[: found.start()] + rest
+    return _unquoted(line.strip()), given
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else text
 
 
 def _words(line: str) -> list[str]:

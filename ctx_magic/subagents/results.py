@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,10 +17,11 @@ from pydantic_core import to_jsonable_python
 
 from ctx_magic.context import statistics
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Child, Event, Json, Prompt, Reply
 from ctx_magic.loop.result import Result
 from ctx_magic.settings import suggest
-from ctx_magic.subagents.maps import corrections, frames, table_files
+from ctx_magic.subagents.maps import corrections, frames, item_numbers, table_files
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.corrections import Correction
 from ctx_magic.subagents.maps.field_evidence import reported, without_tags
@@ -258,7 +260,16 @@ class Results(list[Result]):
             for name, correction in placed.items()
             if correction.item != self._item(position)
         ]
-        self[position] = replace(own, stale=[*own.stale, *outdated], **changes)
+        # A value that a person has replaced no longer states the model's numbers.
+        was, now = self._fields(own), self._fields(replace(own, **changes))
+        replaced = {name for name in was if was[name] != now.get(name)}
+        numbers = [n for n in own.numbers if n.report or _field_of(n) not in replaced]
+        self[position] = replace(own, stale=[*own.stale, *outdated], numbers=numbers, **changes)
+
+
+def _field_of(number: Number) -> str:
+    """Return the field in which a number stands: `arms` for the key `arms[0].size`."""
+    return re.split(r"[.\[]", number.key)[0] or "text"
 
 
 def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[Child, Result]]:
@@ -290,6 +301,7 @@ def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[Chi
                     turns=statistics.turns([e for e in paid[position] if isinstance(e, Reply)]),
                     citations=list(child.citations),
                     evidence=dict(child.evidence),
+                    numbers=item_numbers.stored(child),
                     replayed=whole.replayed or child.reused,
                     stale=whole.stale if whole.replayed else list(child.stale),
                     unchecked=whole.unchecked if whole.replayed else list(child.unchecked),

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import threading
+import time
 
 from ctx_magic.errors import AgentError
-from ctx_magic.tools.host import Action, Host, NobodyToAsk
+from ctx_magic.journal.events import Approval
+from ctx_magic.tools.host import Action, Decision, Host, NobodyToAsk
 
 
 class Denied(AgentError):
@@ -17,11 +19,13 @@ class Approvals:
     """The approvals given during one run.
 
     `lasting` holds those given for the whole conversation. It is never stored in the workspace.
+    `answers` is the record for the journal, from which nothing is ever granted.
     """
 
     def __init__(self, mode: str, host: Host, lasting: set[str]) -> None:
         self._mode, self._host = mode, host
         self._granted: dict[str, set[str]] = {"cell": set(), "conversation": lasting}
+        self.answers: list[Approval] = []
         self._one_at_a_time = threading.Lock()
 
     def through(self, host: Host) -> Approvals:
@@ -48,7 +52,21 @@ class Approvals:
                     f"This needs approval, and there is nobody to ask: {action.title}.\n"
                     'To allow such actions, use --approve auto (in Python, approve="auto").'
                 ) from None
+            self._note(action.title, decision)
             if decision.scope == "no":
                 why = f" They said: {decision.reason}" if decision.reason else ""
                 raise Denied(f"The user declined: {action.title}.{why}")
             self._granted.get(decision.scope, set()).add(action.grant)
+
+    def confirm(self, question: str) -> bool:
+        """Ask whether a run may go further than its settings say, and record a yes.
+
+        A no is not recorded, since a host also gives it when there is nobody to ask.
+        """
+        if is_agreed := self._host.confirm(question):
+            self._note(question, Decision("once"))
+        return is_agreed
+
+    def _note(self, title: str, decision: Decision) -> None:
+        scope, reason = decision.scope, decision.reason
+        self.answers.append(Approval(title=title, scope=scope, reason=reason, time=time.time()))

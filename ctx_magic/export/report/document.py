@@ -64,7 +64,7 @@ class Document:
 
     @property
     def appendix(self) -> str:
-        return "\n\n".join(self.closing)
+        return "\n\n".join(filter(None, self.closing))
 
     @property
     def footnotes(self) -> list[Footnote]:

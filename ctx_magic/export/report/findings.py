@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.marking import MARK
+from ctx_magic.evidence.report_files import version, with_written
 from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
 from ctx_magic.evidence.tracing import Number, NumberTracer
 from ctx_magic.export.report.document import Document, parser, plain, table
@@ -58,7 +59,7 @@ class ReportBody:
         ends = [event for event in self._branch if isinstance(event, End)]
         citations = [c for end in ends for c in end.citations if c.report == name]
         shown = shown_in(self._branch, self._workspace.root, names_prompts=True)
-        numbers = NumberTracer(shown, citations).in_text(text)
+        numbers = NumberTracer(with_written(shown, [name], self._store), citations).in_text(text)
         if title := re.match(r"\s*# +(.+)", text):
             self._document.title = title[1]
         else:
@@ -74,7 +75,8 @@ class ReportBody:
         if is_map(events):
             blocks += [plain(end.text.partition("\nThe results are in")[0]), *self._items(events)]
             return
-        numbers = claims.stated(branch, self._store, end.text, end.citations, names_prompts=True)
+        shown = shown_in(branch, self._workspace.root, names_prompts=True)
+        numbers = claims.stated(branch, self._store, end.text, end.citations, shown=shown)
         numbers = [number for number in numbers if not number.report]
         citations = [citation for citation in end.citations if not citation.report]
         values = claims.delivered(events)
@@ -108,17 +110,21 @@ class ReportBody:
             )
         names = results.fields
         lines = [
-            [plain(row.label), *(self._field(row, name) for name in names)]
-            for row in rows[:MAX_ROWS]
+            [plain(row.label), *(self._field(row, name, result.numbers) for name in names)]
+            for row, result in zip(rows[:MAX_ROWS], results, strict=False)
         ]
         yield table(["Item", *map(plain, names)], lines)
         if len(rows) > MAX_ROWS:
             yield f"These are the first {MAX_ROWS} of {len(rows):,} items."
 
-    def _field(self, row: Row, name: str) -> str:
+    def _field(self, row: Row, name: str, numbers: list[Number]) -> str:
         if not (cell := row.cells.get(name)):
             return "" if row.status == "done" else plain(f"[{row.status}]")
         text = plain(clip(as_text(cell.value), 400))
+        # A typed field's own evidence covers its numbers, but a quotation in free text does not.
+        untraced = [n.text for n in numbers if not (n.traced or n.key or n.report)]
+        if name == "text" and untraced:
+            text += " " + plain(f"[untraced: {some(untraced)}]")
         if cell.state == "verified" and cell.citation:
             return text + self._document.footnote(cell.citation)
         return f"{text} {plain(f'[{cell.state}]')}" if cell.state else text
@@ -169,7 +175,7 @@ class ReportBody:
         """Yield the pictures that a run saved, and the plots of the steps that saved none."""
         for name, state in {c.path: c.after for c in changes_in(events)}.items():
             is_new = name.lower().endswith(PICTURES) and name not in self._embedded
-            if is_new and (data := claims.version(self._store, name, state)):
+            if is_new and (data := version(self._store, name, state)):
                 yield self._document.picture(data, name)
         for step in events:
             if isinstance(step, Observation) and step.tool == "python_run":

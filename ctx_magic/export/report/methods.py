@@ -5,29 +5,23 @@ All of it is read from the journal. No model writes any of it.
 
 from __future__ import annotations
 
-import platform
 import time
 from collections import Counter
 from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 
+from ctx_magic.evidence import provenance
 from ctx_magic.evidence.tracing import CAVEAT, tally
-from ctx_magic.export import provenance
 from ctx_magic.export.report.document import Document, plain, table
-from ctx_magic.journal.events import End, Event, Note, Observation, Plan, Prompt, Refresh, Setup
-from ctx_magic.journal.steps import calls_in, steps_in, traces_in
+from ctx_magic.export.report.oversight import oversight
+from ctx_magic.journal.events import End, Event, Observation, Prompt
+from ctx_magic.journal.steps import steps_in, traces_in
 from ctx_magic.loop import console
 from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.workspace.paths import STORE
-from ctx_magic.workspace.text import clip, some
+from ctx_magic.workspace.text import some
 
 MAX_LISTED = 200
-APPROVALS = {
-    "ask": "Code and other risky actions ran only with a person's approval, which could cover "
-    "one step, a cell or the whole conversation.",
-    "auto": "Code and other actions ran without a person's approval of each.",
-}
 
 
 def sources(document: Document, branch: list[Event]) -> Iterator[str]:
@@ -90,11 +84,8 @@ def statement(
         + "This statement was made from the journal of that work, with no model."
     )
     yield f"**Checks.** {' '.join(_checks(document))}"
-    yield f"**Oversight.** {plain(' '.join([*_oversight(branch), *edits]))}"
-    packages = provenance.packages("\n".join(s.argument for s in steps if s.tool == "python_run"))
-    versions = {"Python": platform.python_version(), "ctx-magic": metadata.version("ctx-magic")}
-    software = ", ".join(f"{name} {number}" for name, number in (versions | packages).items())
-    yield f"**Software,** as installed when this report was made: {plain(software)}."
+    yield f"**Software.** {plain(' '.join(_software(branch, root)))}"
+    yield from oversight(branch, edits)
     yield "### Prompts"
     yield "\n".join(_prompts(branch))
     if rows := list(_inputs(branch)):
@@ -122,26 +113,20 @@ def _checks(document: Document) -> Iterator[str]:
         yield "There were no numbers or quotations to check."
 
 
-def _oversight(branch: list[Event]) -> Iterator[str]:
-    """Yield sentences on what a person allowed, refused, said and changed."""
-    modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
-    if len(modes) > 1:
-        yield "Some prompts ran with a person's approval of risky actions, and some without."
-    elif modes <= APPROVALS.keys():
-        yield from (APPROVALS[mode] for mode in modes)
-    calls = calls_in(branch)
-    for event in branch:
-        if isinstance(event, Observation) and event.declined and event.call in calls:
-            yield clip(event.text, 300).replace("The user", "A person", 1)
-        elif isinstance(event, Observation) and event.tool == "user_ask" and not event.failed:
-            question = calls[event.call].input.get("question") if event.call in calls else ""
-            yield f"Asked “{question}”, a person answered “{event.text}”."
-        elif isinstance(event, Note) and event.topic == "user":
-            yield f"During a run, a person said “{event.text}”."
-        elif isinstance(event, Plan) and event.author == "user":
-            yield "A person edited the plan."
-        elif isinstance(event, Refresh):
-            yield f"The steps of an answer were run again ({some(event.causes) or 'on request'})."
+def _software(branch: list[Event], root: Path) -> Iterator[str]:
+    """Yield sentences on the versions that the runs recorded, and on any that recorded none."""
+    ends = [event for event in branch if isinstance(event, End)]
+    versions: dict[str, dict[str, None]] = {}
+    for name, version in (pair for end in ends for pair in end.software.items()):
+        versions.setdefault(name, {})[version] = None
+    if versions:
+        names = (f"{name} {' and then '.join(each)}" for name, each in versions.items())
+        yield f"The work was done with {', '.join(names)}."
+    if not all(end.software for end in ends):
+        yield f"The journal lacks the versions for {'part of ' if versions else ''}this work."
+    if not versions:
+        names = (" ".join(pair) for pair in provenance.software(branch, {}, root).items())
+        yield f"When this report was made, they were {', '.join(names)}."
 
 
 def _prompts(branch: list[Event]) -> Iterator[str]:

@@ -11,15 +11,16 @@ from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.export.writer import export
 from ctx_magic.notebook.executions import ExecutedCell
+from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
-from ctx_magic.workspace.secret_check import arguments_of
+from ctx_magic.workspace.secret_check import ALLOW
 
 MINIMAL = "--minimal"
 
 
 def run(session: Session, arguments: str) -> None:
-    name, allows_secrets = arguments_of(arguments.replace(MINIMAL, ""))
+    name, flags = path_and_flags(arguments, {MINIMAL: "", ALLOW: ""})
     history = session.shell.history_manager
     traces, ran = session.front_end.tracer.traces, session.front_end.executions.all
     cells = [
@@ -28,7 +29,7 @@ def run(session: Session, arguments: str) -> None:
     ]
     notebook = session.front_end.hints().notebook
     transcript = Transcript(session.agent.workspace, as_markdown, session.asked)
-    options = {"allows_secrets": allows_secrets, "is_minimal": MINIMAL in arguments}
+    options = {"allows_secrets": ALLOW in flags, "is_minimal": MINIMAL in flags}
     print(export(name, transcript, cells, notebook, **options))
 
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 from ctx_magic.export.report.writer import write_report
+from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.replay.verdict import OTHER_HISTORY
-from ctx_magic.workspace.secret_check import arguments_of
-
-FROM = re.compile(r"""--from[ =]+("[^"]+"|'[^']+'|\S+)""")
+from ctx_magic.workspace.secret_check import ALLOW
 
 
 def run(session: Session, arguments: str) -> None:
-    source = FROM.search(arguments)
-    name, allows_secrets = arguments_of(FROM.sub("", arguments))
+    name, flags = path_and_flags(arguments, {"--from": "FILE", ALLOW: ""})
     notebook = session.front_end.hints().notebook
     results = (asked.answer.result for asked in session.asked)
     stale = {
@@ -25,10 +21,10 @@ def run(session: Session, arguments: str) -> None:
         name,
         session.agent.conversation,
         session.agent.workspace,
-        source=source[1].strip("'\"") if source else "",
+        source=flags.get("--from", ""),
         title=f"Findings of {notebook.name}" if notebook else "Findings",
         stale=stale,
         made_safe=as_markdown,
-        allows_secrets=allows_secrets,
+        allows_secrets=ALLOW in flags,
     )
     print(account)

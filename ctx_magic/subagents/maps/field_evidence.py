@@ -82,7 +82,7 @@ def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> V
         is_silence = value is False and any(_quotes(entries))
         if quotes:
             working = "; ".join(_workings(entries))
-            citation = _joined([source.look_up(quote) for quote in quotes])
+            citation = _combined([source.look_up(quote) for quote in quotes])
             missing = [n for n in _numbers(value) if not is_stated(n, citation.quote)]
             if citation.verified and missing and working:
                 verdicts.derived[name] = working
@@ -162,8 +162,12 @@ def _numbers(value: Any) -> Iterator[float | str]:
         yield value
 
 
-def _joined(citations: list[Citation]) -> Citation:
-    """Return the first quotation that was not found, or else all of them as one."""
+def _combined(citations: list[Citation]) -> Citation:
+    """Combine the quotations for one field into the single citation that a field holds.
+
+    If any was not found, that one is returned, so that the field counts as unsupported. Otherwise
+    their words, passages and pages are put together.
+    """
     if missed := [citation for citation in citations if not citation.verified]:
         return missed[0]
     parts = {

@@ -83,7 +83,7 @@ class MapRun:
         report = audit.AuditReport(self.assignment.schema, self.children.values())
         rest = {position: "all" for position in sorted(self.children) if position not in reasons}
         question = f"{report} Redo the other {len(rest):,} with {settings.model}?"
-        if rest and report.is_poor and not self.halt and self.run.host.confirm(question):
+        if rest and report.is_poor and not self.halt and self.run.approvals.confirm(question):
             self.halt = _Pass(self, main, rest).do(executor, is_fresh)
 
 

@@ -15,7 +15,7 @@ from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import listed
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.maps import field_evidence
+from ctx_magic.subagents.maps import field_evidence, item_numbers
 from ctx_magic.subagents.maps.field_evidence import ItemSource, Verdicts
 from ctx_magic.subagents.maps.items import MapItem
 from ctx_magic.subagents.pool import Pool
@@ -117,7 +117,11 @@ class _Worker:
         }
         if value != child.value and not misfit(schema, value):
             findings |= {"value": value, "text": json.dumps(value, ensure_ascii=False)}
-        return findings
+        checked, file = (
+            child.model_copy(update=findings),
+            self._item.name if self._item.file else "",
+        )
+        return findings | {"numbers": item_numbers.traced(self._run.conversation, checked, file)}
 
     def _verdicts(self) -> Verdicts:
         """Check the last value. A field that has not changed keeps evidence given for it before."""

@@ -1,0 +1,84 @@
+"""The reports that a run wrote, such as Markdown and Word files, as its steps left them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ctx_magic.errors import AgentError
+from ctx_magic.evidence.shown import CODE_TOOLS, Shown
+from ctx_magic.journal.events import Event, FileChange, Observation
+from ctx_magic.journal.steps import changes_in
+from ctx_magic.journal.store import Store
+from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.file_types import identify
+from ctx_magic.workspace.files import digest
+
+REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
+MAX_REPORT = 100_000  # characters. A longer file is data, and its numbers are not traced.
+MAX_FILE = 20_000_000  # bytes, since a Word file may hold pictures
+
+
+def reports_in(events: list[Event], store: Store) -> Iterator[tuple[str, str]]:
+    """Yield the name of each report that these events wrote, and the text that they added to it.
+
+    A file with no words, or a plain text file that code made, is data and not a report.
+    """
+    results = (e for e in events if isinstance(e, Observation) and e.tool.startswith("file_"))
+    by_hand = {change.path for change in changes_in(results)}
+    changes = list(changes_in(events))
+    first = {change.path: change for change in reversed(changes)}
+    for name, state in {change.path: change.after for change in changes}.items():
+        suffix = Path(name).suffix.lower()
+        if suffix in REPORT_SUFFIXES and (suffix != ".txt" or name in by_hand):
+            text = _added(store, first[name].model_copy(update={"after": state}))
+            if any(map(str.isalpha, text)):
+                yield name, text
+
+
+def with_written(shown: list[Shown], reports: Container[str], store: Store) -> list[Shown]:
+    """Add what code wrote into these reports to what the model was shown.
+
+    It is that step's output as much as what it printed, so a figure that it computed is traced.
+    """
+    sources = []
+    for step in shown:
+        for change in step.trace.changes if step.tool in CODE_TOOLS else ():
+            if change.path in reports:
+                name, text = f"{step.name}, which wrote {change.path}", _added(store, change)
+                sources.append(replace(step, name=name, text=text, file=change.path))
+        sources.append(step)
+    return sources
+
+
+def version(store: Store, name: str, state: str) -> bytes | None:
+    """Return a file as a step left it, from the store or the disk, or None if that is lost."""
+    with suppress(AgentError, OSError):
+        if store.has_version(state):
+            return store.version(state)
+        path = store.root / name
+        if path.is_file() and path.stat().st_size <= MAX_FILE:
+            return data if digest(data := path.read_bytes()) == state else None
+    return None
+
+
+def _added(store: Store, change: FileChange) -> str:
+    """Return the file's text after the change, with spaces for the lines that an edit kept.
+
+    Those lines are the user's, or were checked when they were written.
+    """
+    if len(text := _text(store, change.path, change.after)) > MAX_REPORT:
+        return ""
+    before = change.before if change.how == "edit" else ""
+    old = set(_text(store, change.path, before or "").splitlines())
+    return "\n".join(" " * len(line) if line in old else line for line in text.split("\n"))
+
+
+def _text(store: Store, name: str, state: str) -> str:
+    if state and (data := version(store, name, state)):
+        with suppress(AgentError, OSError), Converter(store.root) as converter:
+            return converter.text(data, identify(io.BytesIO(data), Path(name).suffix))
+    return ""

@@ -1,0 +1,91 @@
+"""The part of a report's methods that says what a person allowed, refused, said and changed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ctx_magic.export.report.document import plain
+from ctx_magic.journal.events import (
+    Approval,
+    Call,
+    End,
+    Event,
+    Note,
+    Observation,
+    Plan,
+    Prompt,
+    Refresh,
+    Setup,
+)
+from ctx_magic.journal.steps import calls_in
+from ctx_magic.workspace.text import clip, some
+
+MODES = {
+    "ask": "Python and other risky actions needed a person's approval.",
+    "auto": "Code and other actions ran without a person's approval of each.",
+}
+MIXED = "For some prompts, risky actions needed a person's approval, and for others they did not."
+SCOPES = {"once": "", "cell": " for the rest of that run", "conversation": " from then on"}
+
+
+def oversight(branch: list[Event], edits: list[str]) -> Iterator[str]:
+    """Yield the blocks on oversight. `edits` are sentences on what a person changed later."""
+    modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
+    rule = MIXED if len(modes) > 1 else MODES.get("".join(modes), "")
+    yield f"**Oversight.** {plain(' '.join([rule, *edits]))}"
+    calls = calls_in(branch)
+    lines = [
+        f"- Prompt {number}: {plain(' '.join(sentences))}"
+        for number, (events, mode) in enumerate(_prompts(branch), 1)
+        if (sentences := [*_approvals(events, mode), *_interventions(events, calls)])
+    ]
+    yield "\n".join(lines)
+
+
+def _prompts(branch: list[Event]) -> list[tuple[list[Event], object]]:
+    """Return the events that follow each prompt, and the mode of approval at its start."""
+    prompts: list[tuple[list[Event], object]] = []
+    mode = None
+    for event in branch:
+        if isinstance(event, Setup):
+            mode = event.settings.get("approve")
+        elif isinstance(event, Prompt) and not event.continues:
+            prompts.append(([], mode))
+        elif prompts:
+            prompts[-1][0].append(event)
+    return prompts
+
+
+def _approvals(events: list[Event], mode: object) -> Iterator[str]:
+    """Yield a sentence for each approval and denial, with repeated ones counted."""
+    ends = [event for event in events if isinstance(event, End)]
+    answers = [answer for end in ends for answer in end.approvals or ()]
+    for sentence, count in Counter(map(_sentence, answers)).items():
+        yield f"{sentence}." if count == 1 else f"{sentence} ({count} times)."
+    if mode == "ask" and any(end.approvals is None for end in ends):
+        yield "The journal does not hold all the approvals that were given."
+        denied = {answer.title for answer in answers if answer.scope == "no"}
+        for step in (e for e in events if isinstance(e, Observation) and e.declined):
+            if step.text.startswith("The user") and not any(t in step.text for t in denied):
+                yield clip(step.text, 300).replace("The user", "A person", 1)
+
+
+def _sentence(answer: Approval) -> str:
+    if answer.scope != "no":
+        return f"A person approved “{answer.title}”{SCOPES[answer.scope]}"
+    reason = f", saying “{clip(answer.reason, 300)}”" if answer.reason else ""
+    return f"A person declined “{answer.title}”{reason}"
+
+
+def _interventions(events: list[Event], calls: dict[str, Call]) -> Iterator[str]:
+    for event in events:
+        if isinstance(event, Observation) and event.tool == "user_ask" and not event.failed:
+            question = calls[event.call].input.get("question") if event.call in calls else ""
+            yield f"Asked “{question}”, a person answered “{event.text}”."
+        elif isinstance(event, Note) and event.topic == "user":
+            yield f"A person said “{event.text}” during the run."
+        elif isinstance(event, Plan) and event.author == "user":
+            yield "A person edited the plan."
+        elif isinstance(event, Refresh):
+            yield f"The steps were run again ({some(event.causes) or 'on request'})."
