@@ -14,7 +14,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import AgentSettings, listed, suggest
-from ctx_magic.sources.notebook import Page
+from ctx_magic.sources.notebook import NotebookSnapshot
 from ctx_magic.subagents.spawner import lead
 from ctx_magic.tools import TOOLS
 
@@ -33,7 +33,7 @@ class Task:
     stop: threading.Event = field(default_factory=threading.Event)
     work: Callable[[Run], str] = lead  # This is the agent loop, or a map in its place.
     key: str = ""  # For a cell, this hashes its prompt and the settings that shape its answer.
-    notebook: Page | None = None  # For a cell, this is the notebook around it.
+    notebook: NotebookSnapshot | None = None  # For a cell, this is the notebook around it.
     on_prompt: Callable[[Prompt], object] | None = None  # It is called before that is recorded.
     opening: Callable[[Run], None] | None = None  # It records the steps that a refresh takes over.
 

@@ -70,7 +70,7 @@ class AnswerInHistory:
     schema: str | None  # This is the argument of --schema, as it was written.
 
 
-class Cells:
+class AgentCells:
     """The agent cells of one kernel, with an agent for each workspace that they use."""
 
     def __init__(self, settings: AgentSettings, hosting: Hosting) -> None:

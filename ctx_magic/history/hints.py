@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctx_magic.sources.notebook import Cell, Page
+from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Hints:
     is_batch: bool = False  # Whether each cell is run once from the top, as by nbclient.
     execution: int = 0
     history: tuple[str, ...] = field(default=(), repr=False)  # The kernel has run these cells.
-    page: Page = field(default=Page(), repr=False)
+    page: NotebookSnapshot = field(default=NotebookSnapshot(), repr=False)
 
     @property
     def knows_order(self) -> bool:
@@ -33,7 +33,7 @@ class SavedNotebook:
     """A notebook as it was last saved."""
 
     time: float
-    cells: tuple[Cell, ...]
+    cells: tuple[NotebookCell, ...]
 
     @classmethod
     def at(cls, path: Path | None) -> SavedNotebook | None:
@@ -41,7 +41,7 @@ class SavedNotebook:
         with suppress(OSError, ValueError, LookupError, TypeError):
             if path and path.suffix == ".ipynb":
                 cells = json.loads(path.read_bytes())["cells"]
-                return cls(path.stat().st_mtime, tuple(map(Cell.of, cells)))
+                return cls(path.stat().st_mtime, tuple(map(NotebookCell.of, cells)))
         return None
 
     @property

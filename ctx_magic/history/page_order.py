@@ -9,33 +9,26 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ctx_magic.agent.lifecycle import close_open_run
 from ctx_magic.history import sharing
-from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex, writing
+from ctx_magic.history.conversation_index import Bookmarks, writing
 from ctx_magic.history.hints import Hints, cell_id
-from ctx_magic.history.run_order import RunOrder
-from ctx_magic.history.timeline import AnsweredCell, Position, Timeline, cells_up_to
+from ctx_magic.history.locator import CellLocator
+from ctx_magic.history.timeline import AnsweredCell, Position, cells_up_to
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import anchor, last_prompt, prompts_at, recordings
 from ctx_magic.replay.refresh import graft
-from ctx_magic.sources.notebook import Cell
+from ctx_magic.sources.notebook import NotebookCell
 from ctx_magic.workspace.secrets import redact
 
-Match = tuple[Cell, AnsweredCell]
+Match = tuple[NotebookCell, AnsweredCell]
 
 
-@dataclass
-class PageOrder:
-    """Locates the running cell, whose prompt and settings hash to `key`."""
-
-    timeline: Timeline
-    conversations: ConversationIndex
-    key: str
-    hints: Hints
-    is_new: bool
+class PageOrder(CellLocator):
+    """Locates the running cell by the order of the cells on the page."""
 
     def locate(self) -> Position:
         """Return the cell's position. The timeline then begins with the cells above it."""
@@ -89,7 +82,7 @@ class PageOrder:
                     (above if order < running else below).append((cell, answered))
         return above, own, below
 
-    def _by_id(self, cell: Cell, answers: list[AnsweredCell]) -> list[AnsweredCell]:
+    def _by_id(self, cell: NotebookCell, answers: list[AnsweredCell]) -> list[AnsweredCell]:
         """Return the answers to what the cell asked when it last ran, in order."""
         if not (cell.id and cell.kind == "code" and answers):
             return []
@@ -156,9 +149,8 @@ class PageOrder:
             return own.conversation
         if below and not self.is_new and not _starts_anew(*below[0], None):
             return below[0][1].conversation
-        by_key = RunOrder(self.timeline, self.conversations, self.key, self.hints, self.is_new)
         taken = [*chain, *(answered for _, answered in below)]
-        return by_key.opened_by_key(taken) or self.conversations.new()
+        return self._opened_by_key(taken) or self.conversations.new()
 
     def _line_up(self, matches: list[Match]) -> list[AnsweredCell]:
         """Return these answers, each placed right after the one before it."""
@@ -220,7 +212,9 @@ def _answers_in(
             yield AnsweredCell(conversation, prompt, found[0][-1].id, cell)
 
 
-def _by_words(cell: Cell, known: list[AnsweredCell], claimed: set[float]) -> AnsweredCell | None:
+def _by_words(
+    cell: NotebookCell, known: list[AnsweredCell], claimed: set[float]
+) -> AnsweredCell | None:
     """Return an answer to the cell's very words that no other cell on the page has."""
     if not cell.is_agents:
         return None
@@ -228,12 +222,12 @@ def _by_words(cell: Cell, known: list[AnsweredCell], claimed: set[float]) -> Ans
     return next((answered for answered in free if _asks(cell, answered.prompt)), None)
 
 
-def _asks(cell: Cell, prompt: Prompt) -> bool:
+def _asks(cell: NotebookCell, prompt: Prompt) -> bool:
     parts = cell.agent_parts()
     return parts is not None and prompt.text.strip() in (parts[1], redact(parts[1]))
 
 
-def _starts_anew(cell: Cell, answered: AnsweredCell, previous: AnsweredCell | None) -> bool:
+def _starts_anew(cell: NotebookCell, answered: AnsweredCell, previous: AnsweredCell | None) -> bool:
     """Whether the cell was asked with --new. Only an `%%agent` cell shows its flags."""
     if parts := cell.agent_parts():
         return answered.is_first and "--new" in parts[0]

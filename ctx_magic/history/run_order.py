@@ -10,26 +10,18 @@ strategies has added the recorded cells that came before it:
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ctx_magic.history import sharing
-from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
-from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
-from ctx_magic.history.timeline import AnsweredCell, Position, Timeline, cells_up_to
+from ctx_magic.history.conversation_index import Bookmarks
+from ctx_magic.history.hints import is_lasting
+from ctx_magic.history.locator import CellLocator
+from ctx_magic.history.timeline import AnsweredCell, Position, cells_up_to
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import anchor, prompts_at
 
 
-@dataclass
-class RunOrder:
-    """Locates the running cell, whose prompt and settings hash to `key`."""
-
-    timeline: Timeline
-    conversations: ConversationIndex
-    key: str
-    hints: Hints
-    is_new: bool
+class RunOrder(CellLocator):
+    """Locates the running cell by the order in which cells were run."""
 
     def locate(self) -> Position:
         """Return the cell's position. The timeline then holds the cells before it."""
@@ -51,20 +43,8 @@ class RunOrder:
             home = previous.conversation
         elif replaces and replaces.is_first:
             home = replaces.conversation
-        home = home or self.opened_by_key(cells[:index]) or self.conversations.new()
+        home = home or self._opened_by_key(cells[:index]) or self.conversations.new()
         return Position(home, index, previous, replaces, self._bookmark_in(home))
-
-    def opened_by_key(self, above: list[AnsweredCell]) -> Conversation | None:
-        """Return a conversation that begins with this key, and that no other cell has taken."""
-        hints, taken = self.hints, [answered.conversation for answered in above]
-        saved = SavedNotebook.at(hints.notebook) if hints.cell else None
-        for name, marks in self._holding_key():
-            conversation = self.conversations.try_open(name, may_skip=self.is_new)
-            if conversation and conversation not in taken:
-                ids = [marks.cell_of(p.id) for p in prompts_at(conversation.journal, 0, self.key)]
-                if any(not (saved and saved.holds(cell)) or cell == hints.cell for cell in ids):
-                    return conversation
-        return None
 
     def _index(self) -> int | None:
         """Return the index of the running cell in the timeline, if it has been answered before."""
@@ -116,7 +96,7 @@ class RunOrder:
 
     def _resume_by_words(self) -> None:
         """Add the cells before the last unclaimed prompt with this key, or else all of them."""
-        if self.is_new or self.timeline.has_begun or self.hints.is_batch or self.opened_by_key([]):
+        if self.is_new or self.timeline.has_begun or self.hints.is_batch or self._opened_by_key([]):
             return
         for name, marks in self._holding_key():
             conversation = self.conversations.open(name)
@@ -136,22 +116,6 @@ class RunOrder:
         ) is not None:
             return prompt
         return -1 if is_lasting(cell) or not (cell or self.hints.is_batch) else None
-
-    def _holding_key(self) -> list[tuple[str, Bookmarks]]:
-        """Return this notebook's conversations with this key, the likeliest first."""
-        conversations = self.conversations
-
-        def likeness(marks: Bookmarks) -> int:
-            saved = SavedNotebook.at(conversations.root / marks.notebook)
-            sources = set(saved.sources) if saved else set()
-            return sum(cell.strip() in sources for cell in self.hints.history)
-
-        found = [
-            (name, marks)
-            for name, marks in conversations.all().items()
-            if self.key in marks.keys and not conversations.is_anothers(marks, self.hints)
-        ]
-        return sorted(found, key=lambda pair: -likeness(pair[1])) if len(found) > 1 else found
 
     def _cells_before(
         self, conversation: Conversation, marks: Bookmarks, prompt: int | None

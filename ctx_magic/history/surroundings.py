@@ -11,7 +11,7 @@ from pathlib import PurePath
 from ctx_magic.journal.events import End, SeenCell
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison.text_output import first_difference
-from ctx_magic.sources.notebook import Cell, Page
+from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.tools import notebook
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some, strings
@@ -20,7 +20,7 @@ MAX_QUOTED = 40  # characters of a cell's code
 ADVICE = "--fresh asks anew"
 
 
-def compare_cells(replay: CellReplay, page: Page) -> None:
+def compare_cells(replay: CellReplay, page: NotebookSnapshot) -> None:
     """Note in the replay's findings how the cells that its steps read differ now."""
     findings = replay.findings
     above = [cell for cell in page.above if cell.source.strip()]
@@ -67,7 +67,7 @@ def compare_files(replay: CellReplay, now: list[str], is_own: Callable[[str], bo
                 replay.findings.stale[f"{news}; {ADVICE}"] = None
 
 
-def _changes(was: SeenCell, cell: Cell) -> Iterator[str]:
+def _changes(was: SeenCell, cell: NotebookCell) -> Iterator[str]:
     now = notebook.seen(cell, was.limit, with_pictures=was.pictures is not None)
     if was.output is None or now.output is None:
         return
@@ -77,5 +77,5 @@ def _changes(was: SeenCell, cell: Cell) -> Iterator[str]:
         yield f"{_name(cell)}, which it read, has another picture"
 
 
-def _name(cell: Cell) -> str:
+def _name(cell: NotebookCell) -> str:
     return f"the cell “{clip(' '.join(redact(cell.source).split()), MAX_QUOTED)}”"

@@ -19,7 +19,7 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.models import Connection
 from ctx_magic.models.base import Model
 from ctx_magic.settings import AgentSettings
-from ctx_magic.sources.notebook import Page
+from ctx_magic.sources.notebook import NotebookSnapshot
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.base import Spawner
 from ctx_magic.tools.host import Host
@@ -60,7 +60,7 @@ class Run:
     budget: Budget
     approvals: Approvals
     schema: TypeAdapter[Any] | None = None
-    notebook: Page | None = None  # Only the agent of a cell has one.
+    notebook: NotebookSnapshot | None = None  # Only the agent of a cell has one.
     stop: threading.Event = field(default_factory=threading.Event)
     is_alone: bool = True  # no other agent is at work in the workspace
     was_interrupted: bool = False

@@ -9,16 +9,16 @@ from typing import Any
 
 from ctx_magic.history.hints import SavedNotebook, is_lasting
 from ctx_magic.notebook.executions import ExecutedCell, Executions
-from ctx_magic.sources.notebook import Cell, Page
+from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 
 
-def from_browser(sent: Any, executions: Executions) -> Page | None:
+def from_browser(sent: Any, executions: Executions) -> NotebookSnapshot | None:
     """Return the page that the JupyterLab extension sent with the request, if it did."""
     with suppress(LookupError, TypeError, ValueError, AttributeError):
-        cells = list(map(Cell.of, sent["cells"]))
+        cells = list(map(NotebookCell.of, sent["cells"]))
         index = [cell.id for cell in cells].index(executions.running.id)
         ran = {execution.id: execution for execution in executions.latest()}
-        return Page(
+        return NotebookSnapshot(
             tuple(_with_outputs(cell, ran.get(cell.id)) for cell in cells), index, "browser"
         )
     return None
@@ -26,7 +26,7 @@ def from_browser(sent: Any, executions: Executions) -> Page | None:
 
 def from_file(
     saved: SavedNotebook | None, executions: Executions, deleted: Collection[str]
-) -> Page | None:
+) -> NotebookSnapshot | None:
     """Return the saved notebook, unless it lacks an agent cell that has run since it was saved.
 
     Other cells that it lacks are put right above the running one.
@@ -47,13 +47,13 @@ def from_file(
                 unsaved.append(execution.as_cell())
     above = [cell for cell in (*cells[:index], *unsaved) if cell.id not in deleted]
     below = [cell for cell in cells[index + 1 :] if cell.id not in deleted]
-    return Page((*above, executions.running.as_cell(), *below), len(above), "file")
+    return NotebookSnapshot((*above, executions.running.as_cell(), *below), len(above), "file")
 
 
-def from_kernel(executions: Executions, deleted: Collection[str]) -> Page:
+def from_kernel(executions: Executions, deleted: Collection[str]) -> NotebookSnapshot:
     """Return the cells in the order in which they last ran."""
     above = [ran.as_cell() for ran in executions.latest() if ran.id not in deleted]
-    return Page((*above, executions.running.as_cell()), len(above), "kernel")
+    return NotebookSnapshot((*above, executions.running.as_cell()), len(above), "kernel")
 
 
 def _index(saved: SavedNotebook, execution: ExecutedCell) -> int | None:
@@ -65,7 +65,7 @@ def _index(saved: SavedNotebook, execution: ExecutedCell) -> int | None:
     return found[0] if len(found) == 1 else None
 
 
-def _with_outputs(cell: Cell, execution: ExecutedCell | None) -> Cell:
+def _with_outputs(cell: NotebookCell, execution: ExecutedCell | None) -> NotebookCell:
     """An agent cell's output is left out, since the conversation holds it."""
     if cell.is_agents or cell.kind != "code":
         return replace(cell, outputs=None)

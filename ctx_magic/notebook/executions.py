@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ctx_magic.sources.notebook import PICTURES, Cell, Output
+from ctx_magic.sources.notebook import PICTURES, NotebookCell, Output
 
 MAX_WITH_PICTURES = 200  # Older executions keep only their text.
 
@@ -28,8 +28,8 @@ class ExecutedCell:
     began: float = field(default_factory=time.time)
     asked: int = 0  # It has put so many prompts to the agent.
 
-    def as_cell(self) -> Cell:
-        return Cell(self.id, self.source, outputs=self.outputs and _joined(self.outputs))
+    def as_cell(self) -> NotebookCell:
+        return NotebookCell(self.id, self.source, outputs=self.outputs and _joined(self.outputs))
 
 
 class Executions:

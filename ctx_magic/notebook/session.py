@@ -11,7 +11,7 @@ from IPython.display import display
 from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import adapter
 from ctx_magic.errors import AgentError
-from ctx_magic.history.cells import Answer, AnswerInHistory, CellRequest, Cells
+from ctx_magic.history.cells import AgentCells, Answer, AnswerInHistory, CellRequest
 from ctx_magic.history.hints import Hints
 from ctx_magic.journal.events import Child
 from ctx_magic.notebook.cell_host import CellHost
@@ -36,7 +36,7 @@ class Session:
 
     def __init__(self, shell: Any, settings: AgentSettings, front_end: FrontEnd) -> None:
         self.shell, self.settings, self.front_end = shell, settings, front_end
-        self.cells = Cells(settings, CellHost)
+        self.cells = AgentCells(settings, CellHost)
         self.asked: list[AnswerInHistory] = []  # These are this kernel's answers, in order.
         self._origins: dict[tuple[str, str], Origin] = {}  # They go by a cell's key and id.
 

@@ -12,7 +12,7 @@ PICTURES = ("image/png", "image/jpeg")
 
 
 @dataclass(frozen=True)
-class Cell:
+class NotebookCell:
     """One cell of a notebook."""
 
     id: str
@@ -21,7 +21,7 @@ class Cell:
     outputs: list[Output] | None = None  # It is None if they are not known.
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> Cell:
+    def of(cls, fields: dict[str, Any]) -> NotebookCell:
         """Read a cell as nbformat defines it. Old notebooks have no ids."""
         source, kind = "".join(fields["source"]), fields.get("cell_type", "code")
         return cls(fields.get("id", ""), source, kind, fields.get("outputs"))
@@ -48,19 +48,19 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Page:
+class NotebookSnapshot:
     """The notebook's cells in their order, and the index of the running one.
 
     `origin` says where the order comes from: the browser, the saved notebook, or failing both the
     order in which this kernel ran the cells.
     """
 
-    cells: tuple[Cell, ...] = ()
+    cells: tuple[NotebookCell, ...] = ()
     index: int = 0
     origin: Literal["browser", "file", "kernel"] = "kernel"
 
     @property
-    def above(self) -> tuple[Cell, ...]:
+    def above(self) -> tuple[NotebookCell, ...]:
         return self.cells[: self.index]
 
 

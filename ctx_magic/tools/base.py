@@ -17,7 +17,7 @@ from ctx_magic.execution.tracing.backups import Backups
 from ctx_magic.journal.events import Begun, Call, Event, FileChange, Json, Reply, Trace
 from ctx_magic.journal.store import Store
 from ctx_magic.settings import AgentSettings
-from ctx_magic.sources.notebook import Page
+from ctx_magic.sources.notebook import NotebookSnapshot
 from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
@@ -41,7 +41,7 @@ class Step:
     output: Output = field(default_factory=Output)  # survives an interrupt
     search: Callable[[str], Reply | None] = lambda query: None  # the provider's, if it has one
     spawner: Spawner | None = None
-    notebook: Page | None = None  # Only the agent of a cell has one.
+    notebook: NotebookSnapshot | None = None  # Only the agent of a cell has one.
     is_alone: bool = True  # no other agent is at work in the workspace
     backups: Backups | None = None  # Set if a replay is repeating the step.
     expected: Trace = field(default_factory=Trace)  # what it did when it was recorded

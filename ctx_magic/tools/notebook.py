@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.plots import image_digest
 from ctx_magic.journal.events import SeenCell, Trace
-from ctx_magic.sources.notebook import Cell
+from ctx_magic.sources.notebook import NotebookCell
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secrets import redact
@@ -31,7 +31,7 @@ def read(step: Step, path: str) -> Outcome:
     return Outcome(_shown(int(number), cell, MAX_TEXT), images=tuple(cell.pictures()))
 
 
-def seen(cell: Cell, limit: int, *, with_pictures: bool) -> SeenCell:
+def seen(cell: NotebookCell, limit: int, *, with_pictures: bool) -> SeenCell:
     """Return what the model is shown of a cell, in the form in which a replay compares it."""
     return SeenCell(
         kind=cell.kind,
@@ -42,11 +42,11 @@ def seen(cell: Cell, limit: int, *, with_pictures: bool) -> SeenCell:
     )
 
 
-def source_hash(cell: Cell) -> str:
+def source_hash(cell: NotebookCell) -> str:
     return digest(redact(cell.source.strip()).encode(errors="replace"))[:16]
 
 
-def _overview(step: Step, above: tuple[Cell, ...]) -> Outcome:
+def _overview(step: Step, above: tuple[NotebookCell, ...]) -> Outcome:
     parts: list[str] = []
     cells: list[SeenCell] = []
     pictures: tuple[bytes, ...] = ()
@@ -70,7 +70,7 @@ def _overview(step: Step, above: tuple[Cell, ...]) -> Outcome:
     return Outcome(text, facts=facts, images=pictures, is_page=True)
 
 
-def _shown(number: int, cell: Cell, limit: int) -> str:
+def _shown(number: int, cell: NotebookCell, limit: int) -> str:
     """Secrets are redacted before the text is cut, since half a key is not recognised."""
     source, output = clip(redact(cell.source.strip()), limit), clip(_output(cell), limit)
     lines = [f"[cell {number}, {cell.kind}]", source]
@@ -81,5 +81,5 @@ def _shown(number: int, cell: Cell, limit: int) -> str:
     return "\n".join(lines)
 
 
-def _output(cell: Cell) -> str:
+def _output(cell: NotebookCell) -> str:
     return redact(without_colours(cell.text().encode(errors="replace")).decode())
