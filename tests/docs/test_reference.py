@@ -8,7 +8,7 @@ import pytest
 from ctx_magic import AgentSettings
 from ctx_magic.notebook.flags import CELL_FLAGS
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_reference_names_every_setting_flag_and_command():

@@ -1,0 +1,179 @@
+"""The tutorial and the guides, run from their own Markdown in a real kernel on default settings.
+
+The model's replies are scripted, and were model-written. The steps really run.
+"""
+
+import shlex
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+import docx
+import openpyxl
+from markdown_it import MarkdownIt
+
+from tests.support.command import ctx_magic
+from tests.support.endpoint import call, say
+from tests.support.rerun import python
+
+DOCS = Path(__file__).parents[2] / "docs"
+NO_KEY = {"ANTHROPIC_API_KEY": ""}
+GAP = """mass = df.groupby(["species", "sex"]).body_mass_g.mean().unstack()
+gap = mass.male - mass.female
+gap"""
+SLOPES = """import numpy as np
+slope = lambda rows: np.polyfit(rows.bill_length_mm, rows.bill_depth_mm, 1)[0]
+birds = df.dropna(subset="bill_length_mm")
+print(slope(birds), birds.groupby("species").apply(slope))"""
+FIGURE = """import matplotlib.pyplot as plt
+for species, rows in df.groupby("species"):
+    plt.scatter(rows.bill_length_mm, rows.bill_depth_mm, label=species)
+plt.savefig("bills.png")"""
+BOOTSTRAP = """import numpy as np, pandas as pd
+mass = pd.read_csv("penguins.csv").query("species == 'Gentoo'").body_mass_g.dropna()
+means = np.random.default_rng(1).choice(mass, (2000, len(mass))).mean(axis=1)
+print(mass.mean(), np.percentile(means, [2.5, 97.5]))"""
+
+
+class Page:
+    """A page of the manual. Its `python` and `ipython` blocks are cells."""
+
+    def __init__(self, name):
+        source = (DOCS / name).read_text()
+        blocks = [token for token in MarkdownIt().parse(source) if token.type == "fence"]
+        self.text = " ".join(source.split())
+        self.cells = [b.content.strip() for b in blocks if b.info in ("python", "ipython")]
+        self.commands = [b.content.strip() for b in blocks if b.info == "sh"]
+
+
+def run(kernel, *cells, answers=()):
+    """Run cells with ids, as JupyterLab does. None may fail. Return what the last one did."""
+    for cell in cells:
+        ran = kernel.run(cell, list(answers), {"cellId": f"cell-{zlib.crc32(cell.encode())}"})
+        assert ran.status == "ok", (cell, ran.error)
+    return ran
+
+
+def word_text(path):
+    document = docx.Document(path)
+    cells = (cell for table in document.tables for row in table.rows for cell in row.cells)
+    return "\n".join(part.text for part in (*document.paragraphs, *cells))
+
+
+def test_the_tutorial(api, new_kernel):
+    page = Page("tutorial.md")
+    load, ask, look, follow_up, value, change, report = page.cells
+    api.play(python(GAP), say("Gentoo: its males are heavier by 805 g."))
+    api.play(python("print((df.species == 'Gentoo').sum())"), call("result_submit", value=124))
+
+    answered = run(kernel := new_kernel(), load, ask, answers="y")
+    [question] = answered.questions
+    assert "groupby" in question
+    assert "body_mass_g" in api.seen(0)
+    assert "1 number traced" in answered.shown("text/html")
+    assert "805 g" in page.text and "805.0" in run(kernel, look).shown()
+    assert "integer 124" in page.text
+    assert run(kernel, follow_up, value, answers="y").shown() == "124"
+
+    sent = len(api.requests)
+    assert "Replayed" in run(kernel := new_kernel(**NO_KEY), load, ask).shown()
+    assert "Replayed" in run(kernel, look, follow_up).shown()
+    assert run(kernel, value).shown() == "124"
+    assert len(api.requests) == sent
+
+    api.play(say("Gentoo: its males are heavier by 756 g."), call("result_submit", value=90))
+    refreshed = run(kernel := new_kernel(), f"{load}\n{change}", ask, answers="r")
+    assert "df has changed" in refreshed.questions[0]
+    assert "1 number traced" in refreshed.shown("text/html")
+    assert "756 g, and the count 90" in page.text and "756.0" in run(kernel, look).shown()
+    assert len(run(kernel, follow_up, answers="r").questions) == 1
+    assert run(kernel, value).shown() == "90" and "90" in api.results()[-1]
+    assert len(api.requests) == sent + 2
+
+    run(kernel, report)
+    written = word_text("findings.docx")
+    for part in ("756", "755.54", "claude-opus", "How many birds"):
+        assert part in written
+
+
+def test_analysing_a_table(api, kernel):
+    page = Page("guides/analyse-a-table.md")
+    load, inspect, form, fit, look, plot, undo = page.cells
+    within = {"Adelie": 0.179, "Chinstrap": 0.222, "Gentoo": 0.205}
+    api.play(python("print(len(df), df.isna().sum())"), say("Of 344 birds, 11 have no sex."))
+    api.play(python(SLOPES), call("result_submit", value={"pooled": -0.085, "by_species": within}))
+    api.play(python(FIGURE), say("It is in bills.png."))
+
+    run(kernel, load, inspect, answers="y")
+    assert "Torgersen" not in api.seen(0)
+    counts = " ".join(api.results()[-1].split())
+    assert all(part in counts for part in ("344", "body_mass_g 2", "sex 11"))
+    shown = run(kernel, form, fit, look, answers="y").shown()
+    assert "pooled=-0.085" in shown and shown.endswith("[])")
+    assert kernel.value("len(slopes.numbers)") == "4"
+
+    assert run(kernel, plot, answers="y").shown("image/png")
+    assert Path("bills.png").exists()
+    run(kernel, undo)
+    assert not Path("bills.png").exists()
+
+
+def screen(request, blocks):
+    """Fill in the form as a worker would, with the words around the first mention."""
+    words = blocks[-1].text.split()
+    if "militia" not in words:
+        form = {"include": False, "proposal": None}
+        return call("result_submit", value=form, evidence={"include": " ".join(words[200:208])})
+    quote = " ".join(words[words.index("militia") - 3 :][:7])
+    form = {"include": True, "proposal": quote}
+    return call("result_submit", value=form, evidence=dict.fromkeys(form, quote))
+
+
+def test_reviewing_a_literature(api, kernel):
+    page = Page("guides/review-a-literature.md")
+    load, form, extract, correct, synthesis = page.cells
+    api.play(*[screen] * 6)
+
+    run(kernel, load, form, extract)
+    assert kernel.value("found.to_frame().unsupported.sum()") == "[]"
+    counts = run(kernel, correct).shown()
+    assert "'screened': 6" in counts and "'included': 4" in counts
+    cells = {
+        cell for row in openpyxl.load_workbook("extraction.xlsx").active.values for cell in row
+    }
+    assert "Establish a militia" in cells
+    assert any("call out the militia" in str(cell) for cell in cells)
+
+    words = "I ordered the militia to march"
+    api.play(call("file_search", pattern="militia", path="papers"))
+    api.play(say(f'He came to use it [source: papers/1794-Washington-1.txt "{words}"].'))
+    assert "6 files in papers/" in run(kernel, synthesis).shown()
+    assert kernel.value("[c.verified for c in synthesis.citations]") == "[True]"
+
+    sent = len(api.requests)
+    api.play(screen)
+    run(kernel, load.replace("[:6]", "[:7]"), extract, answers="r")
+    assert len(api.requests) == sent + 1
+    assert kernel.value("len(found), found[1].value.proposal") == "(7, 'Establish a militia')"
+
+
+def test_publishing_a_result(api, new_kernel, tmp_path):
+    page = Page("guides/publish-a-result.md")
+    load, data, ask, report, export, share = page.cells
+    api.play(python(BOOTSTRAP), say("The mean is 5,076 g."))
+    run(new_kernel(), load, data, ask, answers="y")
+    run(new_kernel(**NO_KEY), load, data, ask, report, export, share)
+
+    assert "5076.01" in word_text("findings.docx") and "penguins.csv" in word_text("findings.docx")
+    assert "analysis.ipynb" in zipfile.ZipFile("analysis.zip").namelist()
+    [command] = page.commands
+    verified = ctx_magic(*shlex.split(command)[1:])
+    assert verified.returncode == 0, verified.stdout + verified.stderr
+
+    (elsewhere := tmp_path / "co-author").mkdir()
+    shutil.copy("analysis.ctx.json", elsewhere)
+    colleague = new_kernel(elsewhere, JUPYTER_DATA_DIR=str(tmp_path / "data"), **NO_KEY)
+    replayed = run(colleague, load, data, ask, answers="y")
+    assert "default_rng" in replayed.questions[0] and "5,076" in replayed.shown()
+    assert len(api.requests) == 2
