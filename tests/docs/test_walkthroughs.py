@@ -69,7 +69,7 @@ def test_the_tutorial(api, new_kernel):
 
     answered = run(kernel := new_kernel(), load, ask, answers="y")
     [question] = answered.questions
-    assert "groupby" in question
+    assert question.startswith("Run Python?")
     assert "body_mass_g" in api.seen(0)
     assert "1 number traced" in answered.shown("text/html")
     assert "805 g" in page.text and "805.0" in run(kernel, look).shown()
@@ -175,5 +175,5 @@ def test_publishing_a_result(api, new_kernel, tmp_path):
     shutil.copy("analysis.ctx.json", elsewhere)
     colleague = new_kernel(elsewhere, JUPYTER_DATA_DIR=str(tmp_path / "data"), **NO_KEY)
     replayed = run(colleague, load, data, ask, answers="y")
-    assert "default_rng" in replayed.questions[0] and "5,076" in replayed.shown()
+    assert "made elsewhere" in replayed.questions[0] and "5,076" in replayed.shown()
     assert len(api.requests) == 2
