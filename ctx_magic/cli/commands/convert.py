@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from cyclopts import Parameter
 
 from ctx_magic.cli.commands._streams import destination
 from ctx_magic.errors import AgentError
-from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 
 
@@ -35,3 +36,5 @@ def command(file: Path, /, *, output: Annotated[Path | None, Parameter(alias="-o
             shutil.copyfileobj(text, out)
     except Unreadable as reason:
         raise AgentError(f"{file} {reason}") from None
+    if encoding := identity_of(file).guessed_encoding:
+        print(f"ctx-magic: {file} was read as {encoding}, which is a guess.", file=sys.stderr)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from ctx_magic.errors import AgentError
-from ctx_magic.workspace.text import encoding_in
+from ctx_magic.workspace.text import encoding_in, is_unicode
 
 # For each kind of document, the function that gives its text. A kind is also the usual suffix.
 PARSERS = {
@@ -69,6 +69,11 @@ class Identity:
     @property
     def is_document(self) -> bool:
         return self.kind in PARSERS
+
+    @property
+    def guessed_encoding(self) -> str:
+        """The encoding if it is a guess, and otherwise "". Unicode is known from the bytes."""
+        return self.encoding if self.encoding and not is_unicode(self.encoding) else ""
 
 
 def identify(file: BinaryIO, suffix: str) -> Identity:
