@@ -18,7 +18,6 @@ from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import Site
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
-from ctx_magic.workspace.text import is_unicode
 from ctx_magic.workspace.waiting import wait_for
 
 if TYPE_CHECKING:
@@ -77,13 +76,7 @@ def browser_fetch(step: Step, url: str) -> Outcome:
         step.approvals.require(Action(grant, f"Fetch from {where}", address))
 
     url = url.strip()
-    try:
-        response = download(url, approve, step.stop)
-    except ValueError as error:  # The URL and IDNA parsers raise it, for a redirect's target too.
-        raise AgentError(
-            f"{url:.200} is not a valid web address, or redirects to one that is not "
-            f"({error!s:.200}). Check its host and port."
-        ) from None
+    response = download(url, approve, step.stop)
     identity = _identity(response)
     text = problem = ""
     try:
@@ -114,13 +107,11 @@ def _identity(response: Download) -> Identity:
     identity = identify(
         io.BytesIO(response.data), mimetypes.guess_extension(response.media_type) or ""
     )
-    if response.charset and identity.encoding and not is_unicode(identity.encoding):
+    if response.charset and identity.guessed_encoding:
+        is_latin = response.charset.lower() in ("iso-8859-1", "latin1")
+        declared = "cp1252" if is_latin else response.charset  # as browsers read it
         with suppress(LookupError, UnicodeError):
-            latin = response.charset.lower() in (
-                "iso-8859-1",
-                "latin1",
-            )  # which browsers take as cp1252
-            response.data.decode(declared := "cp1252" if latin else response.charset)
+            response.data.decode(declared)
             identity = replace(identity, encoding=declared)
     return identity
 

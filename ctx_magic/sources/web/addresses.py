@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +12,17 @@ from ctx_magic.errors import AgentError
 
 PORTS = {"http": 80, "https": 443}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+@contextmanager
+def parsing(url: str) -> Iterator[None]:
+    """Explain the `ValueError` that the URL and IDNA parsers raise for a malformed address."""
+    try:
+        yield
+    except ValueError as error:
+        raise AgentError(
+            f"{url:.200} is not a valid web address ({error!s:.100}). Check its host and port."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -22,12 +34,15 @@ class Site:
 
     @classmethod
     def of(cls, url: str) -> Site:
-        parts = urlsplit(url)
+        with parsing(url):
+            parts = urlsplit(url)
+            port = parts.port
+            (parts.hostname or "").encode("idna")  # as a look-up of the name will do
         if parts.scheme not in PORTS or not parts.hostname:
             raise AgentError(f"{url:.200} is not a web address. Give one with http:// or https://.")
         if parts.username is not None:
             raise AgentError("An address with a user name or password in it is not fetched.")
-        return cls(parts.hostname.rstrip("."), parts.port or PORTS[parts.scheme])
+        return cls(parts.hostname.rstrip("."), port or PORTS[parts.scheme])
 
     def grant(self, ips: Iterable[str] = ()) -> str:
         """Return the name of the approval that is needed, given the host's IP addresses.

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import httpx2
 
 from ctx_magic.errors import AgentError
-from ctx_magic.sources.web.addresses import Site, is_private
+from ctx_magic.sources.web.addresses import Site, is_private, parsing
 from ctx_magic.workspace.waiting import wait_for
 
 T = TypeVar("T")
@@ -46,8 +46,9 @@ class Download:
 
 
 def download(url: str, approve: Approve, stop: threading.Event) -> Download:
+    hooks = {"response": [_check_redirect]}
     try:
-        with httpx2.Client(headers=HEADERS, timeout=SILENCE) as client:
+        with httpx2.Client(headers=HEADERS, timeout=SILENCE, event_hooks=hooks) as client:
             return _Fetcher(client, approve, stop).follow(url)
     except TimeoutError:
         raise AgentError(f"{url} took over {SECONDS} s, the limit.") from None
@@ -67,7 +68,8 @@ class _Fetcher:
 
     def follow(self, url: str) -> Download:
         Site.of(url)
-        request = self._client.build_request("GET", url)
+        with parsing(url):
+            request = self._client.build_request("GET", url)
         for _ in range(REDIRECTS + 1):
             request.extensions["trace"] = self._admit(request.url)
             result = self._timed(partial(self._send, request))
@@ -120,12 +122,25 @@ class _Fetcher:
             data = _error_body(response) if error else _body(response)
             media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
             if "html" in media_type and not error and (target := _refresh_target(data)):
-                url = request.url.join(target).copy_with(fragment=None)
+                url = _target(request.url, target)
                 if url.scheme in ("http", "https") and url != request.url.copy_with(fragment=None):
                     return self._client.build_request("GET", url)
             return Download(str(request.url), data, media_type, response.charset_encoding, error)
         finally:
             response.close()
+
+
+def _target(base: httpx2.URL, reference: str) -> httpx2.URL:
+    """Return the address to which a redirect leads."""
+    with parsing(reference):
+        url = base.join(reference).copy_with(fragment=None)
+        return url.copy_with(host=url.host)  # Reading the host checks its IDNA form.
+
+
+def _check_redirect(response: httpx2.Response) -> None:
+    """Refuse a malformed target before the client parses it to build the next request."""
+    if response.has_redirect_location:
+        _target(response.url, response.headers["location"])
 
 
 def _refresh_target(page: bytes) -> str:
