@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from fnmatch import translate
 from pathlib import Path, PureWindowsPath
@@ -54,9 +55,7 @@ class Workspace:
 
     def __init__(self, root: str | Path = "") -> None:
         self.root = Path(root).expanduser().resolve()
-        self.sandbox_command: list[str] | None = (
-            None  # If set, this sandbox command wraps all model code.
-        )
+        self.sandbox_command: list[str] | None = None  # If set, it wraps all the model's code.
         self._linked: dict[Path, Path] = {}
         if not self.root.is_dir():
             raise AgentError(f"The workspace {self.root} is not a folder. Create it first.")
@@ -162,11 +161,11 @@ def is_secret(path: Path) -> bool:
 def holds_private_key(path: str | Path) -> bool:
     """Whether the file holds a private key, whose middle lines redaction cannot recognise."""
     try:
-        if not os.path.isfile(path) or not os.path.getsize(path):
+        if not stat.S_ISREG((status := os.stat(path)).st_mode) or not status.st_size:
             return False
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             start = file.read(KEY_SEARCH_BYTES)
-    except OSError:
+    except (OSError, ValueError):
         return False
     return b"PRIVATE KEY" in start and any(PRIVATE_KEY.spans(start.decode(errors="replace")))
 

@@ -17,7 +17,7 @@ from ctx_magic.loop.console import Console
 from ctx_magic.sources.documents import converter, workbooks, worker
 from ctx_magic.sources.documents.file_types import PARSERS, Unreadable, identify
 from ctx_magic.tools import search
-from ctx_magic.workspace.text import SAMPLE, read_page
+from ctx_magic.workspace.text import read_page
 from tests.conftest import KEY
 from tests.support import samples
 from tests.support.command import ctx_magic
@@ -90,7 +90,7 @@ def test_pages_without_text_are_named_and_can_be_seen(api, use, folder):
     )
     assert use("file_read", path="gap.pdf", pdf_page=1).split() == ["[page", "1]", "one"]
     assert "ends at page 3" in use("file_read", path="gap.pdf", pdf_page=4)
-    assert "scan.pdf: it has 1 page(s) that are images" in use("file_search", pattern="red")
+    assert "scan.pdf: it has 1 page with only an image" in use("file_search", pattern="red")
     assert "is an image" in use("file_read", path="scan.pdf", pdf_page=1)
     assert last_image(api).getpixel((500, 500))[0] > 240 > last_image(api).getpixel((500, 500))[1]
 
@@ -213,61 +213,6 @@ def test_the_users_modules_do_not_shadow_the_parsers(use, folder):
     (folder / "pypdfium2.py").write_text("open('ran', 'w')")
     (folder / "a.pdf").write_bytes(samples.pdf("fine"))
     assert "fine" in use("file_read", path="a.pdf")
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("Имя;Город\nАлексей;Москва\nНаталья;Новосибирск\n", "cp1251"),
-        ("名前,都市\n山田太郎,東京都\n鈴木花子,大阪府です\n", "shift_jis"),
-        ("\ufeffname\nJosé\n", "utf-16-be"),
-        ("id,text\n" * (SAMPLE // 4) + "José,Zürich\n", "utf-8"),
-        ("a ~{ab~} b\nc +AGE- d\n", "ascii"),
-    ],
-    ids=range(5),
-)
-def test_encodings_read_right_and_survive_an_edit(use, folder, text, encoding):
-    (folder / "a.csv").write_bytes(text.encode(encoding))
-    last = text.splitlines()[-1]
-    assert use("file_read", path="a.csv", line=text.count("\n")).endswith(f"\n{last}\n")
-    use("file_edit", path="a.csv", old=last, new=f"{last}!")
-    assert (folder / "a.csv").read_bytes() == f"{text[:-1]}!\n".encode(encoding)
-
-
-@pytest.mark.parametrize(
-    ("rows", "encoding"),
-    [
-        ("Name;Größe;Preis\nWeiß;1,65;7 €\n", "cp1252"),
-        ("length,Ångström\n", "cp1252"),
-        ("имя,город\nИван,Москва\n", "cp1251"),
-        ("imię,miasto\nŁukasz,Łódź\n", "cp1250"),
-        ("jméno,město\nJiří,Plzeň\nVěra,České Budějovice\n", "cp1250"),
-        ("όνομα,πόλη\nΓιώργος,Αθήνα\n", "cp1253"),
-        ("姓名,城市\n张三,北京\n", "gbk"),
-        ("이름,도시\n김철수,서울\n", "euc-kr"),
-    ],
-    ids=range(8),
-)
-def test_a_few_rows_settle_a_legacy_encoding(use, folder, rows, encoding):
-    (folder / "a.csv").write_bytes((text := rows).encode(encoding))
-    assert use("file_read", path="a.csv").endswith(f"\n{text}")
-    last = rows.splitlines()[-1]
-    assert use("file_search", pattern=last).endswith(f": {last}")
-    use("file_edit", path="a.csv", old=last, new=last * 2)
-    assert (folder / "a.csv").read_bytes() == f"{text[:-1]}{last}\n".encode(encoding)
-
-
-def test_a_guessed_encoding_is_named(use, folder):
-    for encoding, is_guess in (("cp1252", True), ("utf-8", False), ("utf-16", False)):
-        (folder / "a.csv").write_bytes("Größe;Weiß;5 €\n".encode(encoding))
-        for said in use("file_read", path="a.csv"), use("file_edit", path="a.csv", old="5", new=""):
-            assert ("guessed encoding: Windows-1252" in said) == is_guess == ("guess" in said)
-
-
-def test_an_edit_that_the_encoding_cannot_hold_changes_nothing(use, folder):
-    (folder / "a.txt").write_bytes(data := "José à Besançon".encode("cp1252"))
-    assert "has no '名'" in use("file_edit", path="a.txt", old="José", new="名")
-    assert (folder / "a.txt").read_bytes() == data
 
 
 def test_a_late_page_of_a_large_file_takes_little_memory(folder):

@@ -45,6 +45,19 @@ def test_a_phrase_is_found_in_just_the_files_that_hold_its_words_in_order(use, f
     assert list(dict.fromkeys(names(found))) == expected
 
 
+def test_a_phrase_is_found_across_a_page_or_a_link_and_with_optional_parts(use, folder):
+    (folder / "a.txt").write_text(
+        "the sig-\n[page 2]\nnificant [colour](http://a.example/b) of\n77 owls\n"
+    )
+    for pattern in (
+        "the significant colour of",
+        r"colours? of \d+ owls",
+        "colour of (small )?77",
+        "absent words|of 77 owls",
+    ):
+        assert names(use("file_search", pattern=pattern)) == ["a.txt"], pattern
+
+
 def test_wildcards_and_code_keep_their_meaning(use, folder):
     (folder / "a.txt").write_text("first line\nsecond kwargs private\n研究结\n果显示\n")
     for pattern in ("first.*second", r"\*\*kwargs", "_private", "line second$"):

@@ -20,13 +20,17 @@ UNSPACED = r"[\u0e00-\u0eff\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f]"  # Thai, Ch
 SAME = dict.fromkeys("‘’‚‛ʼ", "'") | dict.fromkeys("“”„‟«»", '"') | dict.fromkeys("‐‑‒–−", "-")
 SAME["µ"] = "μ"  # the micro sign and the Greek letter
 SPACES: tuple[Rule, ...] = ((r"\s{2,}", " "),)
+_PAGE_LINE = r"\[page \d+\](?=\n)"
+_LINK_TARGET = r"\]\((?:[^()\s]|\([^()\s]*\))*\)"
+# All that the rules remove and that holds letters or digits.
+DROPPED_WORDS = (REMARK, re.compile(_PAGE_LINE), re.compile(_LINK_TARGET))
 MARKS: tuple[Rule, ...] = (
     (r"[ﬀ-ﬆ…]", lambda mark: unicodedata.normalize("NFKC", mark)),
     (r"\u00ad\s*|[\u200b-\u200d\u2060\ufeff]", ""),
     (REMARK.pattern, ""),
     (r"\|(?:---\|)*", " "),  # the borders of a table's cells
-    (r"\n(?:\[page \d+\](?=\n)|[ \t]*(?:>|#+)(?= [^\d]))", "\n"),
-    (r"\]\((?:[^()\s]|\([^()\s]*\))*\)|[\[\]`\"\\]", ""),
+    (rf"\n(?:{_PAGE_LINE}|[ \t]*(?:>|#+)(?= [^\d]))", "\n"),
+    (rf"{_LINK_TARGET}|[\[\]`\"\\]", ""),
     (r"[*_'](?:(?<!\w.)[*_']*|[*_']*+(?!\w))", ""),  # but not those inside a word: 2*3, we'll
     (rf"[—―]|---?(?=\s)|-(?<=\w-)--?(?={LETTER})|-(?<=\s-)(?=\s{LETTER})", " "),
     (rf"-(?<={LETTER}-)\s*(?={LETTER})", ""),

@@ -39,7 +39,10 @@ def sheets(data: bytes) -> str:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         listed = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        values = {sheet.name: book.get_sheet_by_name(sheet.name).to_python() for sheet in listed}
+        values = {
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
+            for sheet in listed
+        }
     except CalamineError:  # anydoc is the more forgiving of the two
         tables = (f"[sheet {name or 1}]\n{as_csv(rows)}" for name, rows in _as_shown(data).items())
         return "\n\n".join([*tables, UNCHECKED])

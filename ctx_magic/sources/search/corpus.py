@@ -19,15 +19,18 @@ from ctx_magic.sources.documents.marks import ONLY_IMAGE
 from ctx_magic.sources.documents.pool import ConverterPool
 from ctx_magic.sources.documents.remarks import CUT_OFF, HIDDEN_CELLS, NO_MAP
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
+from ctx_magic.workspace.text import counted, some
 
 MAX_GAPS = 10
 LINK = "it is a link that leads out. Give it as the path."
 NO_FILE = "No match. No file was searched: check the path and glob. Hidden files are skipped."
+GUESSED = "The encoding is a guess, so accents and signs may be misread:"
+# For each mark of the converter, the part of a document that it stands for, and what is wrong.
 MISSING = {
-    ONLY_IMAGE: "page(s) that are images",
-    NO_MAP: "page(s) in a font that may read as gibberish",
-    HIDDEN_CELLS: "sheet(s) with hidden rows or columns",
-    CUT_OFF: "part that is too long to unpack",
+    ONLY_IMAGE: ("page", "with only an image"),
+    NO_MAP: ("page", "in a font that may read as gibberish"),
+    HIDDEN_CELLS: ("sheet", "with hidden rows or columns"),
+    CUT_OFF: ("part", "too long to unpack"),
 }
 
 Progress = Callable[[int, int, str], None]  # given how many files are done, of how many, and a name
@@ -43,15 +46,20 @@ class Source:
     is_document: bool = False
     skipped: str = ""  # its kind, if files of that kind are never searched
     gap: str = ""
+    guess: str = ""  # its encoding, if that had to be guessed
     may_recover: bool = False  # whether another try could succeed
     _missing: Counter[str] = field(default_factory=Counter)
 
     def note_missing(self, text: str) -> None:
         """Count the converter's marks for what is not in this stretch of the text."""
-        if self.is_document:
-            self._missing += Counter({what: text.count(mark) for mark, what in MISSING.items()})
-            if counts := [f"{count} {what}" for what, count in self._missing.items()]:
-                self.gap = f"it has {' and '.join(counts)}."
+        if not self.is_document:
+            return
+        self._missing.update({mark: text.count(mark) for mark in MISSING if mark in text})
+        if counts := [
+            f"{counted(count, MISSING[mark][0])} {MISSING[mark][1]}"
+            for mark, count in self._missing.items()
+        ]:
+            self.gap = f"it has {' and '.join(counts)}."
 
 
 class Corpus:
@@ -66,6 +74,7 @@ class Corpus:
         self._stop, self._progress = stop, progress
         self.gaps: list[str] = []
         self.skipped: Counter[str] = Counter()
+        self.guesses: list[str] = []
         self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
 
     def sources(self, names: list[str]) -> Iterator[Source]:
@@ -82,7 +91,10 @@ class Corpus:
                     if source.file:
                         source.file.close()
 
-    def account(self, name: str, skipped: str, gap: str) -> None:
+    def account(self, name: str, skipped: str, gap: str, guess: str) -> None:
+        """Note for the report what was not searched in a file, or may have been misread."""
+        if guess:
+            self.guesses.append(f"{name} ({guess})")
         if skipped:
             self.skipped[skipped] += 1
         if gap:
@@ -91,6 +103,8 @@ class Corpus:
     def report(self, lines: list[str]) -> str:
         """Return a search's lines, followed by what was not searched."""
         lines = lines or ["No match." if self.paths else NO_FILE]
+        if self.guesses:
+            lines = [*lines, f"{GUESSED} {some(self.guesses)}"]
         gaps = self.gaps[:MAX_GAPS]
         if len(self.gaps) > MAX_GAPS:
             gaps.append(f"and {len(self.gaps) - MAX_GAPS} more")
@@ -106,6 +120,7 @@ class Corpus:
                 return source
             raw = name.endswith(".txt") and self.workspace.in_store(path)
             source.file, source.is_document = converter.open(path, raw), identity.is_document
+            source.guess = identity.guessed_encoding
             if identity.kind in LISTED:
                 source.gap = "only the names of its files or columns were searched."
         except Unreadable as reason:

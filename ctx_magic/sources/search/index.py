@@ -10,8 +10,9 @@ import os
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from typing import TypeVar
 
 from ctx_magic.sources.documents import ocr
 from ctx_magic.sources.documents.converter import CACHE
@@ -27,19 +28,20 @@ PASSAGE = 3000  # characters, or about a page
 MAX_INDEXED = 20_000_000  # characters of one file
 BATCH = 200  # files to a transaction, so that a search that runs out of time keeps its work
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, signature TEXT, skipped TEXT, gap TEXT);
+CREATE TABLE IF NOT EXISTS files (
+    name TEXT PRIMARY KEY, signature TEXT, skipped TEXT, gap TEXT, guess TEXT
+);
 CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, name TEXT, start INT, end INT);
 CREATE INDEX IF NOT EXISTS by_name ON passages (name);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize='porter unicode61');
 """
-RANKED = """
-SELECT name, start, end FROM words JOIN passages ON id = words.rowid
-WHERE words MATCH ? ORDER BY bm25(words), name, start LIMIT ?
+NOTES = """
+SELECT name, skipped, gap, guess FROM files WHERE skipped || gap || guess != '' ORDER BY name
 """
 _RUN = re.compile(rf"(?:{UNSPACED}|[\uac00-\ud7af])(?:\n?(?:{UNSPACED}|[\uac00-\ud7af]))*")
 _BREAK = re.compile(rf"-\n(?<={LETTER}-\n)\s*(\w+)")
 
-Passage = tuple[str, int, int]  # a file's name, and where the passage starts and ends in its text
+T = TypeVar("T")
 
 
 def as_words(text: str) -> str:
@@ -60,32 +62,31 @@ def _pairs(run: re.Match[str]) -> str:
     return f" {' '.join(text[n : n + 2] for n in range(len(text)))} "
 
 
-def best_passages(corpus: Corpus, expression: str, limit: int) -> list[Passage]:
-    """Bring the index up to date, and return the passages that best fit an FTS5 expression."""
+def with_index(corpus: Corpus, query: Callable[[sqlite3.Connection], T]) -> T:
+    """Bring the index up to date, and run a query on it. It is in memory if it cannot be kept."""
     root = corpus.workspace.root
     scope = f"{corpus.workspace.name(corpus.top)}\n{corpus.glob}\n{bool(ocr.program())}"
     path = root / CACHE / f"index-{digest(os.fsencode(scope))[:16]}.sqlite"
     if (root / STORE).is_dir():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            return _ranked(str(path), corpus, expression, limit)
+            return _run(str(path), corpus, query)
         except (OSError, sqlite3.OperationalError):
             pass  # The store is read-only, full or busy.
         except sqlite3.DatabaseError:
             with suppress(OSError):
                 path.unlink()  # It is damaged.
-    return _ranked(":memory:", corpus, expression, limit)
+    return _run(":memory:", corpus, query)
 
 
-def _ranked(path: str, corpus: Corpus, expression: str, limit: int) -> list[Passage]:
+def _run(path: str, corpus: Corpus, query: Callable[[sqlite3.Connection], T]) -> T:
     with closing(sqlite3.connect(path, timeout=30)) as database:
         database.executescript(SCHEMA)
         _update(database, corpus)
-        passages = database.execute(RANKED, (expression, limit)).fetchall()
-        notes = "SELECT name, skipped, gap FROM files WHERE skipped || gap != '' ORDER BY name"
-        for name, skipped, gap in database.execute(notes).fetchall():
-            corpus.account(os.fsdecode(name), skipped, gap)
-    return [(os.fsdecode(name), start, end) for name, start, end in passages]
+        result = query(database)
+        for name, *notes in database.execute(NOTES).fetchall():
+            corpus.account(os.fsdecode(name), *notes)
+    return result
 
 
 def _update(database: sqlite3.Connection, corpus: Corpus) -> None:
@@ -104,9 +105,8 @@ def _update(database: sqlite3.Connection, corpus: Corpus) -> None:
             row = database.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?)", (key, start, end))
             database.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (row.lastrowid, text))
         signature = "" if source.may_recover else signatures[source.name]
-        database.execute(
-            "INSERT INTO files VALUES (?, ?, ?, ?)", (key, signature, source.skipped, source.gap)
-        )
+        notes = (source.skipped, source.gap, source.guess)
+        database.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, signature, *notes))
         if count % BATCH == 0:
             database.commit()
     database.commit()

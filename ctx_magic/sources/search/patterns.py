@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import accumulate
 
 from ctx_magic.errors import AgentError
-from ctx_magic.sources.documents.normalize import Normalized, composed, normalize
+from ctx_magic.sources.documents.normalize import DROPPED_WORDS, Normalized, composed, normalize
 from ctx_magic.sources.search.corpus import Corpus, Source
 from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
 from ctx_magic.workspace.text import SAMPLE
@@ -21,6 +21,7 @@ MAX_WITH_CONTEXT = 20
 BEST = 6  # hits that are shown when there are too many
 REACH = 8  # lines on each side of a part of a phrase, in which the rest is looked for
 MAX_COUNTED = 50  # files
+MIN_NEEDLE = 4  # letters: fewer occur nearly everywhere
 # The pieces of a pattern: syntax, or literal text in which punctuation may be escaped.
 _PIECE = re.compile(
     r"\(\?(?:P<\w+>|<?[=!]|[a-zA-Z-]*[:)])|\[(?:\\.|[^\]])+\]|\{[\d,]*\}|\\\w"
@@ -31,6 +32,8 @@ _PIECE = re.compile(
 _NO_PHRASE = re.compile(
     r'(?<!\\)[$^]|(?:(?<!\\)\.|\\[WDS])[*+]|\\[n*|\[\]\\AZ]|[_`]|\(\?\w*x|^\S*"\S*$'
 )
+_HAS_CHOICES = re.compile(r"\||\((?!\?i\))")  # alternatives or groups, which may be optional
+_LOWER_CASE = bytes(range(256)).lower()
 _NOT_LETTERS = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) != "\n")
 
 
@@ -43,7 +46,8 @@ class Pattern:
         except (re.error, ValueError, OverflowError) as error:
             raise AgentError(f"The pattern is not a regular expression: {error}") from None
         self._loose: re.Pattern[str] | None = None
-        self._needles: list[bytes] = []
+        self._needles: list[bytes] = []  # letters, of which a match holds at least one run
+        self._required: list[bytes] = []  # letters, of which a match holds every run
         if not _NO_PHRASE.search(pattern):
             with suppress(re.error):
                 self._loose = re.compile(_PIECE.sub(self._normalized, pattern))
@@ -52,12 +56,14 @@ class Pattern:
         if not (literal := piece["literal"]):
             return piece[0]
         literal = re.sub(r"\\(\W)", r"\1", literal)
-        if len(letters := _letters(literal).replace(b"\n", b"")) > 3:
-            # The last letter may be optional, and a page's mark may stand between two words.
-            middle = len(letters) // 2 if " " in literal.strip() else 0
-            self._needles += filter(None, [letters[:middle], letters[middle:-1]])
+        is_last_optional = piece.string.startswith(("?", "*", "{"), piece.end())
+        letters = _letters(literal[:-1] if is_last_optional else literal).replace(b"\n", b"")
+        if len(letters) >= MIN_NEEDLE:
+            self._needles.append(letters)
         elif not literal.isascii():
             self._needles.append(b"")
+        if not _HAS_CHOICES.search(piece.string):
+            self._required.append(letters)
         return re.escape(normalize(literal) or literal)
 
     def find(self, lines: list[str], block: str) -> dict[int, tuple[re.Match[str] | None, int]]:
@@ -73,9 +79,11 @@ class Pattern:
         """Return the ranges of lines that may hold the phrase. Normalizing all would be slow."""
         if not (self._loose and self._needles):
             return []
-        lines = _letters(block).split(b"\n")
         if b"" in self._needles:
-            return [[0, len(lines)]]
+            return [[0, block.count("\n") + 1]]
+        for dropped in DROPPED_WORDS if "]" in block else ():
+            block = dropped.sub("", block)
+        lines = _letters(block).split(b"\n")
         letters, ends, near = b"".join(lines), list(accumulate(map(len, lines))), set()
         for needle in self._needles:
             position = letters.find(needle)
@@ -87,7 +95,11 @@ class Pattern:
             if not stretches or line - REACH > stretches[-1][1]:
                 stretches.append([max(0, line - REACH), 0])
             stretches[-1][1] = line + REACH + 1
-        return stretches
+        return [
+            [start, stop]
+            for start, stop in stretches
+            if all(map(b"".join(lines[start:stop]).__contains__, self._required))
+        ]
 
     def _phrases(self, text: str, line: int) -> Iterator[tuple[int, int, int]]:
         """Yield the line, column and last line of each match in a text that starts at `line`."""
@@ -105,7 +117,7 @@ class Pattern:
 def _letters(text: str) -> bytes:
     """Return only line ends, and ASCII letters and digits in lower case."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore")
-    return plain.translate(None, _NOT_LETTERS).lower()
+    return plain.translate(_LOWER_CASE, _NOT_LETTERS)
 
 
 def search(corpus: Corpus, pattern: Pattern) -> SearchResults:
@@ -120,7 +132,7 @@ def search(corpus: Corpus, pattern: Pattern) -> SearchResults:
                 firsts.setdefault(source.name, []).append(hit)
                 if len(hits) <= MAX_SHOWN:
                     hits.append(hit)
-        corpus.account(source.name, source.skipped, source.gap)
+        corpus.account(source.name, source.skipped, source.gap, source.guess)
         if len(firsts) > BEST:
             del firsts[min(reversed(firsts), key=counts.__getitem__)]
     results = SearchResults([], {"matching lines": str(counts.total()), "files": str(len(counts))})

@@ -1,7 +1,12 @@
-"""Ranks passages by the words of a query, and shows the best lines of each."""
+"""Ranks passages by the words of a query, and shows the best lines of each.
+
+The score is FTS5's BM25 over the passages that `index` keeps. Its constants (k1 = 1.2, b = 0.75)
+are fixed by SQLite, and a passage is one column, so all of its words have the same weight.
+"""
 
 from __future__ import annotations
 
+import os
 import re
 import sqlite3
 from collections import Counter
@@ -11,7 +16,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import UNSPACED
 from ctx_magic.sources.search.corpus import Corpus
 from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
-from ctx_magic.sources.search.index import Passage, as_words, best_passages, text_of
+from ctx_magic.sources.search.index import as_words, text_of, with_index
 
 SHOWN = 10
 MAX_PER_FILE = 3  # unless other files have too few
@@ -22,6 +27,12 @@ COMMON = frozenset(
     """a an and are as at be by did do does for from had has have how in is it its of on or that the
     their there these this to was were what when where which who why with""".split()  # noqa: SIM905
 )
+RANKED = """
+SELECT name, start, end FROM words JOIN passages ON id = words.rowid
+WHERE words MATCH ? ORDER BY bm25(words), name, start LIMIT ?
+"""
+
+Passage = tuple[str, int, int]  # a file's name, and where the passage starts and ends in its text
 
 
 def expression_of(query: str) -> str:
@@ -39,7 +50,9 @@ def expression_of(query: str) -> str:
 
 
 def search(corpus: Corpus, expression: str, count: int = SHOWN) -> SearchResults:
-    passages = _varied(best_passages(corpus, expression, 10 * count), count)
+    """Return the `count` passages that best fit an FTS5 expression."""
+    rows = with_index(corpus, lambda db: db.execute(RANKED, (expression, 10 * count)).fetchall())
+    passages = _varied([(os.fsdecode(name), start, end) for name, start, end in rows], count)
     hits: dict[Passage, Hit] = {}
     for source in corpus.sources(list(dict.fromkeys(name for name, _, _ in passages))):
         text = text_of(source)
