@@ -9,7 +9,7 @@ from ctx_magic.models.base import KEY_PREFIX, Model, NoKey, NoUser, User
 from ctx_magic.models.local import DEFAULT_DESCRIBED, HOW_TO_INSTALL, LOCAL, is_local, runtime
 from ctx_magic.settings import AgentSettings
 
-__all__ = ["LOCAL", "Connection"]
+__all__ = ["LOCAL", "Connection", "endpoint_of"]
 
 OFFER = f"There is no API key. Run a small model on this machine instead ({DEFAULT_DESCRIBED})?"
 NO_KEY_NEEDED = f"Or run a small model on this machine, with --model local ({DEFAULT_DESCRIBED})."
@@ -59,6 +59,13 @@ class Connection:
         from ctx_magic.models.clients import access
 
         return Claude(settings.model, access(settings, self.client), settings.prices)
+
+
+def endpoint_of(settings: AgentSettings) -> str:
+    """Return the address at which a remote model would be called. Nothing is sent."""
+    from ctx_magic.models.clients import access
+
+    return access(settings).endpoint
 
 
 def _route(settings: AgentSettings) -> object:

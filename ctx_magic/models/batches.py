@@ -45,9 +45,9 @@ class BatchApi:
     """Submits and collects the batches of one model. `Transient` means an unknown outcome."""
 
     def __init__(self, model: Model) -> None:
-        if not isinstance(model, Claude) or model._access.is_platform or model._is_open_model:
+        if not isinstance(model, Claude) or model.batches is None:
             raise AgentError(NO_BATCHES.format(f"{model.name} at {model.endpoint}"))
-        self.model, self._batches = model, model._client.beta.messages.batches
+        self.model, self._batches = model, model.batches
 
     def parameters(self, request: Request, max_tokens: int, effort: str) -> Json:
         """Return a request as a batch holds it.
@@ -67,7 +67,7 @@ class BatchApi:
                 *(message | {"content": _marked(message["content"], [])} for message in later),
             ],
         }
-        used = features.used(self.model._features - UNUSED_FEATURES, request, effort)
+        used = features.used(self.model.optional_features - UNUSED_FEATURES, request, effort)
         return parameters | features.arguments(used, request, effort)
 
     def submit(self, requests: dict[str, Json]) -> str:
@@ -114,7 +114,7 @@ class BatchApi:
 
     def _result(self, result: Any) -> Reply | Unanswered:
         if result.type == "succeeded":
-            return self.model._reply(result.message)
+            return self.model.reply_from(result.message)
         if result.type != "errored":
             return Unanswered(result.type, f"Its request in the batch was {result.type}.")
         error = result.error.error

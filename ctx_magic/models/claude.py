@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import anthropic
 import httpx2
 from anthropic.lib.streaming import BetaMessageStream, ParsedBetaMessageStreamEvent
+from anthropic.resources.beta.messages import Batches
 from anthropic.types.beta import BetaMessage, BetaUsage
 
 from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
-from ctx_magic.models import features, pricing, windows
+from ctx_magic.models import failures, features, pricing, windows
 from ctx_magic.models.base import (
-    UNSEEN_IMAGE,
     FeatureDropped,
     Listener,
     Profile,
     ThinkingRefused,
     TooLong,
     Transient,
-    Unreachable,
 )
 from ctx_magic.models.capabilities import DEPLOYMENT, NO_RETENTION, claude_name, named_like, row_for
 from ctx_magic.models.clients import ANTHROPIC_HOST, Access
+from ctx_magic.models.images import without_images
 from ctx_magic.models.request_body import messages_arguments
 from ctx_magic.models.stream_watchdog import abandonable
 
@@ -66,7 +66,7 @@ class Claude:
         )
         self._token_was_refused = False
         with self._explained([]):
-            window = windows.window(self._client, name) if self._is_open_model else None
+            window = windows.window(self._fetch, name) if self._is_open_model else None
         searches = bool(claude_name(name)) and not access.is_bedrock
         self.profile = Profile(
             window or row.window, row.max_output, row.shortest_cached, searches=searches
@@ -82,13 +82,13 @@ class Claude:
     def send(self, request: Request, max_tokens: int, effort: str, listener: Listener) -> Reply:
         used = features.used(self._features, request, effort)
         sees = self._is_open_model and "images" in self._features
-        if sees and _without_images(request.messages) != request.messages:
+        if sees and without_images(request.messages) != request.messages:
             used.insert(0, "images")
         headers = {"X-Session-ID": request.conversation} if request.conversation else {}
         if self._is_open_model:  # llama-server drops some streams on a connection that is reused
             headers["Connection"] = "close"
         is_blind = self._is_open_model and "images" not in self._features
-        messages = _without_images(request.messages) if is_blind else request.messages
+        messages = without_images(request.messages) if is_blind else request.messages
         arguments: dict[str, Any] = {
             "model": self._access.model_id(self.name),
             "max_tokens": max_tokens,
@@ -100,11 +100,31 @@ class Claude:
         }
         with self._explained(used):
             if max_tokens == 0:
-                return self._reply(self._client.beta.messages.create(**arguments))
+                return self.reply_from(self._client.beta.messages.create(**arguments))
             has_notes = "notes" in used
-            reply = self._reply(self._stream(arguments, listener, has_notes))
+            reply = self.reply_from(self._stream(arguments, listener, has_notes))
         thoughts = (block.get("thinking", "").strip() for block in reply.content if has_notes)
         return reply.model_copy(update={"notes": "\n\n".join(filter(None, thoughts))})
+
+    @property
+    def batches(self) -> Batches | None:
+        """The SDK's Message Batches API, or None if this endpoint cannot have one."""
+        if self._access.is_platform or self._is_open_model:
+            return None
+        return self._client.beta.messages.batches
+
+    @property
+    def optional_features(self) -> set[str]:
+        """The names of the features that this model has, less those that were refused."""
+        return set(self._features)
+
+    def _fetch(self, path: str, body: Json | None) -> object:
+        try:
+            if body is None:
+                return self._client.get(path, cast_to=object, options={"timeout": windows.TIMEOUT})
+            return self._client.post(path, body=body, cast_to=object)
+        except (anthropic.APIStatusError, ValueError):
+            return None
 
     def _stream(
         self, arguments: dict[str, Any], listener: Listener, has_notes: bool
@@ -141,11 +161,7 @@ class Claude:
         except anthropic.APIStatusError as error:
             raise self._explain(error, used) from None
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:
-            cause = error.__cause__ or error
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-                advice = "Check the network and base_url."
-                raise Unreachable(f"Cannot reach {self.endpoint} ({cause}). {advice}") from None
-            raise Transient(f"The connection to {self.endpoint} broke ({cause}).") from None
+            raise failures.connection_failure(error, self.endpoint) from None
         except anthropic.AnthropicError as error:
             raise AgentError(f"The SDK could not make the request: {error}") from None
         except Exception as error:  # the platforms' sign-in libraries raise their own
@@ -154,7 +170,8 @@ class Claude:
             advice = self._access.key_advice
             raise AgentError(f"The SDK could not make the request: {error!r}. {advice}") from None
 
-    def _reply(self, message: BetaMessage) -> Reply:
+    def reply_from(self, message: BetaMessage) -> Reply:
+        """Return one of the SDK's messages as the event that the journal holds."""
         diagnosis = message.diagnostics and message.diagnostics.cache_miss_reason
         return Reply(
             model=self.name,
@@ -169,17 +186,18 @@ class Claude:
 
     def _explain(self, error: anthropic.APIStatusError, used: list[str]) -> AgentError:
         """Return the error of ours that tells the loop, or the user, what to do about this one."""
-        status, detail = error.status_code, (error.api_message or error.message)[:400]
+        status, detail = (
+            error.status_code,
+            (error.api_message or error.message)[: failures.MAX_DETAIL],
+        )
         refused = features.refused(used, detail)
         if refused == "images":  # llama-server gives 500
             return self._drop("images")
         if (error.error_code or "").endswith("spend_limit_reached"):  # a 429 that will not pass
             return AgentError(f"{self.endpoint} says: {detail} Raise the limit, then go on.")
         # An error inside a stream has status 200, so its type has to decide.
-        if status in (408, 409, 429) or status >= 500 or error.type in TRANSIENT_TYPES:
-            wait = None
-            with suppress(ValueError):
-                wait = float(error.response.headers.get("retry-after", ""))
+        if failures.is_transient(status) or error.type in TRANSIENT_TYPES:
+            wait = failures.retry_after(error.response.headers)
             throttled = status == 429 or error.type in THROTTLING_TYPES
             return Transient(f"{self.endpoint} says: {detail}", wait, throttled)
         if status in (400, 403) and re.search(RETENTION, detail):
@@ -230,15 +248,9 @@ class Claude:
 
 
 def _well_formed(stream: BetaMessageStream[Any]) -> Iterator[ParsedBetaMessageStreamEvent[Any]]:
-    """Yield the stream's events, and raise `Transient` if they are malformed.
-
-    The SDK does not validate a stream, so bad JSON or events out of order raise many kinds of
-    error.
-    """
-    try:
+    """Yield the stream's events, and raise `Transient` if they are malformed."""
+    with failures.well_formed():
         yield from stream
-    except (ValueError, LookupError, RuntimeError, AttributeError, TypeError) as error:
-        raise Transient(f"The reply was malformed ({str(error)[:100]}).") from None
 
 
 def _pieces(event: ParsedBetaMessageStreamEvent[Any], has_notes: bool) -> tuple[str, str]:
@@ -250,16 +262,6 @@ def _pieces(event: ParsedBetaMessageStreamEvent[Any], has_notes: bool) -> tuple[
     if event.type == "content_block_stop" and has_notes:
         return "\n\n" if getattr(event.content_block, "thinking", "") else "", ""
     return "", event.partial_json if event.type == "input_json" else ""
-
-
-def _without_images(blocks: list[Json]) -> list[Json]:
-    def visit(block: Json) -> Json:
-        if block.get("type") == "image":
-            return {"type": "text", "text": UNSEEN_IMAGE}
-        inner = block.get("content")
-        return block | {"content": _without_images(inner)} if isinstance(inner, list) else block
-
-    return list(map(visit, blocks))
 
 
 def _usage(usage: BetaUsage | None) -> Usage:

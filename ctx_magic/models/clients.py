@@ -1,9 +1,4 @@
-"""Which SDK client calls an endpoint, and with which key.
-
-A key goes only where the user paired it. The SDK's own credentials belong to the SDK's own
-endpoint: Anthropic's, or the one in `ANTHROPIC_BASE_URL` or the profile. Any other host has a
-variable of its own, whose name holds the host's.
-"""
+"""Which client of Anthropic's SDK calls an endpoint, and with which key. See `hosts`."""
 
 from __future__ import annotations
 
@@ -16,7 +11,8 @@ import anthropic
 import httpx2
 
 from ctx_magic.errors import AgentError
-from ctx_magic.models.base import KEY_PREFIX, NoKey
+from ctx_magic.models import hosts
+from ctx_magic.models.base import NoKey
 from ctx_magic.models.capabilities import bedrock_id
 from ctx_magic.settings import AgentSettings
 
@@ -27,7 +23,6 @@ Then set ANTHROPIC_API_KEY before you start Jupyter, or in a cell: import os, ge
 os.environ["ANTHROPIC_API_KEY"] = getpass.getpass()"""
 
 ANTHROPIC_HOST = "api.anthropic.com"
-KEYLESS = "none"  # the SDK insists on a key, and servers that need none ignore it
 PLATFORMS = {
     "bedrock": anthropic.AnthropicBedrock,
     "vertex": anthropic.AnthropicVertex,
@@ -46,8 +41,7 @@ class Access:
 
     @property
     def endpoint(self) -> str:
-        url = self.client.base_url.copy_with(userinfo=b"", query=None)
-        return str(url).rstrip("/")
+        return hosts.public_address(self.client.base_url)
 
     @property
     def is_platform(self) -> bool:
@@ -82,37 +76,27 @@ def access(settings: AgentSettings, client: object = None) -> Access:
         raise AgentError(f"The SDK could not be set up: {error}") from None
 
 
-def key_variable(host: str) -> str:
-    """Return the name of the environment variable that holds the key for a host.
-
-    A hyphen becomes two underscores, so that a-b.org and a.b.org do not share a key.
-    """
-    return KEY_PREFIX + re.sub(r"\W", "_", host.replace("-", "__")).upper()
-
-
 def _direct(base_url: str) -> Access:
+    http = anthropic.DefaultHttpxClient(event_hooks=hosts.EVENT_HOOKS)
     # Retries are the loop's, so that the wait shows and can be interrupted.
-    own = anthropic.Anthropic(max_retries=0)
+    own = anthropic.Anthropic(max_retries=0, http_client=http)
     url = httpx2.URL(re.sub(r"/v1/*$", "", base_url)) if base_url else own.base_url  # it adds /v1
-    if url.scheme not in ("http", "https") or not url.host:
-        source = "base_url" if base_url else "ANTHROPIC_BASE_URL"
-        raise AgentError(
-            f"{source} must start with http:// or https://, not {str(url)!r}. Mend it, or unset it."
-        )
-    variable = key_variable(url.host)
+    hosts.check_address(url, "base_url" if base_url else "ANTHROPIC_BASE_URL")
+    variable = hosts.key_variable(url.host)
     key = os.environ.get(variable, "").strip()
-    is_paired = _origin(url) == _origin(own.base_url)
+    is_paired = hosts.origin(url) == hosts.origin(own.base_url)
     if is_paired and not key and (own.api_key or own.auth_token or own.credentials):
         return Access(own.with_options(base_url=url), "Check ANTHROPIC_API_KEY.")
     if not key and (not base_url or url.host == ANTHROPIC_HOST):
         raise NoKey(NO_KEY)
-    lines = [] if is_paired else os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-    withheld = {line.partition(":")[0].strip(): anthropic.omit for line in lines if ":" in line}
-    bearer = {"Authorization": f"Bearer {key or KEYLESS}"}
+    names = [] if is_paired else hosts.header_names("ANTHROPIC_CUSTOM_HEADERS")
+    withheld = dict.fromkeys(names, anthropic.omit)
+    bearer = {"Authorization": f"Bearer {key or hosts.KEYLESS}"}
     client = anthropic.Anthropic(
-        api_key=key or KEYLESS,
+        api_key=key or hosts.KEYLESS,
         base_url=url,
         max_retries=0,
+        http_client=http,
         default_headers=cast("dict[str, str]", withheld | bearer),
     )
     pairing = f"Put its key in {variable}. ANTHROPIC_API_KEY goes only to ANTHROPIC_BASE_URL."
@@ -133,7 +117,3 @@ def _platform(settings: AgentSettings, client: object) -> Access:
         )
     advice = f"Check the credentials of {type(client).__name__}."
     return Access(cast("anthropic.Anthropic", client).with_options(max_retries=0), advice)
-
-
-def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port

@@ -58,6 +58,18 @@ def test_another_hosts_key_has_a_variable_of_its_own(server, monkeypatch):
     assert "gateway-key" not in str(server.seen[-1].headers)
 
 
+def test_a_redirect_takes_the_key_to_no_other_server(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-of-the-first-server")
+    with Stub() as other:
+        server.routes["/v1/messages"] = Answer(b"", status=307, headers={"location": other.url})
+        assert f"redirects to {other.url}" in Agent().run("Hi.").message
+    assert other.seen == []
+    server.routes["/v1/messages"] = Answer(b"", status=307, headers={"location": "/moved"})
+    server.routes["/moved"] = streamed(HELLO)
+    assert Agent().run("Hi.").text == "Hello."
+
+
 def test_an_open_model_gets_a_plain_request_and_a_stable_session(server):
     agent = open_model(server, effort="high")
     agent.run("One.", tools="file_")
