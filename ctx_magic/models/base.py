@@ -82,6 +82,10 @@ class Model(Protocol):
 class NoKey(AgentError):
     """There is no API key, so the model cannot be called."""
 
+    def __init__(self, message: str, variable: str = "ANTHROPIC_API_KEY") -> None:
+        super().__init__(message)
+        self.variable = variable  # the environment variable that should hold the key
+
 
 class Transient(AgentError):
     """The same request may well succeed in a while."""

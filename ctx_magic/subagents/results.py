@@ -8,7 +8,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -169,8 +168,9 @@ class Results(list[Result]):
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""
-        # The notebook's code is above this layer, and is loaded only for those who ask for it.
-        return import_module("ctx_magic.notebook.widgets.review").Review(self, self._root)
+        from ctx_magic.notebook.widgets.review import Review  # The import contract allows this.
+
+        return Review(self, self._root)
 
     def agreement(self, other: Any) -> Any:
         """Compare the model's own values with another map's, or with a table of people's labels.
