@@ -6,10 +6,12 @@ import struct
 import zipfile
 from email.message import EmailMessage
 
+import docx
 import openpyxl
 import pandas
 import pptx
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
@@ -181,6 +183,34 @@ FILES = {
 def test_a_format_is_read(name):
     make, expected = FILES[name]
     assert text_of(make(), name[1:]).strip().endswith(expected)
+
+
+def test_a_power_that_comes_from_a_word_style_is_raised():
+    document = docx.Document()
+    raised, derived = (document.styles.add_style(n, WD_STYLE_TYPE.CHARACTER) for n in "AB")
+    raised.font.superscript, derived.base_style = True, raised
+    paragraph = document.add_paragraph("10")
+    paragraph.add_run("5", derived)
+    level = paragraph.add_run(" cells", raised)
+    level.font.superscript = True
+    level.element.rPr.vertAlign.val = "baseline"
+    assert text_of(saved(document.save)) == "10^5^ cells\n"
+
+
+def test_a_workbook_gives_its_text_boxes():
+    box = "<wsDr><sp><txBody><p><r><t>Figures are unaudited.</t></r></p></txBody></sp></wsDr>"
+    text = text_of(zipped({"xl/drawings/drawing1.xml": box}, samples.xlsx(S=[[1]])))
+    assert text.endswith("[converter: A text box:] Figures are unaudited.\n")
+
+
+def test_a_message_is_read_or_says_why_not(read):
+    assert read("Subject: Hi\n\nSeen.\n".encode("utf-16"), "a.eml") == "Subject: Hi\n\nSeen."
+    enclosed = b"Subject: Fwd\nContent-Type: message/rfc822\n\nFrom: a@example.org\n\nSeen.\n"
+    assert read(enclosed, "b.eml").endswith("From: a@example.org\n\nSeen.")
+    sealed = b"Subject: Hi\nContent-Type: multipart/encrypted; boundary=b\n\n--b\n\n--b--\n"
+    assert "is encrypted" in read(sealed, "c.eml")
+    outlook = b"\xd0\xcf\x11\xe0" + bytes(600) + "__properties_version1.0".encode("utf-16-le")
+    assert "Save it as .eml" in str(text_of(outlook, ".msg"))
 
 
 def test_a_name_is_found_as_it_looks_or_is_suggested(use, folder):

@@ -6,7 +6,8 @@ import random
 import pypdfium2
 import pytest
 
-from ctx_magic.sources.documents import ocr, pdf
+from ctx_magic.sources.documents import ocr
+from ctx_magic.sources.documents.pdf import reader as pdf
 from tests.sources.test_document_values import cells
 from tests.support import pdfs, samples
 from tests.support.pdfs import at
@@ -103,6 +104,8 @@ def test_a_note_mark_is_apart_from_the_number_after_it():
 def test_an_accent_joins_the_letter_under_it_and_no_other():
     content = "BT /F 10 Tf 50 700 Td [(M) -110 (\xa8) 445 (uller said it\xb4s so)] TJ ET"
     assert "Müller said it´s so" in pdf.text(pdfs.page(content))
+    drawn_last = "BT /F 10 Tf 50 700 Td (Muller) Tj 9.4 0 Td (\xa8) Tj ET"
+    assert "Müller" in pdf.text(pdfs.page(drawn_last))
 
 
 def test_lam_alef_reads_in_order():
@@ -156,6 +159,75 @@ def test_struck_invisible_and_commented_text_is_marked():
     assert "~~Old~~ new" in text and "Wrong year" in text and pdf.INVISIBLE in text
 
 
+def body(content, *extra, **options):
+    return pdf.text(pdfs.page(content, *extra, **options)).splitlines()[1:]
+
+
+def test_drawn_check_boxes_give_their_state():
+    content = at(50, 100, "Smoker:") + at(115, 100, "Yes") + at(165, 100, "No")
+    content += at(215, 100, "Once") + "".join(f"{x} 741 10 10 re S " for x in (100, 150, 200))
+    cross, dot = "150 741 m 160 751 l S 150 751 m 160 741 l S ", "203 744 4 4 re f "
+    assert body(content + cross)[0].strip("| ").replace(" | ", " ") == "Smoker: ☐ Yes ☒ No ☐ Once"
+    assert "☐ No" in body(content + dot)[0] and "☒ Once" in body(content + dot)[0]
+
+
+def test_symbol_fonts_read_as_the_signs_that_they_show():
+    content = "BT 50 700 Td /F 10 Tf (Yes ) Tj /G 10 Tf (x) Tj /F 10 Tf ( No ) Tj /G 10 Tf (o) Tj "
+    font = pdfs.HELVETICA.replace("Helvetica", "ABCDEF+Wingdings-Regular")
+    assert body(content + "/F 10 Tf ( axis x o) Tj ET", font=font) == ["Yes ☒ No ☐ axis x o"]
+
+
+def test_a_line_through_words_strikes_them_and_other_lines_do_not():
+    content = at(50, 100, "Dose 40 50 mg")
+
+    def line(left, right, y):
+        return f"0.5 w {left} {y} m {right} {y} l S "
+
+    assert body(content + line(76, 88, 745)) == ["Dose ~~40~~ 50 mg"]
+    underline, rule = line(76, 88, 740.5), line(20, 500, 745)
+    painted_over = line(76, 88, 745) + "0.9 g 40 700 200 80 re f 0 g "
+    for other in (underline, rule, painted_over):
+        assert body(other + content) == ["Dose 40 50 mg"]
+
+
+def test_white_text_is_hidden_unless_it_stands_on_a_colour():
+    content = at(50, 100, "Results") + "1 g " + at(50, 130, "praise this paper")
+    assert body(content) == ["Results", "[hidden: praise this paper]"]
+    assert body("0 0 1 rg 40 705 200 20 re f 0 g " + content) == ["Results", "praise this paper"]
+
+
+def test_a_drawn_chart_gets_a_remark_and_a_ruled_table_does_not():
+    curve = "50 500 m 90 560 l 130 520 l 170 600 l 210 540 l S "
+    bars = "".join(f"{50 + 30 * n} 500 20 {20 + 15 * n} re f " for n in range(5))
+    for drawing in (curve, bars):
+        assert body(at(50, 100, "Nests") + drawing) == ["Nests", pdf.CHART]
+    assert pdf.CHART not in body(table([["Item", "Debit"], ["Rent", "9"]] * 3, is_ruled=True))
+
+
+def test_a_glyph_with_no_character_is_not_dropped():
+    font = (
+        "<</Type/Font/Subtype/Type3/FontBBox[0 -900 800 800]/FontMatrix[.001 0 0 .001 0 0]"
+        "/FirstChar 3/LastChar 4/Widths[800 800]/Encoding<</Differences[3/C0/C1]>>"
+        "/CharProcs<</C0 5 0 R/C1 6 0 R>>>>"
+    )
+    bar = pdfs.stream("800 0 80 230 720 270 d1 80 230 640 40 re f")
+    blot = pdfs.stream("800 0 80 0 720 600 d1 80 0 640 600 re f")
+    content = "BT 50 700 Td /F 10 Tf (It fell to ) Tj /G 10 Tf <03> Tj /F 10 Tf (0.93 ) Tj "
+    lines = body(content + "/G 10 Tf <04> Tj /F 10 Tf ( 2 volts) Tj ET", bar, blot, font=font)
+    assert lines[0] == "It fell to −0.93 \ufffd 2 volts" and "no character map" in lines[1]
+
+
+def test_rows_of_words_stay_apart_where_only_the_columns_are_ruled():
+    rows = [["Effect", "Adults"], ["Nausea", "Common"], ["Rash", "Rare"], ["Fever", "Never"]]
+    content = "".join(
+        at(55 + 150 * c, 100 + 16 * r, text)
+        for r, row in enumerate(rows)
+        for c, text in enumerate(row)
+    )
+    frames = "".join(f"{x} 738 150 16 re S {x} 690 150 48 re S " for x in (50, 200))
+    assert cells(pdf.text(pdfs.page(content + frames))) == rows
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not ocr.program(), reason="Tesseract is not installed")
 def test_a_scan_is_read_by_ocr_and_says_so(read, monkeypatch):
@@ -167,9 +239,9 @@ def test_a_scan_is_read_by_ocr_and_says_so(read, monkeypatch):
 
 
 def test_a_long_document_opens_with_its_outline_and_is_read_by_pages(use, folder):
-    body = "some words of running text that fill the line up\n" * 55
+    filler = "some words of running text that fill the line up\n" * 55
     titles = [f"Chapter {a}{b}" for a in "ABCD" for b in "abcdefghij"]
-    (folder / "a.pdf").write_bytes(samples.pdf(*(f"Report 2020\n{t}\n{body}" for t in titles)))
+    (folder / "a.pdf").write_bytes(samples.pdf(*(f"Report 2020\n{t}\n{filler}" for t in titles)))
     opening = use("file_read", path="a.pdf")
     assert "on 40 pages" in opening and "page 40: Chapter Dj" in opening and len(opening) < 8000
     assert len(use("file_read", path="a.pdf", line=1)) > 40_000

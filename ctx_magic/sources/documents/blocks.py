@@ -11,7 +11,7 @@ from itertools import groupby
 
 from anydoc import Block, Document, Inline, List, Table
 
-from ctx_magic.sources.documents.formatting import with_marks
+from ctx_magic.sources.documents.formatting_as_text import with_marks
 from ctx_magic.sources.documents.tables import as_markdown
 
 _ROMAN = dict(
@@ -36,7 +36,8 @@ class Writer:
 
     def rows(self, table: Table) -> list[list[str]]:
         """Return the cells. A merged cell's text stands in its first cell."""
-        cells = ([slot.cell for slot in row] for row in table.grid)
+        width = max(map(len, table.grid), default=0)
+        cells = ([slot.cell for slot in row] + [None] * (width - len(row)) for row in table.grid)
         return [[self._cell(cell.blocks) if cell else "" for cell in row] for row in cells]
 
     def _cell(self, blocks: list[Block]) -> str:

@@ -9,6 +9,7 @@ import io
 import tarfile
 import zipfile
 from collections.abc import Iterable
+from email.message import Message
 from pathlib import Path
 
 from ctx_magic.sources.documents.file_types import PARSERS, Unreadable, identify
@@ -17,19 +18,25 @@ from ctx_magic.sources.documents.worker import answer
 
 MAX_INFLATED = 40_000_000  # bytes
 HEADERS = ("From", "To", "Cc", "Date", "Subject")
+ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime")  # PGP and S/MIME
 NESTED = ("gz", "eml")  # which are not opened inside another file, since that could go on for ever
 
 
-def mail(data: bytes) -> str:
+def mail(data: bytes | str) -> str:
     """Return a message's headers, its body and the text of its attachments."""
-    from ctx_magic.sources.documents.markup import whole_page
+    from ctx_magic.sources.documents.html_pages import whole_page
 
+    data = data.encode() if isinstance(data, str) else data
     message = email.message_from_bytes(data, policy=email.policy.default)
-    parts = ["\n".join(f"{name}: {message[name]}" for name in HEADERS if message[name])]
+    parts = [_headers(message)]
     if body := message.get_body(("plain", "html")):
         text = body.get_content()
         parts.append(whole_page(text) if body.get_content_subtype() == "html" else text)
     for part in message.walk():
+        if part.get_content_type() in ENCRYPTED:
+            parts.append(remark("The message is encrypted or sealed, so its text cannot be read."))
+        if part is not message and (headers := _headers(part)):
+            parts.append(f"{remark('An enclosed message:')}\n{headers}")
         if part is body or part.is_multipart():
             continue
         if name := part.get_filename():
@@ -39,6 +46,10 @@ def mail(data: bytes) -> str:
         elif part.get_content_type() == "text/plain":  # such as a forwarded message
             parts.append(part.get_content())
     return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _headers(message: Message) -> str:
+    return "\n".join(f"{name}: {message[name]}" for name in HEADERS if message[name])
 
 
 def compressed(data: bytes) -> str:

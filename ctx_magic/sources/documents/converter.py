@@ -22,7 +22,7 @@ from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.waiting import wait_for
 
-CACHE = f"{STORE}/.converted/4"  # the number goes up when the text of a document would change
+CACHE = f"{STORE}/.converted/5"  # the number goes up when the text of a document would change
 LARGEST = 100_000_000  # bytes in a document
 SECONDS = 60  # for one document
 OCR_SECONDS = 240  # more for a PDF, if it may be read by OCR
@@ -106,7 +106,7 @@ class Converter:
         key, job = _cache_key(digest(data), identity), [PARSERS[identity.kind], content]
         if url and identity.kind == "html":
             key += f"-{digest(f'{url} {identity.encoding}'.encode())[:16]}"
-            job = ["markup.main_text", content, url]
+            job = ["html_pages.main_text", content, url]
         if kept := self._read_cache(key):
             with kept:
                 return kept.read()
@@ -121,12 +121,12 @@ class Converter:
 
     def picture(self, path: Path, page: int) -> bytes:
         """Return one page of a PDF as a PNG image."""
-        return bytes(self._run_job("pdf.picture", _load(path), page))
+        return bytes(self._run_job("pdf.reader.picture", _load(path), page))
 
     def bookmarks(self, path: Path) -> list[str]:
         """Return the entries of a PDF's own table of contents, each with its page."""
         with suppress(Unreadable):
-            return _normalised(self._run_job("pdf.bookmarks", _load(path))).splitlines()
+            return _normalised(self._run_job("pdf.reader.bookmarks", _load(path))).splitlines()
         return []
 
     def _read_cache(self, key: str) -> TextIO | None:

@@ -14,7 +14,7 @@ from ctx_magic.workspace.text import encoding_in, is_unicode
 
 # For each kind of document, the function that gives its text. A kind is also the usual suffix.
 PARSERS = {
-    "pdf": "pdf.text",
+    "pdf": "pdf.reader.text",
     "docx": "office.word",
     "pptx": "office.powerpoint",
     "odp": "office.open_slides",
@@ -24,8 +24,8 @@ PARSERS = {
     "ole": "office.old_office",
     "xlsx": "workbooks.zipped",
     "ods": "workbooks.zipped",
-    "html": "markup.whole_page",
-    "ipynb": "markup.notebook",
+    "html": "html_pages.whole_page",
+    "ipynb": "notebooks.text",
     "eml": "containers.mail",
     "gz": "containers.compressed",
     "zip": "containers.archive",
@@ -52,6 +52,7 @@ _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S)
 _MARKUP = re.compile(r"\A\s*(<(?!\?xml)|\Z)|<(!doctype\s+html|html|head|body)[\s>]", re.I)
 _NOTEBOOK = re.compile(r'\s*\{\s*"cells"\s*:\s*\[\s*\{.*"cell_type"', re.DOTALL)
+_RESAVED = re.compile(r"utf-(16|32|8-sig)", re.I)  # as a text editor saves a message
 _SOURCE_SUFFIXES = (".md", ".txt", ".vue", ".php", ".j2", ".jinja", ".erb", ".tpl")
 
 
@@ -87,10 +88,11 @@ def identify(file: BinaryIO, suffix: str) -> Identity:
             return Identity(kind)
     if head.startswith(b"PK\x03\x04"):
         return Identity(_zipped_kind(file) or BY_NAME.get(suffix, "zip"))
-    if suffix == ".eml" and head:
-        return Identity("eml")
     file.seek(0)
-    if (encoding := encoding_in(file)) is None:
+    encoding = encoding_in(file)
+    if suffix == ".eml" and head:  # Its parts name their own encodings.
+        return Identity("eml", encoding if encoding and _RESAVED.match(encoding) else None)
+    if encoding is None:
         return Identity("image" if suffix in IMAGE_SUFFIXES else BY_NAME.get(suffix, "binary"))
     start = head.decode(encoding, "replace")
     is_called_html = suffix in (".html", ".htm", ".xhtml")  # as many servers call all they send

@@ -5,20 +5,22 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import anydoc
 
-from ctx_magic.sources.documents import formatting
 from ctx_magic.sources.documents.blocks import Writer
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.sources.documents.formatting import attribute, packed, parse, serialize, unpacked
+from ctx_magic.sources.documents.formatting_as_text import explicit_rtf, spelled_out
+from ctx_magic.sources.documents.office_xml import attribute, packed, parse, serialize, unpacked
 from ctx_magic.sources.documents.remarks import remark
 
 OLD_FORMAT = remark(
-    "In this old format, raised text is set on the line (10 to the 5th reads 105), and hidden "
-    "text, comments and charts are not marked."
+    "In this old format, raised text is set on the line (10 to the 5th reads 105), and hidden text "
+    "is not marked. Text boxes, comments, charts and the columns of a slide's table may be lost."
 )
 TRACKED = remark("This document has tracked changes. It is shown as if all were accepted.")
+OUTLOOK = "is an Outlook message, which cannot be read. Save it as .eml or .pdf in Outlook."
 LOCKED = "is locked with a password. An unlocked copy is needed."
 _SLIDE_MARK = (
     '<p:sp xmlns:p="{p}" xmlns:a="{a}"><p:nvSpPr><p:cNvPr id="0" name=""/><p:cNvSpPr/><p:nvPr/>'
@@ -38,14 +40,14 @@ def load(data: bytes, kind: anydoc.Format | None = None) -> anydoc.Document:
 
 
 def word(data: bytes) -> str:
-    parts = unpacked(data)
+    parts = spelled_out(unpacked(data))
     text = Writer(load(packed(parts), "docx")).text()
     remarks = [TRACKED] if re.search(rb"<w:(ins|del) ", parts.get("word/document.xml", b"")) else []
     return _joined(*remarks, text, *dict.fromkeys(margins(parts)))
 
 
 def margins(parts: dict[str, bytes]) -> Iterator[str]:
-    """Yield the comments, headers and footers of an Office file, which anydoc leaves out."""
+    """Yield what anydoc leaves out: comments, Word's headers and footers, Excel's text boxes."""
     for name, part in parts.items():
         if re.fullmatch(r"(word|xl|ppt)/(comments/)?(modernC|c)omment[^/]*\.xml", name):
             for comment in parse(part).iter("{*}comment", "{*}cm"):
@@ -53,15 +55,20 @@ def margins(parts: dict[str, bytes]) -> Iterator[str]:
                 words = " ".join("".join(comment.itertext()).split())
                 yield f"{remark(f'A comment on cell {cell}:' if cell else 'A comment:')} {words}"
         elif found := re.fullmatch(r"word/(header|footer)\d*\.xml", name):
-            lines = (
-                "".join(t.text or "" for t in p.iter("{*}t")) for p in parse(part).iter("{*}p")
-            )
-            if words := " ".join(lines).strip():
+            if words := _words(parse(part)):
                 yield f"{remark(f'The {found[1]} of the pages:')} {words}"
+        elif re.fullmatch(r"xl/drawings/[^/]*\.xml", name):
+            for words in filter(None, map(_words, parse(part).iter("{*}txBody"))):
+                yield f"{remark('A text box:')} {words}"
+
+
+def _words(element: Any) -> str:
+    lines = ("".join(t.text or "" for t in p.iter("{*}t")) for p in element.iter("{*}p"))
+    return " ".join(" ".join(lines).split())
 
 
 def powerpoint(data: bytes) -> str:
-    parts = unpacked(data)
+    parts = spelled_out(unpacked(data))
     for number, name in enumerate(_slide_names(parts), 1):
         slide = parse(parts[name])
         mark = f"[slide {number}{', hidden' if slide.get('show') in ('0', 'false') else ''}]"
@@ -86,7 +93,7 @@ def _slide_names(parts: dict[str, bytes]) -> list[str]:
 
 
 def open_slides(data: bytes) -> str:
-    parts = unpacked(data)
+    parts = spelled_out(unpacked(data))
     numbers = iter(range(1, len(content := parts["content.xml"])))
     frame = (
         b'<draw:frame presentation:class="title"><draw:text-box><text:p>[slide %d]</text:p>'
@@ -99,11 +106,11 @@ def open_slides(data: bytes) -> str:
 
 def zipped(data: bytes) -> str:
     """Return the text of an OpenDocument text or an e-book."""
-    return _joined(Writer(load(packed(unpacked(data)))).text())
+    return _joined(Writer(load(packed(spelled_out(unpacked(data))))).text())
 
 
 def rich_text(data: bytes) -> str:
-    return _joined(Writer(load(formatting.explicit_rtf(data), "rtf")).text())
+    return _joined(Writer(load(explicit_rtf(data), "rtf")).text())
 
 
 def old_office(data: bytes) -> str:
@@ -113,6 +120,8 @@ def old_office(data: bytes) -> str:
     if "EncryptedPackage".encode("utf-16-le") in data:
         raise Unreadable(LOCKED)
     if (kind := anydoc.format_from_bytes(data)) is None:
+        if "__properties_version1.0".encode("utf-16-le") in data:
+            raise Unreadable(OUTLOOK)
         raise Unreadable(
             "is damaged, or is no .doc, .xls or .ppt file. Try opening it with Python."
         )

@@ -6,8 +6,9 @@ import re
 
 REMARK = re.compile(r"\[converter: [^\]\n]*\]")
 CUT_OFF = "The rest is too long to unpack here. Read it with Python."
-NO_MAP = "words here are in a font with no character map, and may be gibberish. Look at the page."
-HIDDEN_CELLS = "cells in hidden rows or columns are left out. Python can read them."
+# These two follow a count, as in "3 words".
+NO_MAP = "in a font with no character map may be gibberish. Look at the page."
+HIDDEN_CELLS = "in hidden rows or columns can be read only with Python."
 
 
 def remark(words: str) -> str:

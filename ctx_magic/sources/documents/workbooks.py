@@ -13,10 +13,12 @@ import re
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ctx_magic.sources.documents.blocks import Writer
-from ctx_magic.sources.documents.formatting import packed, unpacked, with_marks
+from ctx_magic.sources.documents.formatting_as_text import spelled_out, with_marks
 from ctx_magic.sources.documents.office import load, margins
+from ctx_magic.sources.documents.office_xml import packed, unpacked
 from ctx_magic.sources.documents.remarks import HIDDEN_CELLS, remark
 from ctx_magic.sources.documents.tables import as_csv
+from ctx_magic.workspace.text import counted
 
 MAX_FORMATTED = 1_000_000  # cells in a workbook
 BARE = remark("These are bare values, without their currency or percent formats.")
@@ -28,7 +30,7 @@ Rows = list[list[str]]
 
 def zipped(data: bytes) -> str:
     """Return the text of an Excel or OpenDocument workbook."""
-    parts = unpacked(data)
+    parts = spelled_out(unpacked(data))
     lines = [sheets(packed(parts)), *margins(parts)]
     if any(re.match(r"xl/(charts|media)/|Pictures/|Object \d+/", name) for name in parts):
         lines.append(DRAWINGS)
@@ -58,7 +60,7 @@ def sheets(data: bytes) -> str:
         if rows:
             lines.append(as_csv([list(map(_text, row)) for row in rows]))
             if (missing := filled - sum(map(bool, (cell for row in rows for cell in row)))) > 0:
-                lines.append(remark(f"{missing:,} {HIDDEN_CELLS}"))
+                lines.append(remark(f"{counted(missing, 'cell')} {HIDDEN_CELLS}"))
         elif filled:
             lines += [as_csv([list(map(_text, row)) for row in bare]), BARE]
         else:

@@ -22,7 +22,7 @@ MAX_CHARACTERS = 50_000_000
 
 def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
     """Run the parser named "module.function", and return its result or the reason it failed."""
-    module, _, function = parser.partition(".")
+    module, _, function = parser.rpartition(".")
     parse = getattr(import_module(f"ctx_magic.sources.documents.{module}"), function)
     try:
         result: str | bytes = parse(*arguments)

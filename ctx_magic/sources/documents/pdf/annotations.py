@@ -10,7 +10,8 @@ from typing import Any
 import pypdfium2
 from pypdfium2 import raw
 
-from ctx_magic.sources.documents.pdf_words import Box, PageText, Word
+from ctx_magic.sources.documents.pdf.page_text import PageText
+from ctx_magic.sources.documents.pdf.words import Box, Word, enclose, insert_beside
 from ctx_magic.sources.documents.remarks import remark
 
 _TICKS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
@@ -18,22 +19,25 @@ _WITHOUT_TEXT = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 
 
-def annotate(page: pypdfium2.PdfPage, text: PageText, words: list[Word]) -> list[str]:
-    """Put form values and strikes among the words, and return remarks that hold the comments."""
-    remarks = []
+def annotate(
+    page: pypdfium2.PdfPage, text: PageText, words: list[Word]
+) -> tuple[list[str], list[Box]]:
+    """Put form values and strikes among the words. Return the comments, and the fields' boxes."""
+    remarks, fields = [], []
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation, rect = raw.FPDFPage_GetAnnot(page, number), raw.FS_RECTF()
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         if kind not in _WITHOUT_TEXT and not raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
             raw.FPDFAnnot_GetRect(annotation, rect)
             if kind == raw.FPDF_ANNOT_WIDGET:
-                _add_field(page.formenv, annotation, text.upright(rect), words)
+                fields.append(text.upright(rect))
+                _add_field(page.formenv, annotation, fields[-1], words)
             elif comment := _string(partial(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
                 remarks.append(f"{remark('Written on the page:')} {comment}")
             if kind == raw.FPDF_ANNOT_STRIKEOUT:
                 _strike(annotation, text, words)
         raw.FPDFPage_CloseAnnot(annotation)
-    return remarks
+    return remarks, fields
 
 
 def _strike(annotation: Any, text: PageText, words: list[Word]) -> None:
@@ -42,8 +46,7 @@ def _strike(annotation: Any, text: PageText, words: list[Word]) -> None:
         xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
         box = text.upright(raw.FS_RECTF(min(xs), max(ys), max(xs), min(ys)))
         if struck := [word for word in words if word.is_in(box)]:
-            struck[0].text = f"~~{struck[0].text}"
-            struck[-1].text += "~~"
+            enclose(struck, "~~", "~~")
 
 
 def _add_field(form: Any, annotation: Any, box: Box, words: list[Word]) -> None:
@@ -57,21 +60,11 @@ def _add_field(form: Any, annotation: Any, box: Box, words: list[Word]) -> None:
     if not value:
         return
     field = Word(value, *box)
-    beside = [word for word in words if field.top <= word.middle <= field.bottom]
-    if lefts := [word for word in beside if word.left < field.left]:
-        neighbour = max(lefts, key=lambda word: word.left)
-        words.insert(words.index(neighbour) + 1, field)
-    elif beside:
-        neighbour = min(beside, key=lambda word: word.left)
-        field.before, neighbour.before = neighbour.before or "\n", " "
-        words.insert(words.index(neighbour), field)
-    else:
+    if not insert_beside(field, words):
         name = _string(partial(raw.FPDFAnnot_GetFormFieldName, form, annotation)) if form else ""
         field.text, field.before = f"{remark(f'Form field {name}:')} {value}", "\n"
         above = [number for number, word in enumerate(words) if word.middle < field.top]
         words.insert(max(above, default=-1) + 1, field)
-        return
-    field.top, field.bottom = neighbour.top, neighbour.bottom
 
 
 def _string(read: Callable[[Any, int], int]) -> str:

@@ -1,11 +1,8 @@
-"""HTML and notebooks as Markdown."""
+"""HTML pages as Markdown: the whole page, or only its main text."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from bs4 import BeautifulSoup, Comment
@@ -13,14 +10,12 @@ from markdownify import MarkdownConverter
 
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.formulas import as_tex
-from ctx_magic.workspace.text import without_colours
 
 INVISIBLE_TAGS = ("script", "style", "noscript", "template", "head", "title")
 MIN_MAIN_LENGTH = 250  # characters: less than this is no article
 ONLY_SCRIPT = "is empty: it has no text unless its scripts run, and they are not run."
 MAX_COLSPAN = 1000  # columns that one cell can span
 _BAR = re.compile(r"(?<!\\)\|")  # in a cell, it would begin another
-_OPAQUE = re.compile(r"(<[^\n]*>)?\s*")  # the plain text of an object that has none
 
 
 def whole_page(html: str) -> str:
@@ -86,35 +81,3 @@ def main_text(html: str, url: str) -> str:
 
 def _titled(title: str, body: str) -> str:
     return f"# {title}\n\n{body}\n" if title not in body[:500] else f"{body}\n"
-
-
-def notebook(text: str) -> str:
-    """Return a notebook's cells and outputs as text."""
-    cells = []
-    for number, cell in enumerate(json.loads(text)["cells"], 1):
-        shown = [part.rstrip() for part in _outputs(cell.get("outputs", ()))]
-        lines = [f"[cell {number}, {cell['cell_type']}]", "".join(cell["source"])]
-        if shown:
-            lines += ["[output]", *shown]
-        cells.append("\n".join(lines) + "\n")
-    return without_colours("\n".join(cells).encode(errors="replace")).decode()
-
-
-def _outputs(outputs: list[dict[str, Any]]) -> Iterator[str]:
-    for output in outputs:
-        data = output.get("data", {})
-        if output["output_type"] == "error":
-            yield f"{output['ename']}: {output['evalue']}"
-        elif any(kind.startswith("image/") for kind in data):
-            yield "[image]"
-        else:
-            yield _display(data) if data else "".join(output.get("text", ""))
-
-
-def _display(data: dict[str, Any]) -> str:
-    plain = "".join(data.get("text/markdown") or data.get("text/plain", ""))
-    if not _OPAQUE.fullmatch(plain):
-        return plain
-    with suppress(Unreadable):
-        return whole_page("".join(data.get("text/html", "")))
-    return "".join(data.get("text/latex", "")) or plain or f"[not text: {', '.join(data)}]"

@@ -1,39 +1,33 @@
-"""A document, rewritten so that its plain text says what its pages show.
+"""Writes formatting that carries meaning into a document's text, before anydoc reads it.
 
-The library that reads these files passes over formatting, though some of it carries meaning: a
-raised 5 is a power, and an m in the Symbol font is a μ. XML names are compared without namespaces,
-since Word, Excel and PowerPoint use the same ones.
+anydoc passes over formatting, though a raised 5 is a power, and an m in the Symbol font is a μ.
 """
 
 from __future__ import annotations
 
-import io
 import re
-import zipfile
+from copy import copy
 from typing import Any
 
 from lxml import etree  # type: ignore[import-untyped]
 
-from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.office_xml import attribute, parse, serialize
+from ctx_magic.sources.documents.symbol_fonts import SYMBOL_BLOCK, symbol_of
 
-MAX_UNPACKED = 500_000_000  # bytes
 # Each pair of noncharacters encloses formatted text, until `with_marks` joins and writes them.
 RAISED, LOWERED, HIDDEN = "\ufdd0\ufdd1", "\ufdd2\ufdd3", "\ufdd4\ufdd5"
 _MARKS = str.maketrans(
     dict(zip(RAISED + LOWERED + HIDDEN, [*"^^~~", "[hidden: ", "]"], strict=True))
 )
 _JOINS = re.compile("|".join(pair[::-1] for pair in (RAISED, LOWERED, HIDDEN)))
-SYMBOL_BLOCK = 0xF000  # private characters, which stand for those of a symbol font
-_SYMBOLS = str.maketrans(
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-@£¥¬®³´µ¶·¸¹º»Öå¢²",
-    "αβχδεφγηιϕκλμνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ−≅≤∞←→≥×∝∂•÷≠≡≈√∑′″",
-)
-_BOXES = dict.fromkeys("\xa8opqr", "☐") | dict.fromkeys("\xfd\xfex", "☒") | {"û": "✗", "ü": "✓"}
 _OFFICE_PARTS = re.compile(
     r"(word/(document|footnotes|endnotes)|xl/(sharedStrings|worksheets/)|ppt/(slides|notesSlides)/)"
     r"[^/]*\.xml"
 )
-_NEEDS_REWRITE = re.compile(rb'="Symbol"|vertAlign|baseline="-?[1-9]|:(sym|vanish|checkBox)\b')
+_NEEDS_REWRITE = re.compile(
+    rb'="Symbol"|vertAlign|baseline="-?[1-9]|:(sym|vanish|checkBox|rStyle)\b'
+)
+_INHERITED = ("vertAlign", "vanish", "rFonts")
 # A formula that was saved with no result. Of type "str", an empty value is a result.
 _NO_RESULT = re.compile(
     rb'<c ([^>]*?)(?: t="\w+")?>(?:(?<!t="str">)|(?=<f[^<]*</f></c>))'
@@ -50,38 +44,10 @@ def with_marks(text: str) -> str:
     return text if text.isascii() else _JOINS.sub("", text).translate(_MARKS)
 
 
-def unpacked(data: bytes) -> dict[str, bytes]:
-    """Return the parts of a zipped document, with their formatting spelled out."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        # `zipfile` never gives more of a member than its header declares.
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            raise Unreadable(f"would unpack to over {MAX_UNPACKED // 10**6} MB, the limit.")
-        names = archive.namelist()
-        return {
-            name: b"" if "/media/" in name else _part(name, archive.read(name)) for name in names
-        }
-
-
-def packed(parts: dict[str, bytes]) -> bytes:
-    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
-        for name, part in parts.items():
-            archive.writestr(name, part)
-    return out.getvalue()
-
-
-def parse(part: bytes) -> Any:
-    return etree.fromstring(part, etree.XMLParser(recover=True, resolve_entities=False))
-
-
-def serialize(root: Any) -> bytes:
-    return bytes(etree.tostring(root, encoding="utf-8"))
-
-
-def attribute(element: Any, path: str, key: str) -> str:
-    """Return an attribute of the element at a path, or "" if either is missing."""
-    found = element.find(path if path == "." else "{*}" + path.replace("/", "/{*}"))
-    pairs = found.items() if found is not None else ()
-    return next((value for name, value in pairs if name.rpartition("}")[2] == key), "")
+def spelled_out(parts: dict[str, bytes]) -> dict[str, bytes]:
+    """Return the parts of a zipped document, with their formatting written into their text."""
+    styles = parts.get("word/styles.xml", b"")
+    return {name: _part(name, part, styles) for name, part in parts.items()}
 
 
 def explicit_rtf(data: bytes) -> bytes:
@@ -93,11 +59,14 @@ def explicit_rtf(data: bytes) -> bytes:
     return _RTF_SCRIPT.sub(enclosed, data)
 
 
-def _part(name: str, part: bytes) -> bytes:
+def _part(name: str, part: bytes, styles: bytes) -> bytes:
     if name.startswith("xl/worksheets/") and b"</f>" in part:
         part = _NO_RESULT.sub(rb'<c \1 t="inlineStr"><is><t>=\2</t></is></c>', part)
     if _OFFICE_PARTS.fullmatch(name) and _NEEDS_REWRITE.search(part):
-        for run in list((root := parse(part)).iter("{*}r")):
+        root = parse(part)
+        if styles and b"rStyle" in part:
+            _apply_styles(root, parse(styles))
+        for run in list(root.iter("{*}r")):
             _spell_run(run)
         return serialize(root)
     if name == "content.xml" and (b"text-position" in part or b'display="none"' in part):
@@ -108,6 +77,23 @@ def _part(name: str, part: bytes) -> bytes:
             part = re.sub(rb"<%s\b[^>/]*>" % tag, rb"\g<0>&#%d;" % ord(pair[0]), part)
             part = part.replace(b"</%s>" % tag, b"&#%d;</%s>" % (ord(pair[1]), tag))
     return part
+
+
+def _apply_styles(root: Any, styles: Any) -> None:
+    """Copy to each run of a Word file the formatting of its character style and that one's bases.
+
+    The copies come after the run's own formatting, which is found first and so still wins.
+    """
+    by_id = {attribute(style, ".", "styleId"): style for style in styles.iter("{*}style")}
+    for reference in list(root.iter("{*}rStyle")):
+        name, seen = attribute(reference, ".", "val"), set()
+        while name in by_id and name not in seen:
+            seen.add(name)
+            inherited = by_id[name].iterfind("{*}rPr/*")
+            reference.getparent().extend(
+                copy(form) for form in inherited if etree.QName(form).localname in _INHERITED
+            )
+            name = attribute(by_id[name], "basedOn", "val")
 
 
 def _spell_run(run: Any) -> None:
@@ -121,7 +107,7 @@ def _spell_run(run: Any) -> None:
     for piece in run.findall("{*}t"):
         if is_symbol or attribute(run, "rPr/sym", "typeface") == "Symbol":
             letters = (
-                c if not is_symbol and ord(c) < SYMBOL_BLOCK else _symbol(c)
+                c if not is_symbol and ord(c) < SYMBOL_BLOCK else symbol_of(c)
                 for c in piece.text or ""
             )
             piece.text = "".join(letters)
@@ -130,21 +116,11 @@ def _spell_run(run: Any) -> None:
             attribute(symbol, ".", "font"),
             chr(int(attribute(symbol, ".", "char") or "3F", 16)),
         )
-        symbol.tag, symbol.text = tag, _symbol(code, font)
+        symbol.tag, symbol.text = tag, symbol_of(code, font)
     for pair in _pairs(run):
         for piece in run.findall("{*}t"):
             if (piece.text or "").strip():
                 piece.text = f"{pair[0]}{piece.text}{pair[1]}"
-
-
-def _symbol(character: str, font: str = "Symbol") -> str:
-    if ord(character) >> 8 == SYMBOL_BLOCK >> 8:
-        character = chr(ord(character) - SYMBOL_BLOCK)
-    if font == "Symbol":
-        return character.translate(_SYMBOLS)
-    if font == "Wingdings 2":
-        return {"£": "☐", "R": "☒", "S": "☒", "T": "☒", "P": "✓"}.get(character, "[symbol]")
-    return _BOXES.get(character, "[symbol]") if font == "Wingdings" else "[symbol]"
 
 
 def _pairs(run: Any) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from ctx_magic.sources.documents.pdf_words import Word, joined, visual_lines
+from ctx_magic.sources.documents.pdf.words import Word, joined, visual_lines
 from ctx_magic.sources.documents.tables import as_markdown
 
 CELL_GAP = 0.7  # in heights of a line: words that are further apart are in different cells

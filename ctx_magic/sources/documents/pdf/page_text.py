@@ -1,4 +1,4 @@
-"""The words of a PDF's page with their positions, spelled as a person reads them.
+"""Reads the words of a PDF's page with their positions, spelled as a person sees them.
 
 PDFium gives characters in the order in which they are drawn. Only their positions show that the 5
 in 105 is raised, or that an accent stands over the next letter.
@@ -9,16 +9,18 @@ from __future__ import annotations
 import ctypes
 import math
 import re
+import sys
 import unicodedata
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import pypdfium2
 from pypdfium2 import raw
 
-BREAK_HYPHEN = "\ufffe"  # how PDFium gives a hyphen that ended a line
+from ctx_magic.sources.documents.pdf.words import BREAK_HYPHEN, Box, Word
+from ctx_magic.sources.documents.symbol_fonts import UNNAMED, symbol_of
+
+UNKNOWN = "\ufffd"  # for a glyph whose font does not say which character it is
 ACCENTS = dict(
     zip(
         "`´ˆ˜¯˘˙¨˚˝ˇ¸˛",
@@ -26,41 +28,17 @@ ACCENTS = dict(
         strict=True,
     )
 )
+_SIGNS = f"−–+-±×{UNKNOWN}"
 _ALONE = rf"\d{''.join(ACCENTS)}{BREAK_HYPHEN}−–+-"
 _PIECE = re.compile(rf"(\s*)([{_ALONE}]|[^\s{_ALONE}]+)")
+_CONTROL = re.compile(rf"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f{BREAK_HYPHEN}]")
+_SURROGATE = re.compile("[\ud800-\udfff]")  # PDFium gives a rare character as two halves
+# What may be a sign of a symbol font: a private character, or one that stands alone.
+_MAY_BE_SYMBOL = re.compile(r"[\uf020-\uf0ff]|[opqrxPRST£¨ûüýþ](?<!\S.)(?!\S)")
+_SYMBOL_FONT = re.compile(r"(Wingdings)\W?(\d?)|Symbol")
 _LEADER = re.compile(r"\.{5,}|(?:\. ){4,}\.?|…{3,}")
 _RAISED = re.compile(r"[-−–+]?\d[\d,.–-]*")
 _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
-
-Box = tuple[float, float, float, float]  # left, top, right and bottom, from the page's top left
-
-
-@dataclass(slots=True, eq=False)
-class Word:
-    """Some text, its box, and what parts it from the word before: nothing, a space or a newline."""
-
-    text: str
-    left: float
-    top: float
-    right: float
-    bottom: float
-    before: str = " "
-    index: int = -1  # of its first character on the page
-
-    @property
-    def size(self) -> float:
-        return self.bottom - self.top
-
-    @property
-    def middle(self) -> float:
-        return (self.top + self.bottom) / 2
-
-    def is_in(self, box: Box) -> bool:
-        return box[0] <= (self.left + self.right) / 2 <= box[2] and box[1] <= self.middle <= box[3]
-
-    def extend(self, other: Word) -> None:
-        self.text += other.text
-        self.left, self.right = min(self.left, other.left), max(self.right, other.right)
 
 
 class PageText:
@@ -69,17 +47,20 @@ class PageText:
     def __init__(self, page: pypdfium2.PdfPage) -> None:
         self.handle = page.get_textpage()
         self._raw, self._bounds, self._rect = self.handle.raw, page.get_bbox(), raw.FS_RECTF()
-        self._text = self.handle.get_text_range().replace("\x02", BREAK_HYPHEN)
-        # PDFium counts a character beyond the basic plane as two.
-        self._wide = [found.start() for found in re.finditer("[^\0-\uffff]", self._text)]
         count = self.handle.count_chars()
-        self._is_aligned = count == len(self._text) and not self._wide
+        text = self.handle.get_text_range()
+        if len(text) != count:
+            # That text omits some unmapped glyphs. Here, each position is a character's index.
+            codes = (raw.FPDFText_GetUnicode(self._raw, index) for index in range(count))
+            text = "".join(chr(code) if code <= sys.maxunicode else UNKNOWN for code in codes)
         angles = (raw.FPDFText_GetCharAngle(self._raw, n) for n in range(0, count, count // 25 + 1))
         turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
         self._turn = max(turns, key=turns.__getitem__, default=0)
+        text = _CONTROL.sub(lambda found: self._by_shape(found.start()), text)
+        self._text = _MAY_BE_SYMBOL.sub(self._by_font, text)
 
     def words(self) -> list[Word]:
-        runs = _with_accents(list(self._runs()))
+        runs = _with_accents(list(self._runs()), self._box)
         _mark_raised(runs)
         words: list[Word] = []
         for run in runs:
@@ -89,6 +70,8 @@ class PageText:
                 words[-1].extend(run)
             else:
                 words.append(run)
+        for word in words if _SURROGATE.search(self._text) else ():
+            word.text = word.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return words
 
     def upright(self, rect: raw.FS_RECTF) -> Box:
@@ -101,6 +84,26 @@ class PageText:
         if self._turn == 2:
             return x1 - rect.right, rect.bottom - y0, x1 - rect.left, rect.top - y0
         return rect.bottom - y0, rect.left - x0, rect.top - y0, rect.right - x0
+
+    def _by_shape(self, index: int) -> str:
+        """Return the character for a control code. Journals' maths fonts give one for a minus."""
+        if raw.FPDFText_IsHyphen(self._raw, index) == 1:
+            return BREAK_HYPHEN
+        left, bottom, right, top = self.handle.get_charbox(index)
+        thickness, length = sorted((right - left, top - bottom))
+        if thickness < 0.05:
+            return " "
+        is_along_line = (right - left > top - bottom) == (self._turn % 2 == 0)
+        return "−" if is_along_line and length > 5 * thickness else UNKNOWN
+
+    def _by_font(self, found: re.Match[str]) -> str:
+        """Return the character as its font shows it, since an "o" in Wingdings is an empty box."""
+        name = ctypes.create_string_buffer(128)
+        raw.FPDFText_GetFontInfo(self._raw, found.start(), name, len(name), None)
+        if not (font := _SYMBOL_FONT.search(name.value.decode("latin-1"))):
+            return found[0]
+        shown = symbol_of(found[0], f"{font[1]} {font[2]}".strip() if font[1] else "Symbol")
+        return found[0] if shown == UNNAMED else shown
 
     def _runs(self) -> Iterator[Word]:
         """Yield the stretches of a word that are set at one size and height."""
@@ -123,33 +126,37 @@ class PageText:
         """Yield each digit, sign and accent, and each stretch of other characters."""
         for found in _PIECE.finditer(text):
             space, piece = found.groups()
-            before, index = "\n" if "\n" in space else space and " ", self._index(found.start(2))
+            before, index = "\n" if "\n" in space else space and " ", found.start(2)
             left, top, right, bottom = self._box(index)
             if len(piece) > 1:
-                last = self._box(self._index(found.end() - 1))
+                last = self._box(found.end() - 1)
                 left, right = min(left, last[0]), max(right, last[2])
                 if last[1] > bottom > top and piece.isascii():  # letters of several lines
-                    for position in range(*found.span(2)):
-                        index = self._index(position)
-                        yield Word(text[position], *self._box(index), before, index)
+                    for index in range(*found.span(2)):
+                        yield Word(text[index], *self._box(index), before, index)
                         before = ""
                     continue
+            elif piece in _SIGNS and (beside := self._beside(index)) is not None:
+                # A maths font claims the depth of its largest sign for all of them.
+                _, top, _, bottom = self._box(beside)
             yield Word(piece, left, top, right, bottom, before, index)
 
     def _in_reading_order(self, found: re.Match[str]) -> str:
         """PDFium reverses Arabic letter by letter, also the two letters of one lam-alef glyph."""
-        origins = set()
-        for position in range(*found.span()):
-            x, y = ctypes.c_double(), ctypes.c_double()
-            raw.FPDFText_GetCharOrigin(self._raw, self._index(position), x, y)
-            origins.add((x.value, y.value))
+        origins = set(map(self._origin, range(*found.span())))
         return found[0][::-1] if len(origins) == 1 else found[0]
 
-    def _index(self, position: int) -> int:
-        if self._is_aligned:
-            return position
-        position += bisect_left(self._wide, position)
-        return int(raw.FPDFText_GetCharIndexFromTextIndex(self._raw, position))
+    def _beside(self, index: int) -> int | None:
+        """Return the next character's index, if it stands on the same baseline."""
+        if not (found := _PIECE.match(self._text, index + 1)):
+            return None
+        is_level = abs(self._origin(index)[1] - self._origin(found.start(2))[1]) < 0.1
+        return found.start(2) if is_level else None
+
+    def _origin(self, index: int) -> tuple[float, float]:
+        """Return where a character stands on its baseline."""
+        raw.FPDFText_GetCharOrigin(self._raw, index, x := ctypes.c_double(), y := ctypes.c_double())
+        return self.upright(raw.FS_RECTF(x.value, y.value, x.value, y.value))[:2]
 
     def _box(self, index: int) -> Box:
         raw.FPDFText_GetLooseCharBox(self._raw, index, self._rect)
@@ -172,7 +179,7 @@ def _continues(run: Word, piece: Word) -> bool:
     return abs(run.bottom - piece.bottom) < 0.15 * run.size
 
 
-def _with_accents(runs: list[Word]) -> list[Word]:
+def _with_accents(runs: list[Word], box_of: Callable[[int], Box]) -> list[Word]:
     """Join each accent that is drawn by itself, as TeX does, to the letter that it stands over."""
     kept: list[Word] = []
     for run, following in zip(runs, [*runs[1:], None], strict=False):
@@ -182,11 +189,21 @@ def _with_accents(runs: list[Word]) -> list[Word]:
             following.text = _accented(following.text[0], accent) + following.text[1:]
             is_touching = kept and abs(following.left - kept[-1].right) < 0.1 * following.size
             following.before = "" if is_touching else run.before
-        elif kept and kept[-1].text[-1].isalpha() and _is_over(run, kept[-1]):
-            kept[-1].text = kept[-1].text[:-1] + _accented(kept[-1].text[-1], accent)
+        elif kept and (position := _letter_under(run, kept[-1], box_of)) is not None:
+            text = kept[-1].text
+            letter = _accented(text[position], accent)
+            kept[-1].text = text[:position] + letter + text[position + 1 :]
         else:
             kept.append(run)
     return kept
+
+
+def _letter_under(accent: Word, word: Word, box_of: Callable[[int], Box]) -> int | None:
+    """Return the position in a word of the letter that an accent stands over, if there is one."""
+    for position, letter in enumerate(word.text):
+        if letter.isalpha() and _is_over(accent, Word(letter, *box_of(word.index + position))):
+            return position
+    return None
 
 
 def _is_over(accent: Word, word: Word) -> bool:
@@ -219,21 +236,3 @@ def _is_raised(run: Word, base: Word, gap: float) -> bool:
     size = base.size
     is_higher = 0.15 * size < base.bottom - run.bottom < size
     return is_higher and run.size < 0.9 * size and abs(gap) < 0.3 * size
-
-
-def joined(words: list[Word]) -> str:
-    """Return the words as lines. A word that was broken at the end of a line is whole again."""
-    text = "".join(word.before + word.text for word in words).strip()
-    text = re.sub(rf"(?<=[a-z]){BREAK_HYPHEN}\s(?=[a-z])", "", text)
-    return re.sub(rf"{BREAK_HYPHEN}\s?", "-", text)
-
-
-def visual_lines(words: list[Word]) -> list[list[Word]]:
-    """Group words by their height on the page, whatever the order in which they were drawn."""
-    lines: list[list[Word]] = []
-    for word in sorted(words, key=lambda word: word.middle):
-        if lines and word.middle - lines[-1][0].middle < 0.4 * min(word.size, lines[-1][0].size):
-            lines[-1].append(word)
-        else:
-            lines.append([word])
-    return [sorted(line, key=lambda word: word.left) for line in lines]

@@ -16,19 +16,25 @@ from pypdfium2 import raw
 from ctx_magic.sources.documents import ocr
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, page_mark
-from ctx_magic.sources.documents.pdf_annotations import annotate
-from ctx_magic.sources.documents.pdf_tables import PROSE, with_tables
-from ctx_magic.sources.documents.pdf_words import PageText, Word, joined, visual_lines
+from ctx_magic.sources.documents.pdf.annotations import annotate
+from ctx_magic.sources.documents.pdf.drawings import Drawings
+from ctx_magic.sources.documents.pdf.page_text import UNKNOWN, PageText
+from ctx_magic.sources.documents.pdf.tables import PROSE, with_tables
+from ctx_magic.sources.documents.pdf.words import Word, joined, visual_lines
 from ctx_magic.sources.documents.remarks import NO_MAP, remark
+from ctx_magic.workspace.text import counted
 
 PICTURE_SIDE = 1500  # pixels
 OCR_SIDE = 3000
 MAX_SCAN_TEXT = 100  # characters: a scan may still bear a stamp or a page number
 MIN_FIGURE = 0.05  # of the page's area: a smaller picture is taken for a logo
 MIN_NUMBERED_LINES = 10
-BY_OCR = remark("This page was read by OCR, which makes mistakes. Check figures by looking at it.")
+BY_OCR = remark(
+    "This page was read by OCR, which misreads and skips things. Check by looking at it."
+)
 INVISIBLE = remark("Some text here is invisible on the page, as the OCR layer of a scan is.")
 FIGURE = remark("This page has a picture, whose content is not in the text.")
+CHART = remark("This page has a chart or a drawing. Only its labels are in the text.")
 LINE_NUMBERS = remark("Line numbers in the margin are left out.")
 
 
@@ -51,18 +57,23 @@ class _Reader:
     def read(self, page: pypdfium2.PdfPage, number: int) -> str:
         source = PageText(page)
         words, handle = source.words(), source.handle.raw
-        unmapped = sum(raw.FPDFText_HasUnicodeMapError(handle, word.index) == 1 for word in words)
-        pictures = _picture_shares(page)
+        unmapped = sum(
+            UNKNOWN in word.text or raw.FPDFText_HasUnicodeMapError(handle, word.index) == 1
+            for word in words
+        )
+        drawings = Drawings(page, source)
+        pictures = drawings.pictures
         is_scan = bool(pictures) and sum(len(word.text) + 1 for word in words) < MAX_SCAN_TEXT
         remarks = []
         if unmapped:
-            remarks.append(remark(f"{unmapped} {NO_MAP}"))
-        if any(_is_invisible(handle, word) for word in words if word.before != " "):
+            remarks.append(remark(f"{counted(unmapped, 'word')} {NO_MAP}"))
+        if drawings.has_invisible(words):
             remarks.append(INVISIBLE)
         if numbers := _line_numbers(words):
             words = _without(words, numbers)
             remarks.append(LINE_NUMBERS)
-        comments = annotate(page, source, words)
+        comments, fields = annotate(page, source, words)
+        drawings.mark(words, fields)
         body = joined(with_tables(words, partial(_proposals, self._data, number)))
         if unmapped > len(words) / 2 and (seen := self._ocr(page)):
             return "\n".join([BY_OCR, seen, *comments])
@@ -72,6 +83,8 @@ class _Reader:
             remarks.append(ONLY_IMAGE)
         elif any(share > MIN_FIGURE for share in pictures):
             remarks.append(FIGURE)
+        elif drawings.has_chart():
+            remarks.append(CHART)
         return "\n".join([body, *comments, *remarks])
 
     def _ocr(self, page: pypdfium2.PdfPage) -> str:
@@ -98,18 +111,6 @@ def _proposals(data: bytes, number: int) -> list[Any]:
         blocks = (block for page in parser.parse(data).pages for block in page.blocks or ())
         return [block for block in blocks if block.kind == "table"]
     return []
-
-
-def _picture_shares(page: pypdfium2.PdfPage) -> list[float]:
-    """Return the share of the page that each picture covers."""
-    width, height = page.get_size()
-    bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    return [(x1 - x0) * (y1 - y0) / (width * height) for x0, y0, x1, y1 in bounds]
-
-
-def _is_invisible(handle: Any, word: Word) -> bool:
-    drawn = raw.FPDFText_GetTextObject(handle, word.index)
-    return bool(raw.FPDFTextObj_GetTextRenderMode(drawn) == raw.FPDF_TEXTRENDERMODE_INVISIBLE)
 
 
 def _line_numbers(words: list[Word]) -> set[Word]:

@@ -15,9 +15,9 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from ctx_magic.sources.documents import pdf_grids as grids
-from ctx_magic.sources.documents.pdf_grids import Cell, Grid, cells_of, is_value, text_of
-from ctx_magic.sources.documents.pdf_words import Box, Word, visual_lines
+from ctx_magic.sources.documents.pdf import grids
+from ctx_magic.sources.documents.pdf.grids import Cell, Grid, cells_of, is_value, text_of
+from ctx_magic.sources.documents.pdf.words import Box, Word, visual_lines
 from ctx_magic.sources.documents.remarks import remark
 
 UNSURE = remark("The columns of this table are unclear, and blanks are lost. Look at the page.")
@@ -40,6 +40,7 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
         text = grids.markdown(grid) if grid else "\n".join([UNSURE, *plain])
         tables.update(dict.fromkeys((word for line in lines for word in line), (len(tables), text)))
 
+    refused: list[list[Word]] = []
     for block in proposals():
         free = [word for word in words if word not in tables]
         lines = visual_lines([word for word in free if block.bbox and word.is_in(_box(block.bbox))])
@@ -49,6 +50,7 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
         if grid := _extended(_proposed(block, lines), above, below):
             add([*above, *lines, *below], grid)
         else:
+            refused.append([word for line in lines for word in line])
             for run in _runs_of_rows([*above, *lines, *below]):
                 add(run, grids.aligned(run))
     # In the order of drawing, a column of text beside a table stays out of it.
@@ -58,8 +60,13 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
     for lines in _runs_of_rows(visual_lines([word for word in words if word not in tables])):
         if _has_values(lines) and all(len(cell) < PROSE for row in lines for cell in cells_of(row)):
             add(lines, grids.aligned(lines))
+    unread = [set(area) for area in refused if tables.keys().isdisjoint(area)]
+    doubts = {next(filter(area.__contains__, words)) for area in unread if _has_rows(area, drawn)}
     result, shown = [], set()
     for word in words:
+        if word in doubts:
+            result.append(replace(word, text=UNSURE, before="\n"))
+            word.before = "\n"
         if (table := tables.get(word)) is None:
             result.append(word)
         elif table not in shown:
@@ -82,12 +89,39 @@ def _proposed(block: Any, lines: list[Line]) -> Grid | None:
         for c, cell in enumerate(row)
         if cell.bbox and cell.text
     ]
-    for word in (word for line in lines for word in line):
-        if (cell := next((cell for box, cell in boxes if word.is_in(box)), None)) is None:
-            return None
-        cell.append(word)
+    cut = 0  # phrases that a column's edge runs through, as it does through a section's heading
+    for line in lines:
+        last: Cell = []
+        for word in line:
+            if (cell := next((cell for box, cell in boxes if word.is_in(box)), None)) is None:
+                return None
+            if last and cell is not last and _is_phrase(last[-1], word) and not _is_row(line):
+                cell, cut = last, cut + 1
+            cell.append(word)
+            last = cell
+    if cut > (0 if _has_values(lines) else len(lines) / 10):
+        return None  # Numbers find their columns better by the white space between them.
+    grid = [grid[0], *(part for row in grid[1:] for part in _unmerged(row))]
     grid = [part for row in grid for part in _unstacked(row)]
     return grid if _agrees(grid, lines) else None
+
+
+def _is_phrase(word: Word, following: Word) -> bool:
+    return following.left - word.right < 0.3 * word.size
+
+
+def _unmerged(row: list[Cell]) -> Grid:
+    """Split a row of words that is several rows: each line fills its cells, and none wraps."""
+    stacks = [visual_lines(cell) for cell in row if cell]
+    if len(stacks) < 2 or len(stacks[0]) < 2 or len(set(map(len, stacks))) > 1:
+        return [row]
+    edge = min(line[0].left for line in stacks[1])
+    for upper, lower in pairwise(stacks[0]):
+        would_fit = upper[-1].right + lower[0].right - lower[0].left + 2 * lower[0].size < edge
+        if not (would_fit and (lower[0].text[0].isupper() or upper[0].text[0].islower())):
+            return [row]
+    columns = [visual_lines(cell) or [[]] * len(stacks[0]) for cell in row]
+    return [list(cells) for cells in zip(*columns, strict=True)]
 
 
 def _unstacked(row: list[Cell]) -> Grid:
@@ -115,7 +149,7 @@ def _agrees(grid: Grid, lines: list[Line]) -> bool:
         if is_labelled and any(all(map(is_value, filter(None, grid[row]))) for row in rows):
             return False
         for a, b in pairwise(line):
-            if cell_of[a][1] != cell_of[b][1] and b.left - a.right < 0.3 * a.size:
+            if cell_of[a][1] != cell_of[b][1] and _is_phrase(a, b):
                 return False
     return all(sum(map(is_value, grids.parts_of(cell))) < 2 for row in grid for cell in row)
 
@@ -156,6 +190,10 @@ def _is_prose(lines: list[Line]) -> bool:
     """Whether these are columns of running text, and not a table."""
     cells = [c for line in lines for c in cells_of(line) if not _BULLET.fullmatch(text_of(c))]
     return not cells or median(map(len, cells)) >= PROSE
+
+
+def _has_rows(area: set[Word], drawn: list[Line]) -> bool:
+    return sum(line[0] in area and _is_row(line) for line in drawn) >= 3
 
 
 def _has_values(lines: list[Line]) -> bool:
