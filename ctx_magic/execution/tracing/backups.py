@@ -79,14 +79,19 @@ class Backups:
                 raise Unguarded(f"{path} cannot be backed up: {error.strerror}") from None
 
     @contextmanager
-    def guarding(self, paths: Iterable[str]) -> Iterator[None]:
-        """Make sure that these files can be put back, whatever changes them meanwhile."""
+    def guarding(self, paths: Iterable[str], foreign: set[str] | None = None) -> Iterator[None]:
+        """Make sure that these files can be put back, whatever changes them meanwhile.
+
+        Give `foreign` if other programs may be using the files. On Linux, those that an unrelated
+        program writes are then left to it, and are added to that set at the end.
+        """
         wanted = (path for path in paths if path not in self._kept)
         sizes = {path: found[0] for path in wanted if (found := signature(path))}
         copies = {path: self.copy_of(path) for path in sizes}
         is_few = len(copies) <= MAX_COPIED_FILES
         is_small = sum(sizes[path] for path in copies) <= MAX_COPIED_BYTES
-        if (is_few and is_small) or not self.strict or sys.platform != "linux":
+        needs_leases = copies and (foreign is not None or not (is_few and is_small))
+        if not needs_leases or not self.strict or sys.platform != "linux":
             self._keep_all(list(copies), sizes)
             yield
             return
@@ -105,6 +110,8 @@ class Backups:
                 with suppress(OSError):  # a fork of this process may hold the pipe open
                     holder.stdin.write(b"\n")
                     holder.stdin.close()
+                if foreign is not None:
+                    foreign.update(json.loads(holder.stdout.readline() or "[]"))
 
     def entries(self) -> Iterator[Backup]:
         for file in self.folder.glob("*.json"):

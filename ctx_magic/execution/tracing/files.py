@@ -60,6 +60,8 @@ class FileTracer:
         self._heard: dict[str, audit.Access] = {}  # how each file was first changed
         self._listed: set[str] = set()  # the patterns that Python was heard to look for
         self._others: set[str] = set()  # the files that the user's own threads wrote
+        self._foreign: set[str] = set()  # the real paths of the files that other programs wrote
+        self._protected: set[str] = set()  # real paths
         self._gaps: set[str] = set()
         self._listing: files.Listing | None = None
         self._has_spawned = False
@@ -98,18 +100,19 @@ class FileTracer:
     def _guard(self, mentions: Mentions) -> None:
         """Back up all that compiled code could write. Python's own writes are heard in time."""
         unheard = [change.path for change in self._expected if change.how == "unknown"]
-        names = [change.path for change in self._expected]
+        self._protect(change.path for change in self._expected)
         if mentions.may_write or unheard:
-            names += [name + end for name in mentions.files for end in ("", *DATABASE_LOGS)]
+            names = [name + end for name in mentions.files for end in ("", *DATABASE_LOGS)]
             names += self._before
             if self._backups.strict:
                 siblings = [Path(name).with_name(f"*{Path(name).suffix}") for name in unheard]
                 names += self._reach([*mentions.patterns, *mentions.bases, *map(str, siblings)])
                 self._is_wary = True
-        self._protect(names)
+            self._protect(names, is_shared=True)
         if self._is_wary:
             with suppress(Unguarded):  # these are only a precaution against a computed name
-                self._protect(n for n in self._listing or () if n.endswith(mentions.suffixes))
+                alike = (name for name in self._listing or () if name.endswith(mentions.suffixes))
+                self._protect(alike, is_shared=True)
 
     def _reach(self, patterns: list[str]) -> list[str]:
         found = (name for pattern in set(patterns) for name in expand(pattern, self._root))
@@ -117,9 +120,12 @@ class FileTracer:
             raise Unguarded(f"it could change over {MAX_GUARDED:,} files")
         return names
 
-    def _protect(self, names: Iterable[str]) -> None:
-        if paths := {self._real(name) for name in names}:
-            self._guards.enter_context(self._backups.guarding(paths))
+    def _protect(self, names: Iterable[str], *, is_shared: bool = False) -> None:
+        """Guard files until the step ends. Shared ones may be written by other programs too."""
+        if paths := {self._real(name) for name in names} - self._protected:
+            foreign = self._foreign if is_shared else None
+            self._guards.enter_context(self._backups.guarding(paths, foreign))
+            self._protected |= paths
 
     def _hear(self, access: audit.Access, path: str) -> None:
         try:
@@ -150,7 +156,8 @@ class FileTracer:
         self._has_spawned = True
         self._watch_unheard_changes()
         self._gaps.add("what a child process read, apart from the files that the code names")
-        self._protect([*self._before, *self._reach(["**"] if self._backups.strict else [])])
+        everything = self._reach(["**"] if self._backups.strict else [])
+        self._protect([*self._before, *everything], is_shared=True)
 
     def _access(self, access: audit.Access, name: str, absolute: str) -> None:
         if access == "match":
@@ -254,7 +261,10 @@ class FileTracer:
     def _finish(self, mentions: Mentions) -> Trace:
         changes: dict[str, FileChange] = {}  # by the real path, since a file may have two names
         for name, was in self._candidates(mentions).items():
-            if name not in self._others and (change := self._change(name, *was)):
+            is_foreign = name not in self._heard and self._real(name) in self._foreign
+            if is_foreign or name in self._others:
+                continue
+            if change := self._change(name, *was):
                 changes.setdefault(self._real(name), change)
         changed = {change.path for change in changes.values()}
         # A wildcard in the code is only a guess, which gives way to what was heard or changed.
