@@ -8,6 +8,7 @@ from ctx_magic.journal.events import SeenCell, Trace
 from ctx_magic.sources.notebook import NotebookCell
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.workspace.files import digest
+from ctx_magic.workspace.secret_patterns import redact_typed_passwords
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, without_colours
 
@@ -72,7 +73,8 @@ def _overview(step: Step, above: tuple[NotebookCell, ...]) -> Outcome:
 
 def _shown(number: int, cell: NotebookCell, limit: int) -> str:
     """Secrets are redacted before the text is cut, since half a key is not recognised."""
-    source, output = clip(redact(cell.source.strip()), limit), clip(_output(cell), limit)
+    source = clip(redact_typed_passwords(redact(cell.source.strip())), limit)
+    output = clip(_output(cell), limit)
     lines = [f"[cell {number}, {cell.kind}]", source]
     if output:
         lines += ["[output]", output]
@@ -82,4 +84,5 @@ def _shown(number: int, cell: NotebookCell, limit: int) -> str:
 
 
 def _output(cell: NotebookCell) -> str:
-    return redact(without_colours(cell.text().encode(errors="replace")).decode())
+    text = without_colours(cell.text().encode(errors="replace")).decode()
+    return redact_typed_passwords(redact(text))

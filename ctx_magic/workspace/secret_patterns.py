@@ -91,6 +91,25 @@ FORMS = (
     ),
 )
 
+_NAME = r"(?:password|passwd|passphrase|pwd|secret|api_?key|[_-]pass)"
+# The first is a literal, as in password="...". The second is a setting within a string or a line
+# of shell, as in "host=db password=...", where a variable's name cannot be meant.
+_LITERAL = re.compile(
+    rf"""({_NAME}['"]?\]?(?:: str)? *[:=] *(['"]))(?:\\.|(?!\2).)++(?=\2)""", re.I
+)
+_SETTING = re.compile(rf"""({_NAME}=)[^\s;&'"{{$\[]+""", re.I)
+_TEXT = re.compile(r"""(?m)^\s*[%!].*|"[^"\n]*"|'[^'\n]*' """, re.VERBOSE)
+
+
+def redact_typed_passwords(code: str) -> str:
+    """Replace the text that code gives to a name such as `password`, whatever its form.
+
+    This is for the user's cells. It is too loose for data, where such a name may be a column's.
+    """
+    stand_in = r"\1[redacted password]"
+    code = _LITERAL.sub(stand_in, code)
+    return _TEXT.sub(lambda text: _SETTING.sub(stand_in, text[0]), code)
+
 
 def redact_forms(text: str) -> str:
     """Replace each recognised secret with a stand-in that names its kind."""
