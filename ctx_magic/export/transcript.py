@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import os
 import re
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,16 +11,17 @@ from typing import Any
 
 from nbformat import v4
 
-from ctx_magic.evidence.tracing import Number, evidence_line
+from ctx_magic.evidence.tracing import Number
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.execution.tracing.commands import reports_on_machine, uses_network
 from ctx_magic.execution.tracing.names import variables_in
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
-from ctx_magic.export import result_code
+from ctx_magic.export import data_code, result_code
 from ctx_magic.export.essential import Key, essential_steps, key_of
+from ctx_magic.export.file_format import BASH, NAME
 from ctx_magic.export.inputs import WHOLE, Files
-from ctx_magic.export.verify import BASH, NAME
+from ctx_magic.export.prose import MAX_OUTPUT, fenced, markdown_for, recorded_step
 from ctx_magic.history.cells import AnswerInHistory
 from ctx_magic.journal.events import (
     Child,
@@ -37,26 +35,15 @@ from ctx_magic.journal.events import (
     Trace,
 )
 from ctx_magic.journal.steps import changes_in, steps_in
-from ctx_magic.loop.console import note
 from ctx_magic.replay.findings import describe
 from ctx_magic.replay.player import CODE
 from ctx_magic.replay.recordings import runs, was_killed
 from ctx_magic.replay.verdict import OTHER_HISTORY
-from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
-MAX_SHOWN = 1000  # characters of arguments, and of a result that the input files hold anyway
-MAX_OUTPUT = 1_000_000
 MAX_WRITTEN = 20_000_000  # bytes in a file that goes in as recorded data
-UNPICKLING = "import base64, pickle\n\n# This is how a step that is not run left the variable."
-WRITER = """\
-def _write(path, data):
-    from pathlib import Path
-
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(data.encode() if isinstance(data, str) else data)"""
 _AGENT_LINES = re.compile(  # lines that an export has no use for
     r"(?m)^([ \t]*)(?:%(?:agent|(?:re)?load_ext +ctx_magic|config +AgentSettings"
     r"|env +ANTHROPIC_\w+)\b.*"
@@ -72,12 +59,6 @@ class Executed:
     source: str
     outputs: list[Any]
     trace: CellTrace
-
-
-def fenced(text: str) -> str:
-    """Return the text as a block of code, in which nothing is markup."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 class Transcript:
@@ -174,26 +155,9 @@ class Transcript:
         """Add a prompt, reply or answer as Markdown, and note the files that it cites."""
         if isinstance(event, Prompt) and not event.continues:
             self.counts["prompt"] += 1
-            self._add_markdown(f"## Prompt\n\n{self._as_markdown(event.text)}")
-        elif isinstance(event, Reply) and event.purpose == "turn" and event.calls and event.text:
-            if self._essential is None:
-                self._add_markdown(self._as_markdown(event.text))
-        elif isinstance(event, Child) and event.position is None:
-            value = (
-                event.text if event.value is None else json.dumps(event.value, ensure_ascii=False)
-            )
-            self._add_markdown(
-                f"A sub-agent's value, as recorded:\n\n{fenced(value or event.message)}"
-            )
-        elif isinstance(event, End):
-            title = "Answer" if event.status == "done" else f"Stopped: {event.status}"
-            parts = [
-                numbered(event.text, event.citations) or event.message,
-                *(note(number, citation) for number, citation in enumerate(event.citations, 1)),
-                evidence_line(numbers if event.status == "done" else [], event.coverage),
-            ]
-            text = "\n\n".join(map(self._as_markdown, filter(None, parts)))
-            self._add_markdown(f"### {title}\n\n{text}")
+        is_left_out = isinstance(event, Reply) and self._essential is not None
+        if not is_left_out and (text := markdown_for(event, numbers, self._as_markdown)):
+            self._add_markdown(text)
         if isinstance(event, Child | End):
             cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
             self._note_reads(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
@@ -212,7 +176,7 @@ class Transcript:
         if step.tool not in CODE or not has_run or trace.once or is_online or is_past:
             is_file_write = step.tool.startswith("file_") and trace.changes
             if is_own and step.tool != "plan_update" and not is_file_write:
-                self._show_recorded(step)
+                self._add_markdown(recorded_step(step))
             self._note_reads(trace)
             for change in trace.changes:
                 self._write(change)
@@ -260,7 +224,7 @@ class Transcript:
         for name in sorted((needed | trace.variables.keys()) & self._recorded.keys()):
             key = self._recorded.pop(name)
             if (data := self._shareable("", key)) is not None:
-                self._add_code(f"{UNPICKLING}\n{name} = pickle.loads({_base64_code(data)})")
+                self._add_code(data_code.assigning(name, data))
                 self._bound.add(name)
             else:
                 self.problems.append(
@@ -282,15 +246,6 @@ class Transcript:
         }
         self.files.read(Trace(reads=reads, corpus=trace.corpus))
 
-    def _show_recorded(self, step: StepRecord) -> None:
-        day = time.strftime("%Y-%m-%d", time.gmtime(step.time))
-        arguments = clip(json.dumps(step.input, ensure_ascii=False), MAX_SHOWN)
-        result = clip(step.result, MAX_SHOWN if step.tool.startswith("file_") else MAX_OUTPUT)
-        title = "A step that failed" if step.failed else f"A step as recorded on {day}"
-        self._add_markdown(
-            f"{title}, not run again:\n\n" + fenced(f"{step.tool} {arguments}\n\n{result}")
-        )
-
     def _write(self, change: FileChange) -> None:
         """Add a cell that writes the file's recorded content.
 
@@ -302,18 +257,14 @@ class Transcript:
         if (is_there and path not in files.inputs) or not is_inside:
             return
         if not change.after:
-            self._add_code(f"__import__('pathlib').Path({path!r}).unlink(missing_ok=True)")
+            self._add_code(data_code.deleting(path))
         elif (data := self._shareable(path, change.after)) is None:
             files.made.pop(path, None)
             return
         else:
-            if not any(cell.source == WRITER for cell in self.cells):
-                self._add_code(WRITER)
-            try:
-                lines = [repr(line) for line in data.decode().splitlines(keepends=True)] or ["''"]
-                self._add_code("\n    ".join([f"_write(\n    {path!r},", *lines]) + ",\n)")
-            except UnicodeDecodeError:
-                self._add_code(f"import base64\n\n_write({path!r}, {_base64_code(data)})")
+            if not any(cell.source == data_code.WRITER for cell in self.cells):
+                self._add_code(data_code.WRITER)
+            self._add_code(data_code.writing(path, data))
         files.write(Trace(changes=(change,)))
 
     def _shareable(self, name: str, key: str) -> bytes | None:
@@ -339,7 +290,3 @@ class Transcript:
         if failed:
             metadata["tags"] = ["raises-exception"]
         self.cells.append(v4.new_code_cell(source, outputs=outputs or [], metadata=metadata))
-
-
-def _base64_code(data: bytes) -> str:
-    return f"base64.b64decode({base64.b64encode(data).decode()!r})"

@@ -16,10 +16,10 @@ import nbformat
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import provenance
 from ctx_magic.execution.tracing.states import signature
+from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.export.inputs import Files
 from ctx_magic.export.report.document import plain, table
 from ctx_magic.export.transcript import Executed, Transcript
-from ctx_magic.export.verify import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.journal.events import Json
 from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.replay.comparison.listings import lists_folder

@@ -13,7 +13,8 @@ import pytest
 
 from ctx_magic import AgentError
 from ctx_magic.execution.tracing.commands import uses_network
-from ctx_magic.export.verify import read_export, verify
+from ctx_magic.export.file_format import read_export
+from ctx_magic.export.verify import verify
 from tests.replay.test_replay_kernel import AUTO, CELLS, data, notebook, python, script
 from tests.support.endpoint import call, say
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctx_magic.export.verify import read_export
+from ctx_magic.export.file_format import read_export
 from tests.export.test_export import GO, verified
 from tests.replay.test_replay_kernel import python
 from tests.support.endpoint import call, say
