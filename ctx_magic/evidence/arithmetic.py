@@ -72,11 +72,12 @@ def derivation(text: str, figure: Figure, line: list[Figure], traced: Traced) ->
     others.sort(key=lambda other: abs(other.start - figure.start))
     written = {other: other.value for other in others}
     pairs = permutations(others[:MAX_NEIGHBOURS], 2)
-    for relation, (a, b), values in product(relations, pairs, (traced, written)):
+    for relation, (a, b), values in product(relations, pairs, (written, traced)):
         if a.power == b.power and values[b] and relation.fits(figure, a):
             value = relation.value(values[a].scaleb(a.power), values[b].scaleb(b.power))
             if _gives(figure, value, (-figure.power,)):
-                return relation.formula.format(a=a.text, b=b.text)
+                formula = relation.formula.format(a=a.text, b=b.text)
+                return formula if values is written else f"{formula}, before rounding,"
     return ""
 
 

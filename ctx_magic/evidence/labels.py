@@ -46,10 +46,15 @@ _LABELS = (
     r"(?:\b[pPq]\b[*_]?(?:-values?)? ?[<>≤≥]|(?:α|alpha) ?=) ?0?\.0*[15]\b|\bper 10*(?:,000)*\b",
 )
 _LABEL = re.compile("|".join(_LABELS), re.MULTILINE)
+_FORMULA = re.compile(
+    r"(?s)\$\$.{1,4000}?\$\$|\\\[.{1,4000}?\\\]|\\\(.{1,400}?\\\)|\$[^\s\d$][^$\n]*\$"
+)
+# As in the n - 1 of a variance, but not in a power of ten, or as a result such as "n = 2".
+_CONSTANT = re.compile(r"(?<![\d.,])(?<!= )(?<!10\^)(?<!10\^[{-])(?<!10\^\{-)[012](?![.,]?\d|\\?%)")
 
 
 def without_labels(text: str) -> str:
     """Blank out all that is no figure, so that what is left keeps its position."""
     for pattern in (CITATION, _LABEL):
         text = pattern.sub(lambda found: BLANK * len(found[0]), text)
-    return text
+    return _FORMULA.sub(lambda found: _CONSTANT.sub(BLANK, found[0]), text)

@@ -13,18 +13,26 @@ _HIT = re.compile(
     r"^(\S.*?):(\d+): (?:\[((?:page|slide|cell) \d+|sheet [^\]\n]+)\] )?", re.MULTILINE
 )
 _CONTEXT = re.compile(r"  (\d+)- ")  # a line that a search shows beside a hit
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?")
+DATE_LENGTH = 19  # characters, with the time
 
 
 def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
-    """Yield the figure's occurrences, but not the page and line numbers that a tool put there."""
+    """Yield the figure's occurrences, but not in dates, or the page and line numbers of a tool."""
     text = step.text
     for found in occurrences(figure, text):
         is_label = any(
             text.endswith(before, 0, found.start) and text.startswith(after, found.end)
             for before, after in (("[page ", "]"), (":", ": "), ("  ", "- "))
         )
-        if not is_label:
+        if not (is_label or _is_in_date(text, found)):
             yield found
+
+
+def _is_in_date(text: str, found: Occurrence) -> bool:
+    """Whether it is the month or day of a date, or part of its time. A year may be a value."""
+    dates = _DATE.finditer(text, max(0, found.start - DATE_LENGTH), found.end + DATE_LENGTH)
+    return any(date.start() < found.start < date.end() for date in dates)
 
 
 def source_of(step: Shown, position: int) -> str:

@@ -20,9 +20,10 @@ _EXPONENT = (
 # Letters of scripts without spaces may touch a number. After any other, digits belong to a name.
 _NAME = r"[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 _SIGN = r"(?<![\w%)\-−–])(?<![\d%] )[-−–]"
+_SEPARATOR = rf"(?:[,{_SPACES}]|\{{,\}}|\\,)"  # of thousands. The last two are TeX's.
 STATED = re.compile(
     rf"(?:{_SIGN})?(?<!{_NAME})(?<!{_NAME}[_.])"
-    rf"(?:(?:[0-9]{{1,3}}(?:[,{_SPACES}][0-9]{{3}})+(?![0-9])|[0-9]{{1,40}}(?:,[0-9]{{1,2}}\b)?)"
+    rf"(?:(?:[0-9]{{1,3}}(?:{_SEPARATOR}[0-9]{{3}})+(?![0-9])|[0-9]{{1,40}}(?:,[0-9]{{1,2}}\b)?)"
     rf"(?:\.[0-9]{{1,40}})?|(?<!\.)\.[0-9]{{1,40}}){_EXPONENT}?"
 )
 

@@ -14,7 +14,7 @@ from ctx_magic.journal.file import Journal
 from ctx_magic.journal.steps import calls_in
 from ctx_magic.workspace.paths import STORE
 
-USER = "your words"
+USER, SESSION = "your words", "your session"
 CODE_TOOLS = ("python_run", "shell_run")
 # What these tools give back is a model's own writing, or a mere receipt.
 NOT_EVIDENCE = ("agent_", "plan_", "result_", "context_", "file_write", "file_edit")
@@ -72,7 +72,7 @@ def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) ->
             if not event.continues:
                 prompts, steps, has_items = prompts + 1, 0, False
                 suffix = "" if event is this_run and not names_prompts else f" of prompt {prompts}"
-            found += [Shown("your session", event.briefing), Shown(USER, event.text)]
+            found += [Shown(SESSION, event.briefing), Shown(USER, event.text)]
         elif isinstance(event, Note) and event.topic == "user":
             found.append(Shown(USER, event.text))
         elif isinstance(event, Observation) and event.call in calls:

@@ -21,6 +21,8 @@ from ctx_magic.evidence.numbers import figures, is_found, occurrences
         ("`df.head(20)` gave `0.5` in out_2.csv, at https://example.org/42", ["0.5"]),
         ("```python\nx = 42\n```\nThere are 2000 rows, n = 1987.", ["2000", "1987"]),
         ('It is 7 [source: a.pdf p. 3 "all 46,092"].', ["7"]),
+        (r"$$s^2 = \frac{1}{n-1}$$ with \(k = 2\), for $1 or $2", ["2", "1", "2"]),
+        (r"$p = 3.2 \times 10^{-2}$", [r"3.2 \times 10^{-2}"]),
         ("合計は1,234人", ["1,234"]),
     ],
 )
@@ -50,6 +52,7 @@ def test_figures_are_told_from_labels(text, expected):
         (12, "Twelve patients"),
         (0.04, "P=.04"),
         ("4.4 × 10⁻⁷", "4.370681e-07"),
+        ("24{,}576", "24,576"),
         (0, "missing 0"),
     ],
 )

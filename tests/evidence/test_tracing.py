@@ -173,3 +173,56 @@ def test_any_text_can_be_traced_and_marked():
         numbers = NumberTracer([Shown("step 1", f"{source} 15 1.5 0")]).in_text(text)
         assert all(text.startswith(number.text, number.start) for number in numbers)
         assert not MARK.search(marked_html(text, (), numbers))
+
+
+TOTAL = "total = sum(range(100))\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "source"),
+    [
+        (TOTAL + "print('Total', total, file=open('r.md', 'w'))", "step 1, which wrote r.md"),
+        ("open('r.md', 'w').write('Total ' + '4950')", None),
+    ],
+    ids=["computed", "typed"],
+)
+def test_what_code_wrote_into_a_report_is_traced_unless_it_was_typed(api, agent, code, source):
+    assert verdicts(insisting(api, agent, "Done.", python(code))) == {"4950": source}
+    assert len(api.requests) == (2 if source else 3)
+    edit = call("file_edit", path="r.md", old="Total", new="Sum of 977 birds:")
+    later = source and source.replace("1,", "1 of prompt 1,")
+    assert verdicts(insisting(api, agent, "Done.", edit)) == {"977": None, "4950": later}
+
+
+def test_a_short_number_in_the_prose_of_code_is_not_taken_for_a_setting(api, agent):
+    steps = python("open('r.md', 'w').write('It rose 45%.')"), call("file_read", path="r.md")
+    assert verdicts(insisting(api, agent, "Done.", *steps)) == {"45": None}
+
+
+def test_a_date_is_no_source_for_a_count(api, agent, folder):
+    (folder / "a.txt").write_text("Logged 2019-11-23 14:37")
+    read = call("file_read", path="a.txt")
+    result = insisting(api, agent, "There were 23 birds in 11 of 37 nests.", read)
+    assert not any(number.traced for number in result.numbers)
+
+
+def test_a_difference_that_needs_the_unrounded_numbers_says_so(api, agent):
+    api.play(python("print(36391 / 9, 13475 / 4)"), say("From 3,369 to 4,043 is 675 more."))
+    [*_, gap] = agent.run("Go.").numbers
+    assert "".join(gap.excerpt) == "4,043 − 3,369, before rounding, gives 675"
+
+
+@pytest.mark.slow
+def test_the_items_of_a_map_have_numbers(api, agent, folder):
+    (folder / "a.pdf").write_bytes(samples.pdf("Cover", "Accounts payable 46,092"))
+    api.script = lambda request, blocks: say("They were $46.1 billion, not $99 billion.")
+    for is_reused in (False, True):
+        [result] = agent.map("Payables?", "*.pdf")
+        assert verdicts(result) == {"46.1": "a.pdf, page 2", "99": None}
+        assert result.replayed == is_reused
+    value = call("result_submit", value={"women": 40, "men": 42}, evidence={})
+    api.script = lambda request, blocks: value
+    results = agent.map("How many?", ["40 women came."], dict[str, int])
+    assert verdicts(results[0]) == {"40": "the item", "42": None}
+    results.correct(0, "men", 0)
+    assert verdicts(results[0]) == {"40": "the item"}
