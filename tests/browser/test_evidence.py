@@ -1,9 +1,12 @@
 """Opening a number and a note, also in a saved notebook that is not trusted."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_steering import AUTO, python
+from tests.support import samples
 from tests.support.endpoint import say
 
 ANSWER = """They weigh **3,601 g**, or $99 billion [source: birds.txt "are *very* heavy"].
@@ -40,4 +43,18 @@ def test_a_number_and_a_note_open_their_sources(api, notebook):
     expect(output.locator("b", has_text="are very heavy")).to_be_visible()
     output.get_by_text("Open the source").click()
     expect(book.page.locator(".jp-FileEditor")).to_contain_text("Birds are very")
+    book.command("application:close")
+
+
+@pytest.mark.slow
+def test_a_note_opens_a_pdf_at_its_page(api, notebook):
+    book = notebook(f"{AUTO}\nWhere is it?")
+    (book.path.parent / "a b.pdf").write_bytes(samples.pdf("Cover", "Contents", "Birds are heavy"))
+    api.play(say('There [source: a b.pdf p. 999 "Birds are heavy"].'))
+    output = book.run(1)
+    output.get_by_text("[1] a b.pdf, page 3 · ✓ verified, page corrected").click()
+    output.get_by_text("Open the source").click()
+    # JupyterLab hands the file to the browser's own viewer, which takes the page from the address.
+    viewer = book.page.frame_locator(".jp-PDFContainer iframe").locator("object")
+    expect(viewer).to_have_attribute("data", re.compile(r"^blob:.*#page=3$"))
     book.command("application:close")

@@ -1,6 +1,8 @@
 """`%agent report`, in each format."""
 
+import platform
 import zipfile
+from importlib import metadata
 
 import pytest
 from bs4 import BeautifulSoup
@@ -105,6 +107,8 @@ def test_only_an_untouched_report_is_replaced(studied, folder):
         ("out.md", "exists"),
         ("draft.md", "exists"),
         ("out.pdf", ".html, .docx or .md"),
+        ("new.md --form draft.md", "no flag --form. This command takes --from FILE and --allow"),
+        ("new.md --from", "--from needs a value"),
         ("new.md --from mass.csv", "It wrote draft.md"),
     ]:
         assert complaint in studied.run(f"%agent report {line}").error
@@ -120,3 +124,65 @@ def test_a_value_is_a_table_and_a_refusal_is_disclosed(api, shell, folder):
     page = as_page(folder / "out.html")
     assert [c.get_text() for c in page.table("td")] == ["rows", "1500 [untraced]", "limit", "250.5"]
     assert "A person declined" in page.get_text() and "too slow" in page.get_text()
+
+
+def methods_of(shell, folder):
+    assert not shell.run("%agent report out.html").error
+    return as_page(folder / "out.html").get_text().partition("\nMethods\n")[2]
+
+
+def test_each_approval_and_denial_is_disclosed_after_a_restart_and_a_refresh(api, shell, folder):
+    (folder / "n.txt").write_text("1")
+    steps = [call("python_run", code=code) for code in ("open('n.txt').read()", "2", "3", "4")]
+    delegate = call("agent_delegate", task="Look.")
+    api.play(*steps[:3], delegate, steps[3], say("Seen."), say("So."))
+    shell.run("%%agent\nGo.", answers=["y", "y", "n too slow", "c"])
+    expected = (
+        "Prompt 1: A person approved “Run Python” (2 times). "
+        "A person declined “Run Python”, saying “too slow”. "
+        "A person approved “Run Python” for the rest of that run."
+    )
+    assert not shell.restart().run("%%agent\nGo.").error
+    assert expected in methods_of(shell, folder)
+    (folder / "n.txt").write_text("2")
+    api.play(say("Otherwise."))
+    assert not shell.restart().run("%%agent\nGo.", answers=["y"]).error
+    assert f"{expected} The steps were run again" in methods_of(shell, folder)
+
+
+def test_the_versions_are_those_of_the_run(api, shell, folder, monkeypatch):
+    shell.run("from bs4 import BeautifulSoup")
+    api.play(call("python_run", code="import json, docx; BeautifulSoup"), say("So."))
+    shell.run("%%agent --approve auto\nGo.")
+    expected = [f"{name} {metadata.version(name)}" for name in ("python-docx", "beautifulsoup4")]
+    monkeypatch.setattr(metadata, "version", lambda name: "99.9")
+    text = methods_of(shell, folder)
+    assert all(words in text for words in [*expected, f"Python {platform.python_version()}"])
+    assert "99.9" not in text
+
+
+def test_formulas_are_typeset_and_their_text_stays_text(api, shell, folder):
+    answer = say(
+        r"It is \(\frac{a}{b} = 0.731\), $\text{<b>x</b>}$, "
+        r"$\href{http://b.invalid}{y}$ or $\nosuch$:"
+        "\n$$\n\\sqrt{c}\n+ d\n$$"
+    )
+    api.play(answer, answer)
+    shell.run("%%agent\nIs it \\[ so \\]?")
+    assert not shell.run_all(*(f"%agent report out.{end}" for end in ("html", "docx", "md"))).error
+    page = as_page(folder / "out.html")
+    assert [part.get_text() for part in page.mfrac.children] == ["a", "b"]
+    assert page.find("math", display="block").get_text() == "c+d"
+    assert not page.b and not page.select("[href]") and page.code.get_text() == r"\nosuch"
+    word = BeautifulSoup(zipfile.ZipFile("out.docx").read("word/document.xml"), "xml")
+    assert [word.find(part).get_text() for part in ("m:num", "m:den", "m:rad")] == ["a", "b", "c"]
+    for text in (page.get_text(), word.get_text()):
+        assert all(words in text for words in ("<b>x</b>", "[untraced: 0.731]", r"\[ so \]"))
+    assert r"$\frac{a}{b} = 0.731$ \[untraced: 0.731]" in (folder / "out.md").read_text()
+
+
+def test_an_untraced_number_in_a_maps_text_is_marked(api, shell, folder):
+    api.script = lambda request, blocks: say("It was 46,092, not 977.")
+    shell.run_all("items = ['Payables 46,092']", "%%agent --map items\nHow much?")
+    assert not shell.run("%agent report out.html").error
+    assert "not 977. [untraced: 977]" in as_page(folder / "out.html").table.get_text()

@@ -6,20 +6,23 @@ import base64
 import re
 from pathlib import Path
 
+from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from ctx_magic.evidence.marking import MARK
 from ctx_magic.export.report.document import (
-    UNTRACED,
     UNVERIFIED,
     Document,
     Footnote,
     Item,
     Picture,
+    formula_and_marks,
     is_web_link,
     parser,
     printable,
+    untraced_label,
 )
+from ctx_magic.export.report.formulas import as_mathml
 
 PAGE = Markup("""<!doctype html>
 <html>
@@ -53,13 +56,21 @@ def render(document: Document) -> bytes:
 
 def _html(markdown: str) -> str:
     tokens = parser().parse(markdown)
-    for token in (child for block in tokens for child in block.children or ()):
-        if token.type == "image":
+    for token in (*tokens, *(child for block in tokens for child in block.children or ())):
+        if token.type.startswith("math_"):
+            token.type, token.content = "html_inline", _formula(token)
+        elif token.type == "image":
             token.type, token.content = "text", f"[image: {token.content}]"
         elif token.type == "link_open" and not is_web_link(token.attrs["href"]):
             token.attrs.clear()
     html = str(parser().renderer.render(tokens, parser().options, {}))
     return re.sub(r"<[^>]*>", lambda found: MARK.sub("", found[0]), html)
+
+
+def _formula(token: Token) -> str:
+    tex, marks = formula_and_marks(token.content)
+    html = as_mathml(tex, token.type != "math_inline") or f"<code>{escape(tex)}</code>"
+    return f"<p>{html}{marks}</p>" if token.type == "math_block" else html + marks
 
 
 def _drawn(before: str, item: Item) -> str:
@@ -74,7 +85,8 @@ def _drawn(before: str, item: Item) -> str:
         )
         return before + str(figure.format(item.caption, base64.b64encode(item.png).decode()))
     if not item.traced:
-        return f'{before} <mark title="{escape(item.problem)}">{UNTRACED}</mark>'
+        mark = Markup(' <mark title="{}">{}</mark>')
+        return before + str(mark.format(item.problem, untraced_label(item, before)))
     if not before.endswith(item.text):
         return before
     title = printable(f"From {item.source}: {''.join(item.excerpt)}")

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Callable
 
 from ctx_magic.export.report.document import (
-    UNTRACED,
     UNVERIFIED,
     Document,
     Footnote,
     Item,
     Picture,
+    formula_and_marks,
     plain,
+    untraced_label,
 )
+
+_CODE_OR_FORMULA = re.compile(r"(`+)[\s\S]*?\1|\\.|(?P<formula>\$\$[\s\S]*?\$\$|\$[^$\n]+\$)")
 
 
 def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
@@ -30,8 +34,18 @@ def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
                 f"[{name}]: data:image/png;base64,{base64.b64encode(item.png).decode()}"
             )
             return f"{before}![Figure {len(pictures)}][{name}]\n\n*{caption}*"
-        return before if item.traced else f"{before} {plain(UNTRACED)}"
+        return before if item.traced else f"{before} {plain(untraced_label(item, before))}"
 
-    body = document.marks.draw(made_safe(document.body), drawn)
+    # A mark inside a formula would break its TeX, so it moves to the formula's end.
+    body = _CODE_OR_FORMULA.sub(_with_marks_after, made_safe(document.body))
+    body = document.marks.draw(body, drawn)
     notes = [f"[^{note.number}]: {plain(note.text)}" for note in document.footnotes]
     return ("\n\n".join([body, *notes, document.appendix, *pictures]) + "\n").encode()
+
+
+def _with_marks_after(found: re.Match[str]) -> str:
+    if not found["formula"]:
+        return found[0]
+    formula, marks = formula_and_marks(found[0])
+    # Nothing may follow the dollars that close a formula of several lines.
+    return f"{formula}\n{marks}" if marks and "\n" in formula else formula + marks

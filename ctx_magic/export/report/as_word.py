@@ -19,16 +19,18 @@ from docx.shared import Inches, Pt, RGBColor
 from markdown_it.tree import SyntaxTreeNode
 
 from ctx_magic.export.report.document import (
-    UNTRACED,
     UNVERIFIED,
     Document,
     Footnote,
     Item,
     Picture,
+    formula_and_marks,
     is_web_link,
     parser,
     printable,
+    untraced_label,
 )
+from ctx_magic.export.report.formulas import as_office_math
 
 WIDTH, MAX_HEIGHT = 6.3, 4.0  # inches, of the text and of a figure
 PIXELS_AN_INCH = 110
@@ -62,6 +64,10 @@ class _Writer:
             self._inline(self.file.add_heading(level=int(node.tag[1]) - 1), node)
         elif node.type == "paragraph":
             self._inline(self.file.add_paragraph(style=style), node)
+        elif node.type == "math_block":
+            paragraph = self.file.add_paragraph()
+            paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
+            self._formula(paragraph, node.content)
         elif node.type == "table":
             self._table(node)
         elif node.type in ("bullet_list", "ordered_list"):
@@ -82,7 +88,7 @@ class _Writer:
             )
             layout = paragraph.paragraph_format
             layout.left_indent, layout.first_line_indent = Inches(0.3 * depth), Inches(-0.3)
-            layout.space_after = Pt(3)
+            layout.space_after = Pt(3 if item.next_sibling or depth > 1 else 10)
             if blocks and blocks[0].type == "paragraph":
                 self._inline(paragraph, blocks.pop(0))
             for block in blocks:
@@ -119,12 +125,22 @@ class _Writer:
             fonts |= {FONT_OF[node.type]}
         if node.type in ("softbreak", "hardbreak"):
             paragraph.add_run(" " if node.type == "softbreak" else "\n")
-        elif node.type in ("text", "code_inline", "math_inline"):
+        elif node.type.startswith("math_"):
+            self._formula(paragraph, node.content)
+        elif node.type in ("text", "code_inline"):
             self._text(paragraph, node.content, {*fonts, "" if node.type == "text" else "code"})
         for child in node.children:
             self._inline(paragraph, child, fonts)
         if node.type == "link" and node.markup != "autolink" and is_web_link(node.attrs["href"]):
             paragraph.add_run(f" ({node.attrs['href']})")
+
+    def _formula(self, paragraph: Any, content: str) -> None:
+        tex, marks = formula_and_marks(content)
+        if equation := as_office_math(tex):
+            paragraph._p.append(parse_xml(f"<m:oMath {nsdecls('m')}>{equation}</m:oMath>"))
+        else:
+            self._text(paragraph, tex, {"code"})
+        self._text(paragraph, marks, set())
 
     def _text(self, paragraph: Any, text: str, fonts: set[str]) -> None:
         for piece, item in self._marks.split(text):
@@ -134,9 +150,9 @@ class _Writer:
             if "code" in fonts:
                 font.name, font.size = "Consolas", Pt(8.5)
             if item:
-                self._mark(paragraph, item)
+                self._mark(paragraph, item, piece)
 
-    def _mark(self, paragraph: Any, item: Item) -> None:
+    def _mark(self, paragraph: Any, item: Item, before: str) -> None:
         warning = ""
         if isinstance(item, Picture):
             inches = min(WIDTH, item.width / PIXELS_AN_INCH, MAX_HEIGHT * item.width / item.height)
@@ -150,7 +166,7 @@ class _Writer:
             run._r.append(parse_xml(f'<w:footnoteReference {W} w:id="{item.number}"/>'))
             warning = "" if item.citation.verified else UNVERIFIED
         elif not item.traced:
-            warning = UNTRACED
+            warning = untraced_label(item, before)
         if warning:
             paragraph.add_run(" ")
             paragraph.add_run(warning).font.highlight_color = WD_COLOR_INDEX.YELLOW

@@ -14,10 +14,11 @@ from PIL import Image
 
 from ctx_magic.evidence.marking import MARK, Marks
 from ctx_magic.evidence.tracing import Number
+from ctx_magic.export.mathematics import mathematics_plugin
 from ctx_magic.journal.events import Citation
 from ctx_magic.sources.documents.marks import without_locator
 
-UNTRACED, UNVERIFIED = "[untraced]", "[unverified]"
+UNVERIFIED = "[unverified]"
 # XML refuses these, and no reader would see them.
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -112,9 +113,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def parser() -> MarkdownIt:
     """Return a parser to which raw HTML is text."""
     markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    return markdown.use(
-        dollarmath_plugin, allow_space=False, allow_digits=False, allow_labels=False
-    )
+    options = {"allow_space": False, "allow_digits": False, "allow_labels": False}
+    return markdown.use(dollarmath_plugin, double_inline=True, **options).use(mathematics_plugin)
+
+
+def formula_and_marks(content: str) -> tuple[str, str]:
+    """Return a formula's TeX, and the marks of its numbers, which can only be drawn after it."""
+    return MARK.sub("", content).strip(), "".join(MARK.findall(content))
+
+
+def untraced_label(number: Number, before: str) -> str:
+    """Return the mark of an untraced number, which names it unless it stands right before."""
+    return "[untraced]" if before.endswith(number.text) else f"[untraced: {number.text}]"
 
 
 def is_web_link(address: object) -> bool:

@@ -88,7 +88,7 @@ class ReportBody:
             blocks.append(table(["Field", "Value"], rows))
         blocks += self._figures(events)
         if end.coverage:
-            blocks.append(f"*The agent {plain(end.coverage)}.*")
+            blocks.append(f"*Coverage: {plain(end.coverage)}.*")
 
     def _items(self, events: list[Event]) -> Iterator[str]:
         """Yield a map's results as a table, with its evidence and people's corrections."""
@@ -185,8 +185,11 @@ class ReportBody:
 
 
 def _heading(prompt: str) -> str:
-    words = " ".join(prompt.split())
-    return words if len(words) <= MAX_HEADING else words[:MAX_HEADING].rpartition(" ")[0] + "…"
+    """Return the prompt, or as many of its sentences as fit. The methods give it whole."""
+    if len(words := " ".join(prompt.split())) <= MAX_HEADING:
+        return words
+    sentences = re.match(r".*[.?!](?= [A-Z])", words[:MAX_HEADING])
+    return sentences[0] if sentences else words[:MAX_HEADING].rsplit(" ", 1)[0] + "…"
 
 
 def _nested(text: str, depth: int) -> str:

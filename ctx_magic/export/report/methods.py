@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctx_magic.evidence import provenance
+from ctx_magic.evidence.shown import SESSION, USER
 from ctx_magic.evidence.tracing import CAVEAT, tally
 from ctx_magic.export.report.document import Document, plain, table
 from ctx_magic.export.report.oversight import oversight
@@ -22,6 +23,7 @@ from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import some
 
 MAX_LISTED = 200
+IMPERSONAL = {USER: "the author's words", SESSION: "the notebook"}  # A report has other readers.
 
 
 def sources(document: Document, branch: list[Event]) -> Iterator[str]:
@@ -45,7 +47,7 @@ def numbers(document: Document) -> Iterator[str]:
     rows = {
         (n.text, n.source): [
             plain(n.text),
-            plain(n.source) if n.traced else "**untraced**",
+            plain(IMPERSONAL.get(n.source, n.source)) if n.traced else "**untraced**",
             _with_bold(n.excerpt) if n.traced else plain(n.problem),
         ]
         for n in sorted(document.numbers, key=lambda number: number.traced)
@@ -59,8 +61,8 @@ def numbers(document: Document) -> Iterator[str]:
 
 def _with_bold(excerpt: tuple[str, str, str]) -> str:
     before, found, after = excerpt
-    opening = f"…{before[-50:]}" if len(before) > 50 else before
-    closing = f"{after[:40]}…" if len(after) > 40 else after
+    opening = f"…{before[-50:].split(' ', 1)[-1]}" if len(before) > 50 else before
+    closing = f"{after[:40].rsplit(' ', 1)[0]}…" if len(after) > 40 else after
     # Spaces at the edges are kept, so that the number does not run into its neighbours.
     opening = plain(opening) + (" " if opening[-1:].isspace() else "")
     closing = (" " if closing[:1].isspace() else "") + plain(closing)
@@ -75,12 +77,12 @@ def statement(
     days = sorted({time.strftime("%Y-%m-%d", time.gmtime(event.time)) for event in branch})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
     tools = Counter(step.tool for step in steps)
-    counts = ", ".join(f"{plain(tool)} {count}" for tool, count in tools.most_common())
+    counts = ", ".join(f"{plain(tool)} ({count:,})" for tool, count in tools.most_common())
     yield "## Methods"
     yield (
         f"The text and code were written by the language model {plain(provenance.models(branch))}, "
         f"working as an agent in ctx-magic {when} (UTC). "
-        + (f"Its steps, by tool: {counts}. " if steps else "It took no steps. ")
+        + (f"It called these tools: {counts}. " if steps else "It called no tool. ")
         + "This statement was made from the journal of that work, with no model."
     )
     yield f"**Checks.** {' '.join(_checks(document))}"
