@@ -26,7 +26,7 @@ from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.python.awaiting import finish
 from ctx_magic.execution.python.base import Execution, Interrupted
 from ctx_magic.execution.python.capture import captured
-from ctx_magic.execution.python.stopping import make_stoppable
+from ctx_magic.execution.python.stopping import make_stoppable, resending_signals
 from ctx_magic.execution.tracing.backups import Unguarded
 from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.python import Tracer
@@ -86,7 +86,8 @@ class NamespacePython:
                 self._displays(done, output),
                 tracer.watching(code, self.variables),
             ):
-                within(seconds, lambda: self._evaluate(code, done, output))
+                evaluate = partial(self._evaluate, code, done, output)
+                within(seconds, lambda: resending_signals(evaluate))
         except KeyboardInterrupt:
             raise Interrupted(done) from None
         except Unguarded:
