@@ -18,7 +18,7 @@ from ctx_magic.history.hints import Hints
 from ctx_magic.history.run_changes import RunChanges, Written, journal_of, runs_in
 from ctx_magic.journal.store import Store
 from ctx_magic.workspace.files import write_atomically
-from ctx_magic.workspace.paths import STORE, Workspace, is_secret
+from ctx_magic.workspace.paths import STORE, Workspace
 
 UNDONE = "undone.json"  # It lists one event id for each of a conversation's undone runs.
 # This file maps a path to the state in which undo left it, and to when the undone run began.
@@ -255,13 +255,13 @@ def _trail(path: Path, writes: list[Written]) -> list[Written]:
 def _put(path: Path, data: bytes | None) -> None:
     """Write the file, or remove it if `data` is None.
 
-    An existing file keeps its mode. The mode of a removed file is not known, so a secret that comes
-    back is made readable only by its owner.
+    An existing file keeps its mode. The mode of a removed file is not known, so one that comes back
+    is made readable only by its owner.
     """
     if data is None:
         path.unlink(missing_ok=True)
         return
     is_back = not path.exists()
     write_atomically(path, data)
-    if is_back and is_secret(path):
+    if is_back:
         path.chmod(0o600)

@@ -126,6 +126,7 @@ def test_code_is_undone_and_the_users_edit_stays(api, shell, folder, raw):
     said = shell.run(UNDO).text
     assert contents(folder) == before | {"a.md": b"mine"}
     assert raw.stat().st_mode & 0o777 == 0o751
+    assert (folder / "gone.txt").stat().st_mode & 0o777 == 0o600
     assert "Left a.md" in said and re.search("These changed: .*x", said)
     kept = re.search(r"Restored raw.csv.* (ctx_store/\S+)\.", said)[1]
     assert (folder / kept).read_text() == "raw!"
