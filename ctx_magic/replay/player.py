@@ -20,6 +20,7 @@ from ctx_magic.journal.events import Call, Mask, StepRecord, Trace
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import step_for
+from ctx_magic.replay.comparison.text_output import warning_difference
 from ctx_magic.replay.differences import difference, file_changes
 from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.findings import Change, Findings, describe
@@ -29,6 +30,7 @@ from ctx_magic.tools.approvals import Approvals, Denied
 from ctx_magic.tools.base import Outcome
 from ctx_magic.tools.dispatch import dispatch
 from ctx_magic.tools.host import Action
+from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import SAMPLE, clip, some
 
 CODE = ("python_run", "shell_run")
@@ -134,6 +136,8 @@ class Player:
             found = some(change.text for change in changes)
         else:
             found = difference(step, outcome, self.staging, self._root)
+        if findings.causes and not found and step.tool in CODE:
+            found = warning_difference(redact(step.result), redact(outcome.text))
         if step.refreshed and not findings.causes and (found or has_other_files):
             self.is_unstable = True
         news = f"{describe(step)} now gives {found}" if found else ""

@@ -200,3 +200,13 @@ def test_nothing_else_in_a_text_file_is_noise(text):
 def test_which_literals_repeat_a_moved_value(code, literal):
     old = "mean 4201.754 r2 0.4532 n 37 slope -0.53 top Gentoo 150 12 100 0.5"
     assert repeated_value(code, moved_values(old, "mean 1 r2 2 n 3 slope 4 top Adelie")) == literal
+
+
+def test_a_diff_shows_the_dates_and_addresses_that_were_printed():
+    table = "Date: {} Prob (F-statistic): {}\nTime: {} AIC: [{}]\n<Fit at {}>"
+    old = table.format("Fri, 01 Jan 2027", 0.1, "09:00:00", 7, "0x7f01")
+    new = table.format("Sat, 02 Jan 2027", 0.2, "10:30:00", 8, "0x7f02")
+    expected = [
+        sign + line for sign, text in (("-", old), ("+", new)) for line in text.split("\n")[:2]
+    ]
+    assert diff(old, new).split("\n")[1:] == expected

@@ -158,3 +158,14 @@ def test_a_change_of_folder_is_told_to_the_user_and_the_model(api, shell, folder
     api.play(say("One."), say("Two."))
     ran = shell.run_all("%%agent\nOne.", "%cd sub", "%%agent\nTwo.")
     assert "moved to sub" in ran.text and "moved to sub" in api.seen()
+
+
+@pytest.mark.slow
+def test_a_warning_that_differs_on_changed_data_is_a_difference(api, kernel, folder):
+    code = "import warnings; warnings.warn(open('n.txt').read().strip() + ' rows did not converge')"
+    api.play(python(code), say("Three failed."))
+    for text, stale in (("3", "[]"), ("3\n", "[]"), ("300", "300 rows")):
+        (folder / "n.txt").write_text(text)
+        kernel.run(f"%%agent --approve auto {'--keep' if api.requests else ''} --to r\nFit.")
+        assert stale in kernel.value("r.stale")
+    assert len(api.requests) == 2

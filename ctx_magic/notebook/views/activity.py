@@ -21,7 +21,7 @@ PRINTED_LINES = 12
 
 
 class Activity:
-    """The parts of a running cell that are not journalled: arriving text, notices and progress."""
+    """What a running cell shows that is not in the journal: arriving text, notices and progress."""
 
     def __init__(self, state: CellState) -> None:
         self.state = state
@@ -54,11 +54,15 @@ class Activity:
         return "Writing" if self.streamed else "Working"
 
     def bundle(self, status: str, question: Markup = EMPTY) -> Json:
-        """Return the output that stands in for the widget."""
+        """Return the plain HTML output, which is saved, and is seen where the widget is not."""
         return static.in_progress(self.state, status, self._text() + self._notices() + question)
 
     def parts(self, status: str) -> Json:
-        """Return the named parts that the widget shows."""
+        """Return what the running cell's widget draws: its status, cost, text and latest steps.
+
+        The keys are the names that the widget's script listens for. Each step has a key of its own,
+        so that only a step that has changed is sent to the browser again.
+        """
         steps = self.state.steps
         first = max(0, len(steps) - MAX_STEPS)
         return {

@@ -5,9 +5,11 @@ When in doubt, a difference counts. Every pattern here takes time linear in the 
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import unified_diff
+from fnmatch import fnmatchcase
 from itertools import islice, zip_longest
 
 from ctx_magic.replay.comparison.files import same_content
@@ -17,7 +19,15 @@ from ctx_magic.replay.comparison.timings import without_table_dates, without_tim
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip
 
-__all__ = ["diff", "essence", "first_difference", "moved_values", "repeated_value", "same_content"]
+__all__ = [
+    "diff",
+    "essence",
+    "first_difference",
+    "moved_values",
+    "repeated_value",
+    "same_content",
+    "warning_difference",
+]
 
 DIGITS = 10  # A float's later digits depend on the processor.
 MAX_QUOTED = 100
@@ -25,6 +35,9 @@ MAX_DIFF_INPUT = 150  # lines, since difflib is slow on long input
 
 _STRING = r"""(?:'[^'{}\n]*+'|"[^"{}\n]*+")"""
 _PATH = re.compile(r"""(?<=['"])/[^'"\n]++|(?<![\w.:/<])/[^\s'"<>,:;()\[\]]++""")
+_PLACEHOLDER = re.compile(r"\b(?:NOW|TIME|ADDRESS|TEMPORARY|CELL)\b")  # These stand in for noise.
+_WARNING = re.compile(r"(?m)^\S.*?:\d++: (\w*Warning: .*)")
+_ABOUT_CODE = ("DeprecationWarning", "PendingDeprecationWarning", "FutureWarning")
 
 
 def _sorted_set(match: re.Match[str]) -> str:
@@ -98,10 +111,28 @@ def diff(
     was, now = was[: len(was) - tail], now[: len(now) - tail]
     end = start + MAX_DIFF_INPUT
     changes = unified_diff(was[start:end], now[start:end], n=0, lineterm="")
-    lines = [clip(_shifted(line, start), 2 * MAX_QUOTED) for line in islice(changes, 2, None)]
+    printed = {"-": _lines(old), "+": _lines(new)}
+    lines = []
+    for line in islice(changes, 2, max_lines + 3):
+        if line.startswith("@@"):
+            lines.append(_shifted(line, start))
+        else:
+            lines.append(clip(line[0] + _as_printed(line[1:], printed[line[0]]), 2 * MAX_QUOTED))
     if len(lines) > max_lines or was[end:] != now[end:]:
         lines = [*lines[: max(max_lines - 1, 0)], "…"]
     return "\n".join(lines)
+
+
+def warning_difference(old: str, new: str) -> str:
+    """Return in words how the warnings differ, or "". Those of a library's future are left out.
+
+    Python shows a warning only once in a kernel, so this means something only if the data changed.
+    """
+    was, now = (
+        sorted({found for found in _WARNING.findall(text) if not found.startswith(_ABOUT_CODE)})
+        for text in (old, new)
+    )
+    return first_difference("\n".join(was), "\n".join(now))
 
 
 def moved_values(old: str, new: str) -> set[str]:
@@ -154,9 +185,15 @@ def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
     return next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), len(old))
 
 
-def _shifted(line: str, start: int) -> str:
-    if not line.startswith("@@"):
+def _as_printed(line: str, printed: list[str]) -> str:
+    """Return the printed line that `line` was made from by blanking its noise."""
+    if line in printed or not _PLACEHOLDER.search(line):
         return line
+    pattern = _PLACEHOLDER.sub("*", glob.escape(line))
+    return next((whole for whole in printed if fnmatchcase(whole, pattern)), line)
+
+
+def _shifted(line: str, start: int) -> str:
     return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 _GAP = r"(?:[\s,&}\"]|</?t[hd]>){1,80}+"  # between two cells, as text, CSV, LaTeX or HTML
 _TABLE_DATES = (
     rf"(?s)(Date:{_GAP})\w{{3}}, \d\d \w{{3}} \d{{4}}(.{{0,400}}?Time:{_GAP})\d\d:\d\d:\d\d",
-    rf"(?s)(Dependent Variable:.{{0,400}}?Date:{_GAP})\d{{4}}-\d\d-\d\d \d\d:\d\d()",
+    rf"(?s)(Dependent Variable:.{{0,400}}?Date:{_GAP})\d{{4}}-\d\d-\d\d( )\d\d:\d\d",
 )
 _STAMPS = re.compile(
     r"(?m)^(?:CPU times: (?:user|total).*|Wall time: [\d.]++ ?\w{1,3}(?: \d++s)?$"
@@ -28,7 +28,7 @@ _TIME = r"(?<![\d.]) {0,20}+\d[\d:.e-]{0,30}+(?:[ T]\d\d:[\d:.]{1,20}+)?"
 def without_table_dates(text: str) -> str:
     """Blank the date and time in statsmodels' summaries."""
     for pattern in _TABLE_DATES if "Date:" in text else ():
-        text = re.sub(pattern, r"\1NOW\2", text)
+        text = re.sub(pattern, r"\1NOW\2NOW", text)
     return text
 
 
