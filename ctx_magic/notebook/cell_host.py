@@ -1,8 +1,7 @@
 """Show a run in a notebook cell, and put its questions to the user.
 
-The cell's outputs are, in order, the steps, the widget, what the steps displayed, and the
-answer. The steps are
-kept up to date even while the widget hides them, so that a notebook saved mid-run holds them.
+The cell's outputs are, in order, the steps, the widget, what the steps displayed, and the answer.
+The steps are kept up to date while the widget hides them, so that a save in mid-run holds them.
 Events only note that something changed. One thread draws, at most ten times a second.
 """
 
@@ -35,9 +34,10 @@ from ctx_magic.notebook.widgets import clicks, stars
 from ctx_magic.notebook.widgets.adjustments import Inbox
 from ctx_magic.notebook.widgets.bars import finished_charts
 from ctx_magic.notebook.widgets.dashboard import Dashboard
-from ctx_magic.notebook.widgets.pages import pages
+from ctx_magic.notebook.widgets.mirror import output_mirror
 from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
+from ctx_magic.notebook.widgets.review import Review
 from ctx_magic.notebook.widgets.running_cell import RunningCell
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.tools.host import Action, Decision
@@ -84,7 +84,7 @@ class CellHost(Console):
                 self._kernel, self._outputs, conversation, self._task, self._inbox, self._parts
             )
             if self._slot.request.is_jupyterlab:
-                self._copy_key = pages().begin(self._slot.request, self._outputs)
+                self._copy_key = output_mirror().begin(self._slot.request, self._outputs)
         if self._panel:
             self._panel.follow(self._live)
         self._draw_thread.start()
@@ -103,7 +103,7 @@ class CellHost(Console):
             self._keep_unheard()
             self._show_outcome()
             if self._copy_key:
-                pages().end(self._copy_key)
+                output_mirror().end(self._copy_key)
             if self._panel:
                 self._panel.follow(None)
 
@@ -119,6 +119,12 @@ class CellHost(Console):
                 self._activity.poll()
         if isinstance(event, Observation) and event.tool == "python_run":
             self._show_displays(event)
+
+    def show_review(self, review: Review) -> None:
+        """Add a map's table below the outputs of the run, which has ended."""
+        review.show(self._outputs)
+        if self._copy_key:
+            output_mirror().widget.push()
 
     def watch(self, output: Output) -> None:
         with self._changing():
@@ -231,7 +237,7 @@ class CellHost(Console):
                 is_stale, drawn = False, time.monotonic()
                 self._show_progress()
             if self._copy_key:
-                pages().widget.push()
+                output_mirror().widget.push()
             self._over.wait(BETWEEN_DRAWS)
 
     def _poll(self) -> None:

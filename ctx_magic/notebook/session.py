@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from IPython.display import display
-
 from ctx_magic.agent.agent import Agent
-from ctx_magic.agent.task import adapter
+from ctx_magic.agent.task import Task, adapter
 from ctx_magic.errors import AgentError
 from ctx_magic.history.cells import AgentCells, Answer, AnswerInHistory, CellRequest
 from ctx_magic.history.hints import Hints
@@ -36,7 +34,8 @@ class Session:
 
     def __init__(self, shell: Any, settings: AgentSettings, front_end: FrontEnd) -> None:
         self.shell, self.settings, self.front_end = shell, settings, front_end
-        self.cells = AgentCells(settings, CellHost)
+        self.cells = AgentCells(settings, self._new_host)
+        self._host: CellHost | None = None  # This drew the last run.
         self.asked: list[AnswerInHistory] = []  # These are this kernel's answers, in order.
         self._origins: dict[tuple[str, str], Origin] = {}  # They go by a cell's key and id.
 
@@ -79,6 +78,10 @@ class Session:
             origin.answer = answer
         self._deliver(answer, flags)
 
+    def _new_host(self, agent: Agent, task: Task) -> CellHost:
+        self._host = CellHost(agent, task)
+        return self._host
+
     def _deliver(self, answer: Answer, flags: Flags) -> None:
         """Store the result in the variable that --to names, and raise unless the run is done."""
         target, count = flags.cell.get("to"), len(self.shell.history_manager.input_hist_raw) - 1
@@ -87,8 +90,8 @@ class Session:
         if answer.batch:
             results = Results(answer.result, answer.batch.labels, adapter(self._schema(flags)))
             value = results.kept_in(answer.conversation.store.root)
-            if any(isinstance(event, Child) for event in answer.result.events):
-                display(results.review())
+            if self._host and any(isinstance(event, Child) for event in answer.result.events):
+                self._host.show_review(results.review())
         if target:
             self.shell.user_ns[target] = value
         if answer.result.status != "done":

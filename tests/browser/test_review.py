@@ -5,7 +5,9 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.test_steering import Held, type_in
 from tests.support.endpoint import Fault, call
+from tests.support.kernel import wait_for
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -42,3 +44,22 @@ def test_a_table_is_filtered_and_corrected_by_keyboard_and_saved(api, notebook):
     expect(book.run(2)).to_contain_text("[40, 41, None]")
     saved = json.dumps(book.save().cells[1].outputs)
     assert "41 corrected" in saved and "widget-view" not in saved
+
+
+def test_the_table_of_a_map_that_ended_during_a_reload_can_be_corrected(api, notebook):
+    book = notebook("%%agent --map *.txt --schema int --to out\nSize?", "out[0].value")
+    (book.folder / "a.txt").write_text("We enrolled 40 women.")
+    api.play(held := Held(call("result_submit", value=40, evidence={"value": "40 women"})))
+    expect(book.start(1).locator(".ctx-card")).to_be_visible()
+    wait_for(held.asked.is_set)
+    book.leave()
+    held.release.set()
+    book.attach()
+    review = book.output(1).locator(".ctx-review")
+    type_in(review.get_by_label("Corrected value"), "41")
+    expect(review).to_contain_text("41 corrected")
+    expect(book.output(1).locator("table:visible")).to_have_count(1)
+    expect(book.run(2)).to_contain_text("41")
+    assert "41 corrected" in json.dumps(book.save().cells[1].outputs)
+    book.reload()
+    expect(review).to_contain_text("41 corrected")

@@ -1,6 +1,7 @@
 """What a run shows, and what is left of it after a reload, a Stop or a double click."""
 
 import re
+from textwrap import indent
 
 from playwright.sync_api import expect
 
@@ -128,6 +129,17 @@ def test_stop_ends_a_stubborn_loop_and_loses_nothing(api, notebook):
     assert "- [ ] Cite" in api.seen()
 
 
+def test_stop_ends_a_stubborn_loop_in_the_users_own_function(api, notebook):
+    book = notebook(f"def scrape():\n{indent(STUBBORN, '    ')}", f"{AUTO}\nGo.", "6 * 7")
+    api.play(python("scrape()"))
+    book.run(1)
+    output = book.start(2)
+    expect(output.locator(".ctx-card .ctx-printed")).to_have_text("Looping")
+    button(output, "Stop").click()
+    expect(book.finish(2)).to_contain_text("1 step, 1 stopped")
+    expect(book.run(3)).to_contain_text("42")
+
+
 def test_an_item_stays_removed_when_the_model_rewords_it(api, notebook):
     book = notebook(f"{AUTO}\nGo.")
     held = Held(plan(Load="done", **{"Draw the masses": "doing"}))
@@ -144,10 +156,13 @@ def test_an_item_stays_removed_when_the_model_rewords_it(api, notebook):
 def test_quick_cells_leave_no_error_in_the_console(api, notebook):
     book, errors = notebook(*[f"%%agent\nNumber {n}." for n in range(3)]), []
     api.play(*[say("Yes.")] * 3)
+    book.page.on("pageerror", lambda error: errors.append(str(error)))
+    book.page.on(
+        "console", lambda line: "initialize model" in line.text and errors.append(line.text)
+    )
     book.command("notebook:run-all-cells")
     book.finish(3)
     book.page.wait_for_timeout(2500)
-    book.page.on("pageerror", lambda error: errors.append(str(error)))
     book.command("notebook:run-all-cells")
     expect(book.output(3)).to_contain_text("Replayed")
     book.page.wait_for_timeout(2500)  # anywidget gives up on a widget after two seconds.

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -25,6 +26,12 @@ SETTINGS = {
 def chromium():
     """Its path, or None on a machine that has none."""
     return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def free_port():
+    """Return a free port. Older servers do not report the one that they choose for --port=0."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 @contextmanager
@@ -59,13 +66,8 @@ class Lab:
             "JUPYTER_RUNTIME_DIR": home / "runtime",
         }
         options = [
-            *(
-                "--no-browser",
-                "--allow-root",
-                "--ip=127.0.0.1",
-                "--port=0",
-                "--expose-app-in-browser",
-            ),
+            *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--expose-app-in-browser"),
+            f"--port={free_port()}",  # If it is taken meanwhile, the server tries others.
             f"--IdentityProvider.token={self._token}",
             "--LabApp.extension_manager=readonly",
         ]
@@ -173,7 +175,7 @@ class Notebook:
 
     def finish(self, index):
         cell = f"jupyterapp.shell.currentWidget.model.cells.get({index})"
-        self.page.wait_for_function(f"{cell}.executionState == 'idle' && {cell}.executionCount")
+        self.page.wait_for_function(f"{cell}.executionState != 'running' && {cell}.executionCount")
         return self.output(index)
 
     def wait_until_idle(self):

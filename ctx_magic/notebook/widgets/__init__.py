@@ -1,1 +1,1 @@
-"""The live views. Python keeps the state and draws it; `widget.js` shows it and reports clicks."""
+"""The live views. Python keeps the state and draws it; `script/` shows it and reports clicks."""

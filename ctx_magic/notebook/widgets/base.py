@@ -1,4 +1,4 @@
-"""The one widget class. It sends named parts to `widget.js` as they change, and hears actions.
+"""The one widget class. It sends named parts to `script/` as they change, and hears actions.
 
 A saved widget shows "model not found" when its notebook is opened again, and one whose front end is
 not installed shows a script error. So JupyterLab is never sent a widget's own view. When the script
@@ -37,7 +37,7 @@ def _ignore(_: Json) -> None:
 class BaseWidget(AnyWidget):
     """A widget that shows what `parts` returns, and passes each user action to `act`."""
 
-    _esm = "\n".join((_HERE / name).read_text("utf-8") for name in ("pages.js", "widget.js"))
+    _esm = "\n".join(path.read_text("utf-8") for path in sorted(_HERE.glob("script/*.js")))
     _css = (_HERE / "widget.css").read_text("utf-8")
     role = Unicode().tag(sync=True)  # It tells the script what to draw.
     key = Unicode().tag(sync=True)
@@ -52,7 +52,7 @@ class BaseWidget(AnyWidget):
         key = uuid4().hex
         self.is_heard = False  # a browser runs the script, and its messages arrive
         self.is_mounted = self._is_retired = False
-        self._place: tuple[DisplaySlot, Json] | None = None
+        self._shown_in: tuple[DisplaySlot, Json] | None = None
         self._parts, self._act, self._on_mount = parts, act, on_mount
         self._sent: Json = {}
         self._mistake = ""
@@ -73,7 +73,7 @@ class BaseWidget(AnyWidget):
                 slot.show(fallback)
             else:
                 slot.show(fallback | {"application/vnd.jupyter.widget-view+json": view})
-            self._place = (slot, fallback)
+            self._shown_in = (slot, fallback)
 
     def hiding(self, html: Markup) -> Markup:
         """Wrap HTML so that it is hidden for as long as this widget is live."""
@@ -126,8 +126,10 @@ class BaseWidget(AnyWidget):
                 self._sent, self.is_heard = {}, True
                 if not self.is_mounted:
                     self.is_mounted = action["mounts"]
-                    if self._place and (self.is_mounted or self._place[0].request.is_jupyterlab):
-                        self.show_in(*self._place)
+                    if self._shown_in and (
+                        self.is_mounted or self._shown_in[0].request.is_jupyterlab
+                    ):
+                        self.show_in(*self._shown_in)
         try:
             self._mistake = ""
             self._act(action)

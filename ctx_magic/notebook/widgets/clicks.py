@@ -1,26 +1,35 @@
 """Deliver clicks to our widgets while a cell runs.
 
 A kernel queues a widget's messages behind the running cell. ipykernel 7 reads them on a thread of
-their own first, so ours are taken there. That needs a private attribute: where it is missing, no
-widget is shown in a running cell, and `input()` and the kernel's interrupt do the job.
+their own first, so ours are taken there. ipykernel 6 has no such thread, so we lend it one.
+Both need a private attribute. Where it is missing, no widget is shown in a running cell, and
+`input()` and the kernel's interrupt do the job.
 A page that is opened meanwhile asks for the state of all widgets, and that is answered there too.
 Only `delivered` replaces the attribute, and pyproject.toml bounds ipykernel's version for its sake.
 """
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from ctx_magic.notebook.display_slot import ExecuteRequest
+
 CONTROL = "jupyter.widget.control"  # the comm through which a new page asks for the widgets
+READ_INTERVAL = 0.02  # seconds
 
 
 def can_arrive(kernel: Any) -> bool:
-    """Whether this kernel has the thread and the private attribute that `delivered` needs."""
-    stream = getattr(kernel, "shell_stream", None)
-    has_thread = getattr(kernel, "shell_channel_thread", None) is not None
-    return has_thread and callable(getattr(stream, "_recv_callback", None))
+    """Whether `delivered` works in this kernel.
+
+    ipykernel 6 is lent a thread only under JupyterLab, since services such as Colab alter it.
+    """
+    if not callable(getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)):
+        return False
+    is_version_6 = hasattr(kernel, "schedule_dispatch")
+    return _has_reader(kernel) or (is_version_6 and ExecuteRequest.of(kernel).is_jupyterlab)
 
 
 @contextmanager
@@ -58,6 +67,35 @@ def delivered(kernel: Any, handlers: Mapping[str, Callable[[Any], None]]) -> Ite
 
     stream._recv_callback = receive
     try:
-        yield
+        with nullcontext() if _has_reader(kernel) else _reading(stream):
+            yield
     finally:
         stream._recv_callback = usual
+
+
+def _has_reader(kernel: Any) -> bool:
+    return getattr(kernel, "shell_channel_thread", None) is not None
+
+
+@contextmanager
+def _reading(stream: Any) -> Iterator[None]:
+    """Read the stream on a thread, while the cell blocks the event loop that usually reads it.
+
+    Messages that are not ours go to the kernel's queue, and wait there in order.
+    """
+    from zmq import POLLIN
+
+    over = threading.Event()
+
+    def read() -> None:
+        while not over.wait(READ_INTERVAL):
+            with suppress(Exception):  # The stream has logged it, and later clicks must arrive.
+                stream.flush(POLLIN)
+
+    thread = threading.Thread(target=read, name="ctx-magic clicks", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

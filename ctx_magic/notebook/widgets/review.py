@@ -14,20 +14,13 @@ from IPython.display import display
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python import current_shell
 from ctx_magic.journal.events import Json
-from ctx_magic.notebook.display_slot import DisplaySlot
+from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
 from ctx_magic.notebook.views import review as view
-from ctx_magic.notebook.views.escaping import tag
 from ctx_magic.notebook.widgets.base import BaseWidget
 from ctx_magic.subagents.maps.rows import FieldValue, as_text
 from ctx_magic.subagents.results import Results
 
-PAGE = 15  # rows
-_HERE = Path(__file__).parent
-
-
-class _Widget(BaseWidget):
-    _esm = (_HERE / "review.js").read_text("utf-8")
-    _css = (_HERE / "review.css").read_text("utf-8")
+PAGE_ROWS = 15
 
 
 class Review:
@@ -36,7 +29,7 @@ class Review:
     def __init__(self, results: Results, root: Path | None) -> None:
         self._results, self._root, self._fields = results, root, results.fields
         self._rows = results.rows()
-        self._place = self._column = 0  # the selection: a place in `_listed`, and a field's
+        self._index = self._column = 0  # These select from `_listed` and from `_fields`.
         self._saved: DisplaySlot | None = None
         self._filter("all")
 
@@ -44,28 +37,35 @@ class Review:
         return str(view.saved(self._rows, self._fields, self._root)["text/plain"])
 
     def _ipython_display_(self) -> None:
+        self.show(CellOutputs())
+
+    def show(self, outputs: CellOutputs) -> None:
+        """Display the table as the last of these outputs."""
         kernel = getattr(current_shell(), "kernel", None)
         if not (kernel and "cellId" in kernel.get_parent().get("metadata", {})):
             display(view.saved(self._rows, self._fields, self._root), raw=True)
             return
-        live, self._saved = DisplaySlot(kernel), DisplaySlot(kernel)
+        live, self._saved = outputs.slot(kernel), outputs.slot(kernel)
 
-        def mount() -> None:
-            element = tag("div", tag("ctx-magic-review", data_key=self._widget.key))
-            live.show({"text/html": element, "text/plain": ""})
+        def mounted() -> Json:
+            return {"text/html": self._widget.mount(), "text/plain": ""}
 
-        self._widget = _Widget("review", self.parts, self.act, mount)
+        self._widget = BaseWidget("review", self.parts, self.act, lambda: live.show(mounted()))
         self._save()
-        self._widget.show_in(live)
+        self._widget.show_in(live, mounted())  # A page that opens later needs the mount too.
 
     def parts(self) -> Json:
         """Return all that the browser shows."""
-        start = self._place // PAGE * PAGE
-        page = [(position, self._rows[position]) for position in self._listed[start : start + PAGE]]
+        start = self._index // PAGE_ROWS * PAGE_ROWS
+        page = [
+            (position, self._rows[position]) for position in self._listed[start : start + PAGE_ROWS]
+        ]
         parts = {"filter": self._kind, "counts": self._counts, "caveat": view.CAVEAT}
+        if self._saved:
+            parts["saved"] = self._saved.output["data"]
         if not page:
             return parts | {"table": "", "passage": "", "value": "", "range": "No rows"}
-        position, field = self._listed[self._place], self._fields[self._column]
+        position, field = self._listed[self._index], self._fields[self._column]
         return parts | {
             "table": view.table(page, self._fields, (position, self._column)),
             "passage": view.passage(self._rows[position], field, self._root),
@@ -79,30 +79,30 @@ class Review:
             case "filter":
                 self._filter(action["kind"])
             case "move":
-                rows = action.get("rows", 0) + PAGE * action.get("pages", 0)
-                self._select(self._place + rows, self._column + action.get("columns", 0))
+                rows = action.get("rows", 0) + PAGE_ROWS * action.get("pages", 0)
+                self._select(self._index + rows, self._column + action.get("columns", 0))
             case "pick" if action["row"] in self._listed:
                 self._select(self._listed.index(action["row"]), action["column"])
             case "accept" if self._listed:
-                if self._fields[self._column] not in self._rows[self._listed[self._place]].cells:
+                if self._fields[self._column] not in self._rows[self._listed[self._index]].cells:
                     raise AgentError("There is no value to accept. Type one.")
                 self._record(self._cell().value)
             case "correct" if self._listed:
                 self._correct(action["text"])
 
     def _cell(self) -> FieldValue:
-        cells = self._rows[self._listed[self._place]].cells
+        cells = self._rows[self._listed[self._index]].cells
         return cells.get(self._fields[self._column]) or FieldValue(None, None)
 
-    def _select(self, place: int, column: int) -> None:
-        self._place = max(0, min(place, len(self._listed) - 1))
+    def _select(self, index: int, column: int) -> None:
+        self._index = max(0, min(index, len(self._listed) - 1))
         self._column = max(0, min(column, len(self._fields) - 1))
 
     def _filter(self, kind: str) -> None:
         """List the rows of this kind. One that is then settled stays until the next filter."""
         self._rows = self._results.rows()  # Code may have corrected some meanwhile.
         self._listed = [p for p, row in enumerate(self._rows) if view.FILTERS[kind](row)]
-        self._kind, self._place = kind, 0
+        self._kind, self._index = kind, 0
         self._count()
 
     def _count(self) -> None:
@@ -123,7 +123,7 @@ class Review:
         return self._record(readings[-1])
 
     def _record(self, value: object) -> None:
-        position = self._listed[self._place]
+        position = self._listed[self._index]
         try:
             self._results.correct_at(position, self._fields[self._column], value)
         except OSError as error:

@@ -21,7 +21,7 @@ from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
 from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
 from ctx_magic.notebook.widgets.connection import ClientLink
 from ctx_magic.notebook.widgets.dashboard import Dashboard
-from ctx_magic.notebook.widgets.pages import pages
+from ctx_magic.notebook.widgets.mirror import output_mirror
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.subagents.maps.job import MapJob
 
@@ -49,7 +49,10 @@ class RunningCell:
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
         self.widget = BaseWidget("cell", self._parts, self._hear, self._mount)
-        if self._slot.request.is_jupyterlab and self._slot.request.client in pages().clients:
+        if (
+            self._slot.request.is_jupyterlab
+            and self._slot.request.client in output_mirror().clients
+        ):
             self.connection.confirm()
         self.widget.show_in(self._slot)
 

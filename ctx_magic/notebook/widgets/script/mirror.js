@@ -1,5 +1,5 @@
-// The browser's half of `pages.py`: it puts a run's outputs into its cell, in a page that Jupyter
-// does not send them to. `base.py` joins this file to `widget.js`.
+// The browser's half of `mirror.py`: it puts a run's outputs into its cell, in a page that Jupyter
+// does not send them to.
 
 const copies = new Map(); // by run: its cell in this page, and the outputs that the cell was given
 
@@ -43,4 +43,15 @@ function cellOf(run, { model, path }) {
   const id = index < 0 ? run.cell : undefined;
   model.sharedModel.insertCell(position, { cell_type: "code", id, source: run.code });
   return model.cells.get(position);
+}
+
+/** Update the saved output that the widget hides. After a reload, the kernel cannot reach it. */
+function updateSaved(manager, key, data) {
+  for (const { outputs } of manager.context?.model.cells ?? []) {
+    const index = outputs?.toJSON().findIndex(
+      (output) => String(output.data?.["text/html"]).startsWith(`<div class="ctx-behind-${key}"`));
+    if (index >= 0 && outputs.get(index).data["text/html"] !== data["text/html"]) {
+      outputs.set(index, { output_type: "display_data", data, metadata: {} });
+    }
+  }
 }

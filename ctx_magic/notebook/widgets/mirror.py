@@ -23,14 +23,14 @@ class _Copy:
     is_over: bool = False
 
 
-class Pages:
-    """The pages that are connected to this kernel, and the runs whose end none has seen yet."""
+class OutputMirror:
+    """Copies each run's outputs to every connected page, until one has shown the run's end."""
 
     def __init__(self) -> None:
         self.clients: dict[str, str] = {}  # the notebook's path, by each client that said hello
         self._runs: dict[str, _Copy] = {}
         self._lock = threading.Lock()
-        self.widget = BaseWidget("pages", self._parts, self._hear)
+        self.widget = BaseWidget("mirror", self._parts, self._hear)
 
     def begin(self, request: ExecuteRequest, outputs: CellOutputs) -> str:
         """Start to copy a run's outputs, and return the run's key."""
@@ -74,5 +74,5 @@ class Pages:
 
 
 @cache
-def pages() -> Pages:
-    return Pages()
+def output_mirror() -> OutputMirror:
+    return OutputMirror()
