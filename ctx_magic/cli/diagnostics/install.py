@@ -16,8 +16,8 @@ from packaging.requirements import Requirement
 from ctx_magic.cli.diagnostics import Finding
 from ctx_magic.errors import AgentError
 from ctx_magic.execution import sandbox
+from ctx_magic.models import endpoint_of
 from ctx_magic.models.base import NoKey
-from ctx_magic.models.clients import access
 from ctx_magic.models.local import HOW_TO_INSTALL, is_local, runtime
 from ctx_magic.settings import AgentSettings
 from ctx_magic.sources.documents import ocr
@@ -103,9 +103,9 @@ def _widgets() -> Finding:
 
 def _endpoint(settings: AgentSettings) -> Finding:
     try:
-        endpoint = access(settings).endpoint
-    except NoKey:
-        detail = "There is no API key. Set ANTHROPIC_API_KEY, or use --model local."
+        endpoint = endpoint_of(settings)
+    except NoKey as missing:
+        detail = f"There is no API key. Set {missing.variable}, or use --model local."
         return Finding("endpoint", "note", detail)
     except AgentError as error:
         return Finding("endpoint", "failed", str(error))
