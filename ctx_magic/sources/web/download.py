@@ -140,7 +140,7 @@ def _target(base: httpx2.URL, reference: str) -> httpx2.URL:
 def _check_redirect(response: httpx2.Response) -> None:
     """Refuse a malformed target before the client parses it to build the next request."""
     if response.has_redirect_location:
-        _target(response.url, response.headers["location"])
+        Site.of(str(_target(response.url, response.headers["location"])))
 
 
 def _refresh_target(page: bytes) -> str:
