@@ -55,6 +55,19 @@ def test_numbers_that_do_not_line_up_are_plain_lines_with_a_remark():
     assert "columns of this table are unclear" in text and "B  4  5" in text and "|" not in text
 
 
+def test_a_heading_that_wraps_is_whole():
+    def read(*rows):
+        placed = ((r, c, text) for r, row in enumerate(rows) for c, text in enumerate(row))
+        content = "".join(at(50 + 100 * c, 100 + 12 * r, text) for r, c, text in placed)
+        return cells(pdf.text(pdfs.page(content)))
+
+    data = [["May", "12", "3"], ["June", "40", "5"]]
+    heading = [["", "Shares", "Price"], ["", "bought", "paid"]]
+    assert read(*heading, *data) == [["", "Shares bought", "Price paid"], *data]
+    words = [["", "Fund", "Bank"], ["Risk", "high", "low"]]
+    assert read(*words, *data) == [*words, *data]
+
+
 def test_a_currency_sign_stays_with_its_amount():
     rows = [["", "2023", "2022"], ["Sales", "1,200", "950"], ["Tax", "", "70"], ["Net", "8", "880"]]
     signs = "".join(at(x, y, "$") for x in (150, 214) for y in (116, 148))

@@ -32,7 +32,7 @@ MARKS: tuple[Rule, ...] = (
     (rf"\n(?:{_PAGE_LINE}|[ \t]*(?:>|#+)(?= [^\d]))", "\n"),
     (rf"{_LINK_TARGET}|[\[\]`\"\\]", ""),
     (r"[*_'](?:(?<!\w.)[*_']*|[*_']*+(?!\w))", ""),  # but not those inside a word: 2*3, we'll
-    (rf"[—―]|---?(?=\s)|-(?<=\w-)--?(?={LETTER})|-(?<=\s-)(?=\s{LETTER})", " "),
+    (rf"[—―]|---?(?=\s)|-(?<=\w-)--?(?={LETTER})|-(?<=\s-)(?=\s+{LETTER})", " "),
     (rf"-(?<={LETTER}-)\s*(?={LETTER})", ""),
     (r"-(?<=\w-)[ \t]*\n\s*", "-"),
     (rf"\s(?<={UNSPACED}\s)\s*|\s(?<!\s\s)\s*+(?={UNSPACED})", ""),

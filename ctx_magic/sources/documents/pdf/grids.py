@@ -89,6 +89,29 @@ def _columns(rows: list[list[Cell]]) -> list[Span]:
     return sorted(columns)
 
 
+def _with_whole_headings(grid: Grid) -> Grid:
+    """Join the lines of column headings that wrap. A heading over several columns stays above."""
+    rows = list(grid)
+    has_numbers = [any(is_value(cell[:1]) for cell in row) for row in rows]
+    last = next((n for n, row in enumerate(rows) if row[0] or has_numbers[n]), 0)
+    if has_numbers[last] or last == 1:  # Under one line of headings, a labelled row may be data.
+        last -= 1
+    for number in range(last, 0, -1):
+        pairs = list(zip(rows[number - 1], rows[number], strict=True))
+        if all(_wraps_to(upper, lower) for upper, lower in pairs if upper):
+            rows[number - 1 : number + 1] = [[upper + lower for upper, lower in pairs]]
+    return rows
+
+
+def _wraps_to(upper: Cell, lower: Cell) -> bool:
+    """Whether a cell stands right above another, with the same left edge, right edge or centre."""
+    if not lower or lower[0].middle - upper[-1].middle > 1.5 * lower[0].size:
+        return False
+    (left, right), (start, end) = span_of(upper), span_of(visual_lines(lower)[0])
+    offsets = (left - start, right - end, (left + right - start - end) / 2)
+    return min(map(abs, offsets)) < 0.3 * lower[0].size
+
+
 def span_of(words: list[Word]) -> Span:
     return min(word.left for word in words), max(word.right for word in words)
 
@@ -118,7 +141,10 @@ def markdown(grid: Grid) -> str:
             columns[-1] = [left + right for left, right in pairs]
         else:
             columns.append(column)
-    return as_markdown([list(map(text_of, row)) for row in zip(*columns, strict=True)])
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    if any(is_value(cell) for row in rows for cell in row):
+        rows = _with_whole_headings(rows)
+    return as_markdown([list(map(text_of, row)) for row in rows])
 
 
 def parts_of(cell: Cell) -> list[Cell]:

@@ -113,6 +113,8 @@ class PageText:
         for word in self._pieces(text):
             if run and not word.before:
                 word.before = _parting(run, word)
+            elif run and word.before == "\n" and _is_further_along(run, word):
+                word.before = " "  # PDFium can break a line before a cell of one character.
             if run and not word.before and _continues(run, word):
                 run.extend(word)
                 continue
@@ -171,6 +173,10 @@ def _parting(run: Word, piece: Word) -> str:
     if abs(run.middle - piece.middle) > 0.8 * size:
         return "\n"
     return " " if piece.left - run.right > size else ""
+
+
+def _is_further_along(run: Word, piece: Word) -> bool:
+    return piece.left > run.right and abs(run.bottom - piece.bottom) < 0.1 * run.size
 
 
 def _continues(run: Word, piece: Word) -> bool:

@@ -44,7 +44,7 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
     for block in proposals():
         free = [word for word in words if word not in tables]
         lines = visual_lines([word for word in free if block.bbox and word.is_in(_box(block.bbox))])
-        if _is_prose(lines):
+        if _is_prose(lines) or _leaves_labels(lines, _drawn_lines(free)):
             continue
         above, below = _rows_around(lines, free)
         if grid := _extended(_proposed(block, lines), above, below):
@@ -190,6 +190,13 @@ def _is_prose(lines: list[Line]) -> bool:
     """Whether these are columns of running text, and not a table."""
     cells = [c for line in lines for c in cells_of(line) if not _BULLET.fullmatch(text_of(c))]
     return not cells or median(map(len, cells)) >= PROSE
+
+
+def _leaves_labels(lines: list[Line], drawn: list[Line]) -> bool:
+    """Whether most rows of a proposed table begin with a number whose label is outside it."""
+    starts = {line[0] for line in lines if is_value(line[:1])}
+    parted = [line for line in drawn if not is_value(line[:1]) and starts.intersection(line)]
+    return 2 * len(parted) >= max(len(lines), 3)
 
 
 def _has_rows(area: set[Word], drawn: list[Line]) -> bool:
