@@ -63,8 +63,14 @@ class Mentions:
 
 
 def in_python(code: str, values: Mapping[str, object], root: Path) -> Mentions:
-    """Look in the code's strings, and in the variables and functions that it uses."""
+    """Look in the code's strings, and in the variables and functions that it uses.
+
+    A comment such as `# reads 'data/*.csv'` counts too. No other comment does, since code that
+    was commented out must not bring its files into an export.
+    """
     texts = list((spelling := Spelling(code, values)).strings())
+    for comment in re.findall(r"# *[Rr]eads\b.*", code):
+        texts += map("".join, re.findall(_QUOTED, comment))
     for name in sorted(variables_in(code)[0] & values.keys() - spelling.consumed):
         texts += islice(_held(values[name], 3), MAX_TEXTS)
     texts += [os.environ[text] for text in texts if text.isidentifier() and text in os.environ]
