@@ -44,8 +44,12 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
     for block in proposals():
         free = [word for word in words if word not in tables]
         lines = visual_lines([word for word in free if block.bbox and word.is_in(_box(block.bbox))])
-        if _is_prose(lines) or _leaves_labels(lines, _drawn_lines(free)):
+        if _is_prose(lines):
             continue
+        if labels := _labels_outside(lines, _drawn_lines(free)):
+            # The grid cannot hold the wider lines, so their columns come from the white space.
+            area = (min(word.left for word in labels), *_box(block.bbox)[1:])
+            lines = visual_lines([word for word in free if word.is_in(area)])
         above, below = _rows_around(lines, free)
         if grid := _extended(_proposed(block, lines), above, below):
             add([*above, *lines, *below], grid)
@@ -192,11 +196,12 @@ def _is_prose(lines: list[Line]) -> bool:
     return not cells or median(map(len, cells)) >= PROSE
 
 
-def _leaves_labels(lines: list[Line], drawn: list[Line]) -> bool:
-    """Whether most rows of a proposed table begin with a number whose label is outside it."""
+def _labels_outside(lines: list[Line], drawn: list[Line]) -> list[Word]:
+    """Return where the rows of numbers begin, if most begin to the left of a proposed table."""
+    inside = {word for line in lines for word in line}
     starts = {line[0] for line in lines if is_value(line[:1])}
-    parted = [line for line in drawn if not is_value(line[:1]) and starts.intersection(line)]
-    return 2 * len(parted) >= max(len(lines), 3)
+    labels = [line[0] for line in drawn if line[0] not in inside and starts.intersection(line)]
+    return labels if 2 * len(labels) >= max(len(starts), 3) else []
 
 
 def _has_rows(area: set[Word], drawn: list[Line]) -> bool:
