@@ -42,7 +42,7 @@ def main(workspace, folder):
             pattern = patterns.Pattern(re.escape(" ".join(words)))
             kind = "prose" if all(any(map(str.isalpha, word)) for word in words) else "other"
             asked[kind] += 1
-            if not patterns.search(corpus, pattern).matches:
+            if not patterns.matching_lines(corpus, pattern).matches:
                 missed[kind] += 1
                 print(f"{path.name}: {' '.join(words)}")
     for kind in asked:

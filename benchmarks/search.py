@@ -15,11 +15,15 @@ import resource
 import sqlite3
 import sys
 import tempfile
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.documents import document, peak_megabytes, time_tool
+import psutil
+
+from benchmarks.documents import document, time_tool
 from ctx_magic import Agent
 from ctx_magic.tools import TOOLS
 from tests.support.endpoint import Endpoint, call, say
@@ -30,12 +34,22 @@ def processor_seconds():
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
+def watch_memory(samples):
+    """Append the memory of this process and its workers together, five times a second."""
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            family = [own := psutil.Process(), *own.children(recursive=True)]
+            samples.append(sum(process.memory_info().rss for process in family))
+        time.sleep(0.2)
+
+
 def speed(folder, api, count):
     for name, data in map(document, range(int(count))):
         (folder / name).write_bytes(data)
     agent = Agent(workspace=folder, base_url=api.url, timeout=3000)
     api.play(say("Ready."))
     agent.run("Go.")
+    threading.Thread(target=watch_memory, args=(memory := [],), daemon=True).start()
     for label, repeats, arguments in (
         ("query, first time", 1, {"query": "how an exception is raised"}),
         ("query, again", 3, {"query": "slices of a mutable sequence"}),
@@ -47,8 +61,7 @@ def speed(folder, api, count):
         print(
             f"  on the processor, all processes: {(processor_seconds() - started) / repeats:.2f} s"
         )
-    worker = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    print(f"peak memory: {peak_megabytes():.0f} MB, and at most {worker:.0f} MB in a worker")
+    print(f"peak memory, all processes: {max(memory) / 1e6:.0f} MB")
 
 
 def ndcg(ranked, relevant):

@@ -76,7 +76,48 @@ def test_a_hit_comes_with_its_neighbours_and_its_tables_header(use, folder):
             use("file_search", path=name, **{how: "s12"}) for how in ("pattern", "query")
         ):
             assert re.search(r"site.*2023(.|\n)*s11.*\n.*:\d+: .*s12.*\n.*s13", found), found
-            assert "s5" not in found
+        assert "s5" not in use("file_search", path=name, pattern="s12")
+
+
+STATEMENT = (
+    "Statement of income\n(In millions)\n\n| Item | 2022 | 2021 |\n|---|---|---|\n"
+    + "".join(f"| Cost {n} | {n},100 | {n},200 |\n" for n in range(1, 31))
+)
+
+
+def test_many_hits_share_a_budget_that_goes_to_headers_first(use, folder):
+    prose = "".join(f"A cost.\n{n} {'filler ' * 60}\n" for n in range(60))
+    (folder / "a.md").write_text(prose + STATEMENT)
+    found = use("file_search", pattern=r"A cost|Cost 20")
+    context = [line for line in found.splitlines() if line.startswith(" ")]
+    assert len(names(found)) == 61 and 2500 < sum(map(len, context)) < 3300
+    assert "(In millions)" in found and "| Item | 2022 | 2021 |" in found
+
+
+def test_rows_of_data_are_not_shown_as_a_header(use, folder):
+    (folder / "a.md").write_text(STATEMENT.partition("|---|\n")[2])
+    assert "Cost 1 " not in use("file_search", pattern="Cost 20")
+    (folder / "a.md").write_text(STATEMENT.replace("| Cost 9 ", "Other costs\n| Cost 9 "))
+    assert "| Item | 2022 | 2021 |" in use("file_search", pattern="Cost 20")
+
+
+def test_a_title_comes_with_its_table_and_lesser_passages_with_one_line(use, folder):
+    (folder / "a.md").write_text(STATEMENT)
+    assert "| Cost 30 |" in use("file_search", pattern="Statement of income")
+    for number in range(6):
+        (folder / f"{number}.txt").write_text(f"Before.\nOur income rose.\nAfter {number}.\n")
+    found = use("file_search", query="statement of income")
+    assert names(found)[0] == "a.md" and "| Cost 30 |" in found
+    assert len(names(found)) == 7 and found.count("After") == 2
+
+
+def test_a_pattern_with_no_match_says_what_was_searched_and_what_comes_near(use, folder):
+    (folder / "a.txt").write_text("Revenue by region\nEurope 12\n")
+    (folder / "b.pdf").write_bytes(samples.pdf("x", locked=True))
+    found = use("file_search", pattern=r"(?i)region revenues.*\d")
+    assert "matching lines: 0" in found and "files searched: 2" in found and "No match." in found
+    assert "Europe 12" in found and found.count("b.pdf") == 1
+    assert "Europe" not in use("file_search", pattern="region profit")
 
 
 def test_too_many_hits_give_the_best_few_and_the_counts(use, folder):

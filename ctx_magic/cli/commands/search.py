@@ -49,7 +49,7 @@ def command(
     if isinstance(wanted, str):
         results = ranking.search(corpus, wanted, top)
     else:
-        results = patterns.search(corpus, wanted)
+        results = patterns.matching_lines(corpus, wanted)
     with destination(None, source=path) as out:
         print(redact(corpus.report(results.lines)), file=out)
 

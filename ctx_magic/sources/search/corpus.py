@@ -75,6 +75,7 @@ class Corpus:
         self.gaps: list[str] = []
         self.skipped: Counter[str] = Counter()
         self.guesses: list[str] = []
+        self._accounted: set[str] = set()
         self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
 
     def sources(self, names: list[str]) -> Iterator[Source]:
@@ -93,6 +94,9 @@ class Corpus:
 
     def account(self, name: str, skipped: str, gap: str, guess: str) -> None:
         """Note for the report what was not searched in a file, or may have been misread."""
+        if name in self._accounted:
+            return
+        self._accounted.add(name)
         if guess:
             self.guesses.append(f"{name} ({guess})")
         if skipped:

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ctx_magic.sources.documents.marks import PLACE
 from ctx_magic.workspace.secrets import redact
 
 AROUND = 100  # characters on each side of a match
 CONTEXT = 2  # lines on each side of a hit
+CAPTION = 2  # lines above a table, which often give its title and units
+MAX_HEADER = 5  # rows, of which the first two and any with years are shown
+MAX_ABOVE = 60  # lines, in which the years of a table are looked for
+PROSE_LINE, TABLE_ROW = 160, 300  # characters that are shown of a line near a hit
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+# What a line near a hit is to that hit, from the most useful to the least.
+HEADER, NEXT, NEAR, FURTHER = range(4)
+_AMOUNT = re.compile(r"\| \(?(?:[$€£¥] ?\(?\d|\d{1,3},\d{3})[\d,.]*\)? \|")
+_YEARS = re.compile(r"\b(?:19|20)\d\d \|.*\b(?:19|20)\d\d \|")
+_NUMBER = re.compile(r"\| (?!(?:19|20)\d\d )[-−($€£¥ ]*\d[\d,.]*[)% ]* \|")  # but not a year
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,7 @@ class Hit:
     name: str
     number: int
     text: str  # with the label of its page
-    context: dict[int, str]
+    context: dict[int, tuple[int, str]]  # each line's use, such as `HEADER`, and its text
 
     def __str__(self) -> str:
         return f"{self.name}:{self.number}: {self.text}"
@@ -53,22 +62,61 @@ class Excerpts:
         if self._first == 1 and self._name.lower().endswith(TABLE_SUFFIXES):
             self._header = {1: lines[0]}
 
-    def hit(self, index: int, match: re.Match[str] | None, last: int | None = None) -> Hit:
-        """Return the hit at a line of the block. Hits must be asked for in order."""
+    def hit(self, index: int, match: re.Match[str] | None, last: int, size: int) -> Hit:
+        """Return the hit on some lines of the block. Hits must be asked for in order.
+
+        It is offered the lines around it, and up to `size` characters of a table that it leads to.
+        """
         self._scan(index + 1)
-        lines, end = self._lines, (last or index) + 1
-        near = [n for n in range(max(0, index - 2 * CONTEXT), index) if lines[n].strip()][-CONTEXT:]
-        after = range(end, min(len(lines), end + 2 * CONTEXT))
-        near += [*range(index + 1, end), *[n for n in after if lines[n].strip()][:CONTEXT]]
-        context = {self._first + n: lines[n] for n in [*self._table_header(index), *near]}
-        shown = {
-            n: _clipped(line, n < self._first + index and not line.startswith("|"))
-            for n, line in context.items()
-            if not line.startswith("|---")
-        } | {n: _clipped(line) for n, line in self._header.items()}
+        before, after = self._beside(index, -1, CONTEXT), self._beside(last, 1, CONTEXT)
+        uses = dict.fromkeys(self._table_after(last, size), FURTHER)
+        uses |= dict.fromkeys([*before, *after], NEAR)
+        uses |= dict.fromkeys([*before[:1], *after[:1]], NEXT)
+        uses |= dict.fromkeys([*self._table_header(index), *range(index + 1, last + 1)], HEADER)
+        context = {n: (use, _clipped(self._lines[n], n < index)) for n, use in uses.items()}
+        return self._hit(index, _excerpt(match) if match else _clipped(self._lines[index]), context)
+
+    def passage(self, index: int, column: int, size: int) -> Hit:
+        """Return a line with about `size` characters of its page, most of them after it."""
+        self._scan(index + 1)
+        line = self._lines[index]
+        if len(line) > size:
+            found = at_column(line, column)
+            text = _excerpt(found, size // 4, size - size // 4) if found else _clipped(line)
+        else:
+            text = redact(line).strip()
+        context = {n: (HEADER, _clipped(self._lines[n])) for n in self._table_header(index)}
+        left = size - len(text)
+        for step, share in ((-1, 0.2), (1, 1), (-1, 1)):
+            allowed = left * share
+            for n in self._beside(index, step, size // 10):
+                if n in context:
+                    continue
+                shown = redact(self._lines[n]).strip()
+                if len(shown) > allowed or PLACE.match(shown):
+                    break
+                context[n] = (NEAR, shown)
+                allowed, left = allowed - len(shown), left - len(shown)
+        return self._hit(index, text, context)
+
+    def line(self, index: int, column: int) -> Hit:
+        """Return the start of a line, or of a piece of a long one, with no context."""
+        self._scan(index + 1)
+        found = at_column(line := self._lines[index], column)
+        text = _excerpt(found, 0, PROSE_LINE) if found else _clipped(line)
+        return replace(self._hit(index, text, {}), context={})
+
+    def _hit(self, index: int, text: str, context: dict[int, tuple[int, str]]) -> Hit:
+        numbered = {self._first + n: line for n, line in sorted(context.items())}
+        numbered |= {n: (HEADER, _clipped(line)) for n, line in self._header.items()}
         label = f"[{self._place}] " if self._place else ""
-        text = _excerpt(match) if match else _clipped(lines[index])
-        return Hit(self._name, self._first + index, label + text, shown)
+        return Hit(self._name, self._first + index, label + text, numbered)
+
+    def _beside(self, index: int, step: int, count: int) -> list[int]:
+        """Return the nearest lines before or after one, without blanks and a table's rule."""
+        ahead = range(index + step, -1 if step < 0 else len(self._lines), step)[: 2 * count + 1]
+        lines = self._lines
+        return [n for n in ahead if lines[n].strip() and not lines[n].startswith("|---")][:count]
 
     def _scan(self, end: int) -> None:
         """Follow the marks of pages, slides and sheets up to a line."""
@@ -80,11 +128,67 @@ class Excerpts:
         self._scanned = max(self._scanned, end)
 
     def _table_header(self, index: int) -> list[int]:
-        """Return the first two rows of a Markdown table, since a header often takes both."""
-        top = index
-        while top > 0 and self._lines[top].startswith("|") and self._lines[top - 1].startswith("|"):
+        """Return the caption and the headings of the Markdown table that a line is in, if any."""
+        lines, top = self._lines, index
+        if not lines[index].startswith("|"):
+            return []
+        while top > 0 and lines[top - 1].startswith("|"):
             top -= 1
-        return list(range(top, min(index, top + 3)))
+        caption = [n for n in self._beside(top, -1, CAPTION) if lines[n][0] not in "|["]
+        header = list(caption)
+        for n in [top, *self._beside(top, 1, MAX_HEADER - 1)]:
+            # A table that goes on from the page before begins with data.
+            if n >= index or (_AMOUNT if n == top else _NUMBER).search(lines[n]):
+                break
+            if len(header) < len(caption) + 2 or _YEARS.search(lines[n]):
+                header.append(n)
+        if header == caption and _NUMBER.search(lines[top]):
+            header += self._years_above(top)
+        return header
+
+    def _years_above(self, top: int) -> list[int]:
+        """Return the row of years further up the page, for a table that a subheading interrupts."""
+        for n in self._beside(top, -1, MAX_ABOVE):
+            if PLACE.match(line := self._lines[n]):
+                break
+            if line.count("|") == self._lines[top].count("|") and _YEARS.search(line):
+                return [n]
+        return []
+
+    def _table_after(self, index: int, size: int) -> list[int]:
+        """Return the start of the table of which a line is the title or a heading, if it is one."""
+        lines = self._lines
+        rows: list[int] = []
+        following = self._beside(index, 1, size // 20)
+        if _NUMBER.search(lines[index]) or not any(lines[n][0] == "|" for n in following[:3]):
+            return []
+        for n in following:
+            size -= len(lines[n])
+            if size < 0 or (rows and lines[rows[-1]][0] == "|" and lines[n][0] != "|"):
+                break
+            rows.append(n)
+        return rows
+
+
+def within_budget(hits: list[Hit], size: int) -> list[Hit]:
+    """Return the hits with as much of their context as fits, the most useful lines first."""
+    own = {(hit.name, hit.number) for hit in hits}
+    chosen: set[tuple[str, int]] = set()
+    for use in (HEADER, NEXT, NEAR, FURTHER):
+        for hit in hits:
+            wanted = {
+                (hit.name, number): len(line)
+                for number, (its_use, line) in hit.context.items()
+                if its_use == use and (hit.name, number) not in own
+            }
+            if (cost := sum(wanted.values())) <= size:
+                size -= cost
+                chosen.update(wanted)
+                own.update(wanted)
+    return [
+        replace(hit, context={n: x for n, x in hit.context.items() if (hit.name, n) in chosen})
+        for hit in hits
+    ]
 
 
 def with_context(hits: list[Hit]) -> list[str]:
@@ -94,7 +198,7 @@ def with_context(hits: list[Hit]) -> list[str]:
         following = hits[position + 1] if position + 1 < len(hits) else None
         is_next = following and following.name == hit.name and following.number > hit.number
         own = {hit.number: str(hit)}
-        for number, line in hit.context.items():
+        for number, (_, line) in hit.context.items():
             if (hit.name, number) not in shown and not (
                 is_next and following and number > following.number
             ):
@@ -106,17 +210,19 @@ def with_context(hits: list[Hit]) -> list[str]:
 
 def _clipped(line: str, keep_end: bool = False) -> str:
     """Secrets are redacted before the cut, since a part of one would not be recognised."""
-    line, size = redact(line).strip(), 3 * AROUND
+    line = redact(line).strip()
+    is_row = line.startswith("|") or line.count(",") + line.count("\t") > len(line) / 15
+    size = TABLE_ROW if is_row else PROSE_LINE
     if len(line) <= size:
         return line
-    return f"…{line[-AROUND:]}" if keep_end else f"{line[:size]}…"
+    return f"…{line[-size:]}" if keep_end and not is_row else f"{line[:size]}…"
 
 
-def _excerpt(found: re.Match[str]) -> str:
+def _excerpt(found: re.Match[str], before: int = AROUND, after: int = 2 * AROUND) -> str:
     """Return the text around a match, after redaction."""
     if (line := redact(found.string)) != found.string:
         found = found.re.search(line) or re.search(r"\[redacted |$", line) or found
-    return found.string[max(0, found.start() - AROUND) : found.start() + 2 * AROUND].strip()
+    return found.string[max(0, found.start() - before) : found.start() + after].strip()
 
 
 def at_column(line: str, column: int) -> re.Match[str] | None:

@@ -8,16 +8,28 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 
 from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import DROPPED_WORDS, Normalized, composed, normalize
+from ctx_magic.sources.search import ranking
 from ctx_magic.sources.search.corpus import Corpus, Source
-from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
+from ctx_magic.sources.search.excerpts import (
+    Excerpts,
+    Hit,
+    SearchResults,
+    at_column,
+    with_context,
+    within_budget,
+)
 from ctx_magic.workspace.text import SAMPLE
 
 MAX_SHOWN = 100
-MAX_WITH_CONTEXT = 20
+CONTEXT_SIZE = 3000  # characters of the lines around all hits together
+TABLE_SIZE = 1500  # characters of a table whose title is a hit
+NEAREST_SIZES = (800, 400, 400)  # characters of the passages that are shown if nothing matches
+NEAREST = "No match. These passages hold the pattern's words, though not as it asks:"
 BEST = 6  # hits that are shown when there are too many
 REACH = 8  # lines on each side of a part of a phrase, in which the rest is looked for
 MAX_COUNTED = 50  # files
@@ -51,6 +63,13 @@ class Pattern:
         if not _NO_PHRASE.search(pattern):
             with suppress(re.error):
                 self._loose = re.compile(_PIECE.sub(self._normalized, pattern))
+
+    def nearest_expression(self) -> str:
+        """Return an FTS5 expression for all the words of any alternative that has several."""
+        pieces = _PIECE.finditer(self._exact.pattern)
+        text = "".join("\n" if p[0] == "|" else p["literal"] or " " for p in pieces)
+        choices = (ranking.terms_of(choice) for choice in text.split("\n"))
+        return " OR ".join(f"({' AND '.join(terms)})" for terms in choices if len(terms) > 1)
 
     def _normalized(self, piece: re.Match[str]) -> str:
         if not (literal := piece["literal"]):
@@ -121,6 +140,16 @@ def _letters(text: str) -> bytes:
 
 
 def search(corpus: Corpus, pattern: Pattern) -> SearchResults:
+    """Return the matching lines or, if there are none, the passages that hold the same words."""
+    results = matching_lines(corpus, pattern)
+    if not results.matches and (expression := pattern.nearest_expression()):
+        nearest = ranking.search(corpus, expression, len(NEAREST_SIZES), NEAREST_SIZES)
+        if nearest.hits:
+            return replace(nearest, lines=[NEAREST, *nearest.lines], facts=results.facts)
+    return results
+
+
+def matching_lines(corpus: Corpus, pattern: Pattern) -> SearchResults:
     hits: list[Hit] = []
     firsts: dict[str, list[Hit]] = {}
     counts: Counter[str] = Counter()
@@ -128,21 +157,25 @@ def search(corpus: Corpus, pattern: Pattern) -> SearchResults:
         for excerpts, index, match, last in _matches(source, pattern):
             counts[source.name] += 1
             if len(hits) <= MAX_SHOWN or counts[source.name] <= BEST:
-                hit = excerpts.hit(index, match, last)
+                hit = excerpts.hit(index, match, last, TABLE_SIZE)
                 firsts.setdefault(source.name, []).append(hit)
                 if len(hits) <= MAX_SHOWN:
                     hits.append(hit)
         corpus.account(source.name, source.skipped, source.gap, source.guess)
         if len(firsts) > BEST:
             del firsts[min(reversed(firsts), key=counts.__getitem__)]
-    results = SearchResults([], {"matching lines": str(counts.total()), "files": str(len(counts))})
+    results = SearchResults([], {"matching lines": str(counts.total())})
+    if counts:
+        results.facts["files"] = str(len(counts))
+    else:
+        results.facts["files searched"] = str(len(corpus.paths))
     if len(hits) > MAX_SHOWN:
         _add_best(results, counts, firsts)
         return results
     for hit in hits:
         results.matches.setdefault(hit.name, []).append(str(hit))
-    results.hits = hits if len(hits) <= MAX_WITH_CONTEXT else []
-    results.lines = with_context(results.hits) or list(map(str, hits))
+    results.hits = within_budget(hits, CONTEXT_SIZE)
+    results.lines = with_context(results.hits)
     return results
 
 
@@ -151,6 +184,7 @@ def _add_best(results: SearchResults, counts: Counter[str], firsts: dict[str, li
     results.matches = {name: [f"{name}: {count}"] for name, count in counts.most_common()}
     for name in sorted(firsts, key=counts.__getitem__, reverse=True):
         results.hits += firsts[name][: BEST // len(firsts)]
+    results.hits = within_budget(results.hits, CONTEXT_SIZE)
     listed = [line for (line,) in results.matches.values()]
     results.lines = [*with_context(results.hits), "Too many to show. Matching lines in each file:"]
     results.lines += listed[:MAX_COUNTED]

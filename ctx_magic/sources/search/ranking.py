@@ -15,10 +15,11 @@ from contextlib import closing
 from ctx_magic.errors import AgentError
 from ctx_magic.sources.documents.normalize import UNSPACED
 from ctx_magic.sources.search.corpus import Corpus
-from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, at_column, with_context
+from ctx_magic.sources.search.excerpts import Excerpts, Hit, SearchResults, with_context
 from ctx_magic.sources.search.index import as_words, text_of, with_index
 
 SHOWN = 10
+SIZES = (1500, 1200, 800)  # characters that are shown of the best passages; the rest get a line
 MAX_PER_FILE = 3  # unless other files have too few
 MAX_TERMS = 100
 PIECE = 200  # characters of a long line that are ranked together
@@ -37,33 +38,41 @@ Passage = tuple[str, int, int]  # a file's name, and where the passage starts an
 
 def expression_of(query: str) -> str:
     """Return an FTS5 expression that any of the words satisfies. Nothing in a query is syntax."""
+    if not (terms := terms_of(query)):
+        raise AgentError("The query has no words. To find signs, give a pattern.")
+    return " OR ".join(terms)
+
+
+def terms_of(query: str) -> list[str]:
+    """Return the distinct words of a query, each quoted for FTS5."""
     spaced = re.sub(
         r"[\s\0-/:-@\[-`{-\x7f\u2000-\u206f\u3000-\u3003\ud800-\udfff]", " ", as_words(query)
     )
     words = [word for word in spaced.lower().split() if any(map(str.isalnum, word))]
-    if not words:
-        raise AgentError("The query has no words. To find signs, give a pattern.")
     terms = dict.fromkeys([word for word in words if word not in COMMON] or words)
     # One character of a script without spaces is the start of a pair.
     quoted = (f'"{term}"*' if re.fullmatch(UNSPACED, term) else f'"{term}"' for term in terms)
-    return " OR ".join(list(quoted)[:MAX_TERMS])
+    return list(quoted)[:MAX_TERMS]
 
 
-def search(corpus: Corpus, expression: str, count: int = SHOWN) -> SearchResults:
+def search(
+    corpus: Corpus, expression: str, count: int = SHOWN, sizes: tuple[int, ...] = SIZES
+) -> SearchResults:
     """Return the `count` passages that best fit an FTS5 expression."""
     rows = with_index(corpus, lambda db: db.execute(RANKED, (expression, 10 * count)).fetchall())
     passages = _varied([(os.fsdecode(name), start, end) for name, start, end in rows], count)
     hits: dict[Passage, Hit] = {}
     for source in corpus.sources(list(dict.fromkeys(name for name, _, _ in passages))):
         text = text_of(source)
-        (excerpts := Excerpts(source.name, source.is_document)).advance(lines := text.split("\n"))
+        (excerpts := Excerpts(source.name, source.is_document)).advance(text.split("\n"))
         for passage in sorted(passage for passage in passages if passage[0] == source.name):
             position = passage[1] + _best_position(text[passage[1] : passage[2]], expression)
-            index, column = (
-                text.count("\n", 0, position),
-                position - text.rfind("\n", 0, position) - 1,
-            )
-            hits[passage] = excerpts.hit(index, at_column(lines[index], column))
+            index = text.count("\n", 0, position)
+            column = position - text.rfind("\n", 0, position) - 1
+            if (rank := passages.index(passage)) < len(sizes):
+                hits[passage] = excerpts.passage(index, column, sizes[rank])
+            else:
+                hits[passage] = excerpts.line(index, column)
     results = SearchResults(
         [], {"best passages": str(len(hits)), "files searched": str(len(corpus.paths))}
     )
