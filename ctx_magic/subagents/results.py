@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,16 +12,17 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from ctx_magic.context import statistics
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.tracing import Number
-from ctx_magic.journal.events import Child, Event, Json, Prompt, Reply
+from ctx_magic.journal.events import Child, Json, Prompt
 from ctx_magic.loop.result import Result
 from ctx_magic.settings import suggest
-from ctx_magic.subagents.maps import corrections, frames, item_numbers, table_files
+from ctx_magic.subagents.maps import corrections, frames, table_files
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.corrections import Correction
 from ctx_magic.subagents.maps.field_evidence import reported, without_tags
+from ctx_magic.subagents.maps.item_results import item_results
+from ctx_magic.subagents.maps.prisma import prisma_counts
 from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 from ctx_magic.subagents.schemas import misfit, with_fields
 from ctx_magic.tools.answers import validated
@@ -38,7 +37,7 @@ class Results(list[Result]):
     def __init__(self, whole: Result, labels: Any, schema: TypeAdapter[Any] | None) -> None:
         """An item that the map never started has the status of the map itself."""
         unstarted = Result(whole.status, message=f"Not started. {whole.message}")
-        parts = {child.position: (child, result) for child, result in _parts(whole, schema)}
+        parts = {child.position: (child, result) for child, result in item_results(whole, schema)}
         pairs = [parts.get(position, (None, unstarted)) for position in range(len(labels))]
         self._children = [child for child, _ in pairs]
         self._own = [result for _, result in pairs]  # as the model gave them
@@ -47,17 +46,18 @@ class Results(list[Result]):
         self._prompt = next((e.text for e in whole.events if isinstance(e, Prompt)), "")
         self._root: Path | None = None
         self._corrections: dict[int, dict[str, Correction]] = {}
+        self._earlier: dict[tuple[str, str], Correction] = {}  # under other wordings of the prompt
 
     def kept_in(self, root: Path) -> Results:
         """Apply this workspace's corrections, record new ones there, and return self."""
         self._root = root
         stored = corrections.for_prompts(root, [self._prompt])
         items = [self._item(position) for position in range(len(self))]
-        for position, placed in corrections.place(
-            stored, list(map(str, self._labels)), items
-        ).items():
-            self._corrections[position] = placed
-            self._apply(position)
+        self._corrections = corrections.place(stored, list(map(str, self._labels)), items)
+        self._earlier = corrections.for_other_wordings(root, self._prompt)
+        for position in range(len(self)):
+            if position in self._corrections or self._overlooked(position):
+                self._apply(position)
         return self
 
     @property
@@ -95,7 +95,7 @@ class Results(list[Result]):
         lacking = child.unsupported
         if lacking is None:  # It was recorded before evidence was checked.
             lacking = reported(given) if self._schema and child.trace.reads else ()
-        cells = {}
+        cells, overlooked = {}, self._overlooked(position)
         for name in given | placed:
             value = given.get(name)
             if correction := placed.get(name):
@@ -111,6 +111,7 @@ class Results(list[Result]):
                 other=(child.disputed[name],) if name in child.disputed else None,
                 correction=correction,
                 is_outdated=bool(correction and correction.item != self._item(position)),
+                overlooked=overlooked.get(name),
             )
         return Row(self._labels[position], own.status, own.message, cells, child.duplicate_of)
 
@@ -152,6 +153,7 @@ class Results(list[Result]):
         items = (self._item(other) for other in range(len(self)) if other != position)
         correction = Correction(
             prompt=corrections.prompt_hash(self._prompt),
+            wording=self._prompt,
             label=str(label),
             item=item,
             field=field,
@@ -190,25 +192,7 @@ class Results(list[Result]):
         for name in filter(None, (field, reason)):
             if name not in names:
                 raise AgentError(f"There is no field {name!r}.{suggest(name, names)}")
-        unique = [row for row in rows if row.duplicate_of is None]
-        screened = [row.cells for row in unique if field in row.cells]
-        decisions = [category(cells[field].value) for cells in screened]
-        if screened and not {0, 1} & set(decisions):
-            raise AgentError(f"{field} holds no yes or no. Name the field with the decision.")
-        counts: Json = {
-            "identified": len(rows),
-            "duplicates": len(rows) - len(unique),
-            "screened": len(screened),
-            "excluded": decisions.count(0),
-            "included": decisions.count(1),
-            "undecided": len(decisions) - decisions.count(0) - decisions.count(1),
-            "not_screened": len(unique) - len(screened),
-        }
-        if reason:
-            excluded = (c for c, decision in zip(screened, decisions, strict=True) if decision == 0)
-            grounds = (as_text(c[reason].value) if reason in c else "" for c in excluded)
-            counts["reasons"] = dict(Counter(grounds).most_common())
-        return counts
+        return prisma_counts(rows, field, reason)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .csv or .xlsx file, with each value's evidence, page and corrections."""
@@ -225,6 +209,17 @@ class Results(list[Result]):
     def _item(self, position: int) -> str:
         child = self._children[position]
         return child.item or child.key if child else ""
+
+    def _overlooked(self, position: int) -> dict[str, Correction]:
+        """Return the corrections under an earlier wording that the model's values go against."""
+        given = self._fields(self._own[position]) if self._earlier else {}
+        return {
+            name: correction
+            for name, value in given.items()
+            if (correction := self._earlier.get((self._item(position), name)))
+            if category(correction.value) != category(value)
+            if name not in self._corrections.get(position, {})
+        }
 
     def _fields(self, result: Result) -> Json:
         value = result.value
@@ -248,9 +243,9 @@ class Results(list[Result]):
         return is_done and not misfit(self._schema, self._corrected_value(position))
 
     def _apply(self, position: int) -> None:
-        own, placed = self._own[position], self._corrections[position]
+        own, placed = self._own[position], self._corrections.get(position, {})
         changes: Json = {}
-        if self._schema and self._fits(position):
+        if self._schema and placed and self._fits(position):
             value = validated(self._schema, self._corrected_value(position))
             changes = {"value": value, "text": as_text(value)}
         elif not self._schema and "text" in placed:
@@ -259,6 +254,11 @@ class Results(list[Result]):
             f"item {self._labels[position]} has changed since its {name} was corrected"
             for name, correction in placed.items()
             if correction.item != self._item(position)
+        ]
+        outdated += [
+            f"the {name} of item {self._labels[position]} was corrected to "
+            f"{as_text(correction.value)} under an earlier wording of the prompt"
+            for name, correction in self._overlooked(position).items()
         ]
         # A value that a person has replaced no longer states the model's numbers.
         was, now = self._fields(own), self._fields(replace(own, **changes))
@@ -270,40 +270,3 @@ class Results(list[Result]):
 def _field_of(number: Number) -> str:
     """Return the field in which a number stands: `arms` for the key `arms[0].size`."""
     return re.split(r"[.\[]", number.key)[0] or "text"
-
-
-def _parts(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[Child, Result]]:
-    """Yield each item's record and result. An item that an audit redid comes again.
-
-    In the journal, a worker's requests come just before its `Child` event.
-    """
-    requests: list[Event] = []
-    paid: defaultdict[int, list[Event]] = defaultdict(list)
-    done: dict[int, Child] = {}
-    has_sent = bool(whole.turns) and not whole.replayed
-    for event in whole.events:
-        if isinstance(event, Reply):
-            requests.append(event)
-        elif isinstance(event, Child) and (position := event.position) is not None:
-            paid[position] += [*requests, event]
-            if event.status == "done":
-                done[position] = event
-            child, requests = done.get(position, event), []
-            has_value = schema and child.status == "done"
-            yield (
-                child,
-                Result(
-                    status=child.status,
-                    text=child.text,
-                    value=validated(schema, child.value) if schema and has_value else None,
-                    cost=statistics.totals(paid[position]).dollars if has_sent else 0.0,
-                    message=child.message,
-                    turns=statistics.turns([e for e in paid[position] if isinstance(e, Reply)]),
-                    citations=list(child.citations),
-                    evidence=dict(child.evidence),
-                    numbers=item_numbers.stored(child),
-                    replayed=whole.replayed or child.reused,
-                    stale=whole.stale if whole.replayed else list(child.stale),
-                    unchecked=whole.unchecked if whole.replayed else list(child.unchecked),
-                ),
-            )

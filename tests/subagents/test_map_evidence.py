@@ -269,3 +269,15 @@ def test_a_linked_file_is_read_where_it_lies(api, folder, tmp_path):
     [result] = Agent().map("Read", "link", str)
     assert result.value == "first" and result.evidence["value"].verified
     assert max(path.stat().st_size for path in folder.glob("ctx_store/**/*")) < 100_000
+
+
+def test_a_correction_is_flagged_and_not_applied_when_the_prompt_is_reworded(api, agent):
+    api.script = lambda request, blocks: submit(1)
+    agent.map("Count the birds.", ["a", "b"], int, evidence=False).correct(0, "value", 5)
+    results = agent.map("Count all the birds.", ["a", "b"], int, evidence=False)
+    assert [result.value for result in results] == [1, 1]
+    assert list(results.to_frame().recheck) == [["value"], []]
+    assert "corrected to 5 under an earlier wording" in results.stale[0]
+    results.correct(0, "value", 1)
+    assert results.stale == [] and results.row(0).cells["value"].state == "accepted"
+    assert agent.map("How old is it?", ["a", "b"], int, evidence=False).stale == []

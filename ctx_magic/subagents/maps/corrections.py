@@ -5,8 +5,11 @@ They are kept apart from any one run, so they hold for every map of that prompt 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 
 FILE = f"{STORE}/corrections.jsonl"
+LIKENESS = 0.5  # the share of their words from which two prompts count as one question, reworded
 PEERS = 8  # the items by which a correction remembers its map
 
 
@@ -29,6 +33,7 @@ class Correction(Frozen):
     value: Any = None
     time: float
     peers: tuple[str, ...] = ()  # hashes of items of that map, if its labels are only numbers
+    wording: str = ""  # the map's prompt itself
 
 
 def prompt_hash(text: str) -> str:
@@ -39,6 +44,21 @@ def for_prompts(root: Path, texts: Iterable[str]) -> list[Correction]:
     """Return the corrections of the maps that have these prompts, oldest first."""
     prompts = set(map(prompt_hash, texts))
     return [correction for correction in _stored(root) if correction.prompt in prompts]
+
+
+def for_other_wordings(root: Path, text: str) -> dict[tuple[str, str], Correction]:
+    """Return, by item and field, the latest corrections under prompts that resemble this one.
+
+    They may answer another question, so they are to be shown and not applied.
+    """
+    words, own = re.findall(r"\w+", text.lower()), prompt_hash(text)
+
+    @cache
+    def is_alike(wording: str) -> bool:
+        return SequenceMatcher(None, words, re.findall(r"\w+", wording.lower())).ratio() >= LIKENESS
+
+    others = (each for each in _stored(root) if each.prompt != own and each.item)
+    return {(each.item, each.field): each for each in others if is_alike(each.wording)}
 
 
 def add(root: Path, correction: Correction) -> None:

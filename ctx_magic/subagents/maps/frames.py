@@ -29,7 +29,7 @@ def values(rows: Sequence[Row], index: Any) -> Any:
     occasional = {
         "derived": [row.fields("derived") for row in rows],
         "disputed": [row.disputed for row in rows],
-        "corrected": [row.fields("corrected", "recheck") for row in rows],
+        "corrected": [row.corrected for row in rows],
         "recheck": [row.fields("recheck") for row in rows],
     }
     columns |= {name: column for name, column in occasional.items() if any(column)}

@@ -26,11 +26,12 @@ class FieldValue:
     other: tuple[Any] | None = None  # the worker model's value, if the main model's differs
     correction: Correction | None = None
     is_outdated: bool = False  # the item has changed since the correction
+    overlooked: Correction | None = None  # one with another value, under an earlier wording
 
     @property
     def state(self) -> str:
         """The one word by which the cell is marked and filtered."""
-        if self.correction and self.is_outdated:
+        if self.overlooked or (self.correction and self.is_outdated):
             return "recheck"
         if self.correction:
             is_same = category(self.value) == category(self.model_value)
@@ -51,6 +52,9 @@ class FieldValue:
             notes.append(f"The model gave {as_text(self.model_value) or 'nothing'}.")
         if self.is_outdated:
             notes.append("The item has changed since then.")
+        if self.overlooked:
+            value = as_text(self.overlooked.value) or "nothing"
+            notes.append(f"Under an earlier wording of the prompt, a person set this to {value}.")
         if self.lacks_evidence:
             problem = self.citation.problem if self.citation else "none was recorded"
             notes.append(f"No verified evidence: {problem}.")
@@ -74,6 +78,11 @@ class Row:
     def fields(self, *states: str) -> list[str]:
         """Return the names of the fields that are in one of these states."""
         return [name for name, cell in self.cells.items() if cell.state in states]
+
+    @property
+    def corrected(self) -> list[str]:
+        """The fields that hold a person's value in place of the model's."""
+        return [name for name in self.fields("corrected", "recheck") if self.cells[name].correction]
 
     @property
     def disputed(self) -> list[str]:
