@@ -5,17 +5,20 @@ They are worked out from the journal each time, so a replayed or old answer has 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ctx_magic.evidence.numbers import figures, figures_of
-from ctx_magic.evidence.report_files import reports_in, with_written
+from ctx_magic.evidence.report_files import MAX_REPORT, reports_in, with_written
 from ctx_magic.evidence.shown import Shown, is_map, of_last_run, shown_in
 from ctx_magic.evidence.tracing import Number, NumberTracer
 from ctx_magic.journal.events import Citation, Event, Observation
 from ctx_magic.journal.store import Store
 
 MAX_VALUES = 2000  # numbers of one structured value
+# This stands for the numbers that were not looked for, so that they do not pass for checked.
+TOO_LONG = Number("every number", problem="there is too much to check", is_minor=True)
 
 
 def stated(
@@ -40,13 +43,19 @@ def stated(
     shown = shown_in(branch, store.root) if shown is None else shown
     tracer = NumberTracer(with_written(shown, reports, store), citations)
     numbers = tracer.in_text(prose)
-    for key, leaf in list(leaves(values[0]) if values else ())[:MAX_VALUES]:
+    parts = list(leaves(values[0])) if values else []
+    for key, leaf in parts[:MAX_VALUES]:
         if isinstance(leaf, str):
             numbers += [replace(number, key=key) for number in tracer.in_text(leaf)]
         elif isinstance(leaf, int | float) and not isinstance(leaf, bool):
             numbers += [replace(tracer.trace(one, key), key=key) for one in figures_of(leaf)]
+    if any(re.search(r"\d", str(leaf)) for _, leaf in parts[MAX_VALUES:]):
+        numbers.append(replace(TOO_LONG, text="every later number", key=parts[MAX_VALUES][0]))
     for name, text in reports.items():
-        numbers += [replace(number, report=name) for number in tracer.in_text(text)]
+        if len(text.strip()) <= MAX_REPORT:
+            numbers += [replace(number, report=name) for number in tracer.in_text(text)]
+        elif re.search(r"\d", text):
+            numbers.append(replace(TOO_LONG, report=name))
     return numbers
 
 

@@ -18,7 +18,7 @@ from ctx_magic.sources.documents.file_types import identify
 from ctx_magic.workspace.files import digest
 
 REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
-MAX_REPORT = 100_000  # characters. A longer file is data, and its numbers are not traced.
+MAX_REPORT = 100_000  # characters. The numbers of a longer file are not traced.
 MAX_FILE = 20_000_000  # bytes, since a Word file may hold pictures
 
 
@@ -49,7 +49,7 @@ def with_written(shown: list[Shown], reports: Container[str], store: Store) -> l
         for change in step.trace.changes if step.tool in CODE_TOOLS else ():
             if change.path in reports:
                 name, text = f"{step.name}, which wrote {change.path}", _added(store, change)
-                sources.append(replace(step, name=name, text=text, file=change.path))
+                sources.append(replace(step, name=name, text=text[:MAX_REPORT], file=change.path))
         sources.append(step)
     return sources
 
@@ -70,14 +70,14 @@ def _added(store: Store, change: FileChange) -> str:
 
     Those lines are the user's, or were checked when they were written.
     """
-    if len(text := _text(store, change.path, change.after)) > MAX_REPORT:
-        return ""
+    text = text_of(store, change.path, change.after)
     before = change.before if change.how == "edit" else ""
-    old = set(_text(store, change.path, before or "").splitlines())
+    old = set(text_of(store, change.path, before or "").splitlines())
     return "\n".join(" " * len(line) if line in old else line for line in text.split("\n"))
 
 
-def _text(store: Store, name: str, state: str) -> str:
+def text_of(store: Store, name: str, state: str) -> str:
+    """Return the text of one version of a file, or "" if it is lost or cannot be read."""
     if state and (data := version(store, name, state)):
         with suppress(AgentError, OSError), Converter(store.root) as converter:
             return converter.text(data, identify(io.BytesIO(data), Path(name).suffix))

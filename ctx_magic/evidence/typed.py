@@ -1,4 +1,4 @@
-"""Telling a number that a step worked out from one that the model typed and the step gave back."""
+"""Telling what a step worked out from what the model typed and the step gave back."""
 
 from __future__ import annotations
 
@@ -32,6 +32,13 @@ def is_echo(figure: Figure, steps: list[Shown], index: int) -> bool:
         for step in _lineage(steps, index)
         if (text := _written(step))
     )
+
+
+def typed_into(name: str, steps: list[Shown]) -> Iterator[str]:
+    """Yield the code and the text that the model wrote, and that may have gone into this file."""
+    for index, step in enumerate(steps):
+        if name in (*step.saved, *(change.path for change in step.trace.changes)):
+            yield from filter(None, map(_written, _lineage(steps, index)))
 
 
 def is_setting(figure: Figure, steps: list[Shown]) -> bool:

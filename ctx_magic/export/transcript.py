@@ -44,10 +44,11 @@ from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
 MAX_WRITTEN = 20_000_000  # bytes in a file that goes in as recorded data
+_KEYS = r"(?:ANTHROPIC_\w+|OPENAI_\w+|CTX_MAGIC_KEY_\w+|GEMINI_API_KEY|OPENROUTER_API_KEY)"
 _AGENT_LINES = re.compile(  # lines that an export has no use for
     r"(?m)^([ \t]*)(?:%(?:agent|(?:re)?load_ext +ctx_magic|config +AgentSettings"
-    r"|env +ANTHROPIC_\w+)\b.*"
-    r"""|.*environ\[['"]ANTHROPIC_\w+['"]\] *=.*[^(\n])$\n?"""
+    rf"|env +{_KEYS})\b.*"
+    rf"""|.*environ\[['"]{_KEYS}['"]\] *=.*[^(\n])$\n?"""
 )
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import claims
-from ctx_magic.evidence.report_files import REPORT_SUFFIXES
-from ctx_magic.evidence.shown import of_last_run, shown_in
+from ctx_magic.evidence.report_files import REPORT_SUFFIXES, text_of
+from ctx_magic.evidence.shown import Shown, of_last_run, shown_in
 from ctx_magic.evidence.tracing import ECHOED, Number
+from ctx_magic.evidence.typed import typed_into
 from ctx_magic.journal.events import Citation, Event, Note, Observation
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.last_check import LastCheck
@@ -28,6 +29,7 @@ from ctx_magic.workspace.text import strings
 MAX_CHARACTERS = 20_000_000  # in a source or a report
 MAX_LISTED = 20
 MALFORMED = 'it is not in the form [source: PATH_OR_URL "exact words"]'
+OWN_WORDS = "the agent itself wrote these words into that file"
 _QUOTING = re.compile(f"[{QUOTES}]| ['‘‚`]")
 NOT_FOUND_HEADING = "These quotations were not found in their sources:"
 UNTRACED_HEADING = "These figures are in no result, source or words of the user:"
@@ -134,6 +136,8 @@ class _Sources:
                 for raw in (False, True) if has_raw_text else (False,):
                     pages, shown = pages_named(citation.source), partial(self._shown_of, name)
                     if passage := self._haystack(path, raw).find(citation.quote, pages, shown):
+                        if self._is_own_writing(citation.quote, name):
+                            return citation.model_copy(update={"path": name, "problem": OWN_WORDS})
                         found = {"path": name, "passage": passage.text, "place": passage.place}
                         if passage.is_elsewhere:
                             found["problem"] = f"it is on {passage.place}, not on page {pages[0]}"
@@ -153,8 +157,18 @@ class _Sources:
 
     def _shown_of(self, name: str) -> str:
         """Return all that the model was shown by the steps that read this file."""
-        steps = shown_in(self._branch, self._run.workspace.root)
-        return "\n".join(step.text for step in steps if name in (*step.trace.reads, *step.saved))
+        return "\n".join(s.text for s in self._steps if name in (*s.trace.reads, *s.saved))
+
+    def _is_own_writing(self, quote: str, name: str) -> bool:
+        """Whether the model typed the words into the file, which did not hold them before."""
+        if not any(Haystack(text).find(quote) for text in typed_into(name, self._steps)):
+            return False
+        before = next((c.before for c in changes_in(self._branch) if c.path == name), "")
+        return not Haystack(text_of(self._run.conversation.store, name, before or "")).find(quote)
+
+    @cached_property
+    def _steps(self) -> list[Shown]:
+        return shown_in(self._branch, self._run.workspace.root)
 
     def _paths(self, source: str) -> list[Path]:
         workspace = self._run.workspace

@@ -226,3 +226,10 @@ def test_the_items_of_a_map_have_numbers(api, agent, folder):
     assert verdicts(results[0]) == {"40": "the item", "42": None}
     results.correct(0, "men", 0)
     assert verdicts(results[0]) == {"40": "the item"}
+
+
+def test_a_report_that_is_too_long_to_check_does_not_pass_for_checked(api, agent):
+    text = "The mean is 4,321.7 g.\n" + "Some words here.\n" * 7000
+    api.play(call("file_write", path="r.md", content=text), say("Written."))
+    [number] = agent.run("Go.").numbers
+    assert (number.text, number.report, number.traced) == ("every number", "r.md", False)

@@ -298,3 +298,38 @@ def test_a_wrong_page_in_a_report_goes_back(api, agent):
     api.play(wrong, say("Done."), say("Done."))
     agent.run("Go.")
     assert "it is on page 2, not on page 1" in api.seen()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("file_write", path="notes.txt", content="The drug halves\nmortality.")],
+        [
+            call(
+                "file_edit",
+                path="notes.txt",
+                old="It is safe",
+                new="It is safe. It halves mortality",
+            )
+        ],
+        [call("shell_run", command="echo It halves mortality >> notes.txt")],
+        [
+            call("python_run", code="words = 'It halves mortality.'"),
+            call("python_run", code="print(words, file=open('notes.txt', 'a'))"),
+        ],
+    ],
+    ids=["written", "edited", "shell", "through a variable"],
+)
+def test_the_agents_own_words_are_no_source(api, agent, folder, steps):
+    (folder / "notes.txt").write_text("It is safe.\n")
+    answer = say('[source: notes.txt "halves mortality"] [source: notes.txt "It is safe"]')
+    api.play(*steps, answer, answer)
+    own, users = agent.run("Go.").citations
+    assert not own.verified and "the agent itself wrote" in own.problem
+    assert users.verified == ("It is safe" in (folder / "notes.txt").read_text())
+
+
+def test_a_copy_that_code_made_is_a_source(api, agent, folder):
+    (folder / "a.txt").write_text("It is safe.")
+    api.play(call("shell_run", command="cp a.txt b.txt"), say('[source: b.txt "It is safe"]'))
+    assert verdicts(agent.run("Go.")) == [True]
