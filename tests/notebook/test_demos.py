@@ -10,12 +10,12 @@ from tests.support.endpoint import say
 
 EXPECTED = {
     "1_first_analysis": (
-        ["805 g", "excludes_zero=False", "Wrote findings.html"],
+        ["805 g", "1 untraced (11)", "excludes_zero=False", "Wrote findings.html"],
         ["report.md", "mass_gap.png"],
         1,
     ),
     "2_long_reading": (
-        ["Write navy.md", "compaction freed", "verified", "Wrote navy.docx"],
+        ["Write navy.md", "compaction freed", "read 12 of 12 files", "verified", "Wrote navy.docx"],
         ["navy.md"],
         1,
     ),
