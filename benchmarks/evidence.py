@@ -14,18 +14,25 @@ from ctx_magic.evidence.claims import stated
 from ctx_magic.journal.events import Observation, Prompt, Reply
 from ctx_magic.journal.store import Store
 
-TURNS, ROWS, ANSWERS = 250, 40, 15
+TURNS, ROWS, ANSWERS = 250, 40, 9
 # A short figure that is nowhere is the hardest to rule out, since many numbers begin like it.
 SHORT_INVENTIONS = ("3 groups", "$5 billion", "0.001", "-5%", "7 million")
+LAYOUTS = {  # Each gives one row of a table.
+    "aligned": lambda row: "  ".join(f"{value:12.4f}" for value in row),
+    "print": lambda row: " ".join(f"{value:.3f}" for value in row),
+    "CSV": lambda row: ",".join(f"{value:.4f}" for value in row),
+    "Markdown": lambda row: "| " + " | ".join(f"{value:,.2f}" for value in row) + " |",
+    "CSV of counts": lambda row: ",".join(f"{value:.0f}" for value in row),
+}
 
 
-def history(rng):
+def history(rng, layout):
     """Return a run in which each turn printed a table, and all the numbers in those tables."""
     events, values = [Prompt(text="Study the sites.")], []
     for turn in range(TURNS):
         rows = [[rng.lognormvariate(4, 2) for _ in range(3)] for _ in range(ROWS)]
         values += [value for row in rows for value in row]
-        text = "\n".join("northern site  " + "  ".join(f"{v:12.4f}" for v in row) for row in rows)
+        text = "\n".join(f"northern site  {layout(row)}" for row in rows)
         code = {"code": f"print(sites[{turn}].describe())"}
         block = {"type": "tool_use", "id": f"call{turn}", "name": "python_run", "input": code}
         events.append(Reply(model="", endpoint="", content=[block]))
@@ -50,15 +57,13 @@ def milliseconds(events, text):
 
 def main():
     rng = random.Random(0)
-    first, later = [], []
-    for _ in range(ANSWERS):
-        events, values = history(rng)
-        first.append(milliseconds(events, answer(rng, values)))
-        later.append(milliseconds(events, answer(rng, values)))
-    size = sum(len(event.text) for event in events if isinstance(event, Observation))
-    print(f"{len(values):,} numbers in {size:,} characters of output")
-    for name, times in (("The first answer", first), ("A later answer", later)):
-        print(f"{name}: median {statistics.median(times):.0f} ms of CPU, most {max(times):.0f} ms")
+    print(f"Milliseconds of CPU after {TURNS * ROWS * 3:,} numbers: the median, and the most")
+    for name, layout in LAYOUTS.items():
+        times = []
+        for _ in range(ANSWERS):
+            events, values = history(rng, layout)
+            times.append(milliseconds(events, answer(rng, values)))
+        print(f"{name:14} {statistics.median(times):4.0f} {max(times):4.0f}")
 
 
 if __name__ == "__main__":

@@ -1,26 +1,29 @@
 """Ruling out quickly the texts that cannot hold a figure.
 
-Most numbers in a long history stand in printed tables, where each can be read in only one way.
-Those are sorted once, so that a figure is looked up among them and not compared with each.
+Most numbers in a long history stand in printed tables, where they have no scale or exponent. Their
+values are sorted once, so that a figure is looked up among them and not compared with each.
 """
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import lru_cache
 
 from ctx_magic.evidence import notation
 from ctx_magic.evidence.numbers import Figure, occurrences
 
-# A number with no separator, scale or exponent. The first digit comes before the conditions on
-# what precedes it, since a pattern that begins so is searched for several times faster.
-_PLAIN = re.compile(
-    r"([0-9](?<![^ \n\[-].)(?<![^ \n\[]-.)(?<!\d .)[0-9]{0,15}+(?:\.[0-9]{1,20}+)?+)"
-    r"(?<![0-9]\.[0-9]{3})"  # In German, 1.234 is a whole number.
-    r"(?=  | \||, |\]|\n(?![×x\\])|\Z)"
-)
+# The first digit comes before the conditions on what precedes it, since a pattern that begins so
+# is searched for several times faster.
+_FIRST_DIGIT = r"[0-9](?<![^ \n\t\[(=,|$-].)(?<![eE^{]-.)(?<!\d[, ].)"
+_FRACTION = r"\.[0-9]++"
+_ROW_OF_DECIMALS = rf"{_FRACTION}(?: -?[0-9]++{_FRACTION})++"
+_ROW_WITH_COMMAS = rf"(?:{_FRACTION})?+(?:,-?[0-9]++(?:{_FRACTION})?+)*+"  # or a lone number
+_END = r"(?=  | \||,[^\d.]|\]|\n(?![×x\\])|\Z)"
+_PLAIN = re.compile(rf"({_FIRST_DIGIT}[0-9]*+(?:{_ROW_OF_DECIMALS}|{_ROW_WITH_COMMAS})){_END}")
 _NEGATIVE = re.compile(r"[-−–(] ?[$€£]?\.?[0-9]")
+_NOT_DIGITS = bytes(set(range(128)) - set(b"0123456789"))
 
 
 class NumberIndex:
@@ -28,20 +31,32 @@ class NumberIndex:
 
     def __init__(self, text: str) -> None:
         parts = _PLAIN.split(text)
-        self._values = sorted(map(float, parts[1::2]))
+        self._values = sorted(map(float, _readings(" ".join(parts[1::2]).replace("-", ""))))
         self._rest = "\0".join(parts[::2])
+        self._rest_digits = self._rest.encode("ascii", "ignore").translate(None, _NOT_DIGITS)
         self._text = text
 
     def may_hold(self, figure: Figure) -> bool:
-        """Whether the figure may be in the text. If this is false, it is surely not there."""
-        if any(occurrences(figure, self._rest)):
+        """Whether the figure may be in the text. If not, the text need not be searched."""
+        has_digits = any(digits in self._rest_digits for digits in figure.leading_digits)
+        if has_digits and any(occurrences(figure, self._rest)):
             return True
         for low, high, scale in figure.ranges:
             position = bisect_left(self._values, low)
             is_in_range = position < len(self._values) and self._values[position] <= high
-            if is_in_range and (not scale or notation.names(scale, self._rest)):
+            if is_in_range and (not scale or notation.names(scale, self._text)):
                 return figure.value >= 0 or bool(_NEGATIVE.search(self._text))
         return False
+
+
+def _readings(numbers: str) -> Iterator[str]:
+    """Yield all that these may mean. A comma parts two numbers, thousands, or decimals."""
+    yield from numbers.replace(",", " ").split()
+    for row in numbers.split() if "," in numbers else ():
+        if "," in row and row.count(".") < 2:
+            yield row.replace(",", "")
+            if row.count(",") == 1:
+                yield row.replace(".", "").replace(",", ".")
 
 
 @lru_cache(maxsize=2048)

@@ -17,6 +17,7 @@ from ctx_magic.evidence.labels import without_labels
 
 LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
 _IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9][0.][0.].)"  # No significant digit is before it.
+_GAP = r"\W?"  # A separator may stand between two digits.
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
     r"|(?:more|less|fewer) than|close to)|[~≈])[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
@@ -57,14 +58,18 @@ class Figure:
         Each range comes with the power of ten that their text would have to name, or 0.
         """
         size, half = abs(self.value), self._half_step if self.may_be_rounded else 0
-        return [
-            (
-                float((size - half).scaleb(-shift)),
-                float((size + half).scaleb(-shift)),
-                _scale_to_name(self, shift, 0),
-            )
-            for shift in _shifts(self, 0)
-        ]
+        ranges = []
+        for shift in _shifts(self, 0):
+            low, exact, high = ((size + step).scaleb(-shift) for step in (-half, 0, half))
+            ranges.append((float(low), float(high), scale := _scale_to_name(self, shift, 0)))
+            if 1000 <= exact < 1_000_000:  # In German, 1.234 is a whole number.
+                ranges.append((float(exact / 1000), float(exact / 1000), scale))
+        return ranges
+
+    @cached_property
+    def leading_digits(self) -> list[bytes]:
+        """A text holds the figure only if its digits hold one of these, or it is a word there."""
+        return [b""] if self._word else [digits.encode() for digits, _ in self._starts]
 
     @cached_property
     def _half_step(self) -> Decimal:
@@ -75,17 +80,22 @@ class Figure:
         return notation.word_for(self.value)
 
     @cached_property
-    def _beginnings(self) -> list[re.Pattern[str]]:
-        """Patterns for the first digits of any number that rounds to it, in any scale."""
-        gap, digits = r"\W?", self.digits.rstrip("0") or "0"
-        beginnings = [(digits, "" if digits == self.digits else r"(?![1-9])")]
+    def _starts(self) -> list[tuple[str, str]]:
+        """The first digits of any number that rounds to it, each with a pattern for the next."""
+        digits = self.digits.rstrip("0") or "0"
+        starts = [(digits, "" if digits == self.digits else r"(?![1-9])")]
         if self.may_be_rounded and self.value:
             below = str(int(self.digits) - 1).lstrip("0")
-            beginnings += [(below, f"{gap}[5-9]")] if below else [(d, "") for d in "56789"]
+            starts += [(below, f"{_GAP}[5-9]")] if below else [(d, "") for d in "56789"]
+        return starts
+
+    @cached_property
+    def _beginnings(self) -> list[re.Pattern[str]]:
+        """Patterns for the beginning of any number that rounds to it, in any scale."""
         # A pattern that begins with a plain character is searched for many times faster.
         return [
-            re.compile(gap.join([start[0] + _IS_FIRST, *start[1:]]) + following)
-            for start, following in beginnings
+            re.compile(_GAP.join([start[0] + _IS_FIRST, *start[1:]]) + following)
+            for start, following in self._starts
         ]
 
 
