@@ -56,11 +56,11 @@ def test_a_later_cells_edit_comes_back_with_the_first_data(api, shell):
 
 
 def test_the_model_is_asked_again_for_an_edit_to_an_output_that_was_made_anew(api, shell):
-    make = python("print('Total', df.x.sum(), file=open('r.log', 'w'))")
-    book = Notebook(api, shell, [make], [call("file_edit", path="r.log", old="Total", new="Sum")])
+    make = python("print('Total', df.x.sum(), file=open('r.md', 'w'))")
+    book = Notebook(api, shell, [make], [call("file_edit", path="r.md", old="Total", new="Sum")])
     put("d.csv", NEW)
     assert [book.run_all(), book.run_all()] == [(1, 0), (0, 0)]
-    assert "1600" in Path("r.log").read_text() and "r.log has been made anew" in api.seen()
+    assert "1600" in Path("r.md").read_text() and "r.md has been made anew" in api.seen()
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_database_that_was_left_open_replays_with_its_connection(api, shell):
         "import duckdb; con = duckdb.connect('w.duckdb')",
         "con.execute('create table t (x int)');",
     ]
-    with open("server.log", "a") as log:  # It grows, and is no input of the connection's steps.
+    with open("server.md", "a") as log:  # It grows, and is no input of the connection's steps.
         book = Notebook(api, shell, list(map(python, steps)), [python("con.sql('from t').shape")])
         log.write("Saved.")
     shell["con"].close()

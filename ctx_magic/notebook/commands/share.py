@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ctx_magic.history import sharing
+from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
-from ctx_magic.workspace.secret_check import arguments_of
+from ctx_magic.workspace.secret_check import ALLOW
 
 
 def run(session: Session, arguments: str) -> None:
-    name, allows_secrets = arguments_of(arguments)
+    name, flags = path_and_flags(arguments, {ALLOW: ""})
     cells, agent = session.cells, session.agent
     cells.follow_page(hints := session.front_end.hints())
     answered = [
@@ -18,4 +19,4 @@ def run(session: Session, arguments: str) -> None:
     ]
     heads = {cell.conversation: cell.head for cell in answered}
     stem = name or (hints.notebook.stem if hints.notebook else "")
-    print(sharing.share(cells.conversations, heads, stem, allows_secrets=allows_secrets))
+    print(sharing.share(cells.conversations, heads, stem, allows_secrets=ALLOW in flags))

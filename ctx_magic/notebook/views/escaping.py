@@ -20,7 +20,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from ctx_magic.notebook.views.mathematics import BRACKETED, mathematics_plugin
+from ctx_magic.export.mathematics import BRACKETED, mathematics_plugin
 
 EMPTY = Markup()
 # TeX that MathJax would turn into a link, a style or a picture, or into a macro that hides one.
