@@ -19,7 +19,17 @@ from markupsafe import Markup
 from ctx_magic.agent.agent import Agent, Task
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
-from ctx_magic.journal.events import End, Event, Json, Note, Observation, Plan, Prompt, Reply
+from ctx_magic.journal.events import (
+    End,
+    Event,
+    Json,
+    Note,
+    Observation,
+    Plan,
+    PlanItem,
+    Prompt,
+    Reply,
+)
 from ctx_magic.loop.console import Console, has_user, plots
 from ctx_magic.loop.result import traced_numbers
 from ctx_magic.notebook import placeholder
@@ -56,8 +66,7 @@ class CellHost(Console):
         super().__init__(agent.python, agent.workspace.root)
         self._agent, self._task = agent, task
         self._kernel = getattr(current_shell(), "kernel", None)  # a terminal has none
-        plan = agent.conversation.view.plan  # a finished one belongs to an earlier cell
-        self._state = CellState(plan if any(item.status != "done" for item in plan) else ())
+        self._state = CellState(_open_plan(agent, task))
         self._activity = Activity(self._state)
         self._panel = Panel.current
         self._inbox = self._panel.inbox if self._panel else Inbox()
@@ -308,3 +317,10 @@ class CellHost(Console):
         return finished_charts().mount(
             self._agent.conversation, state.requests, state.totals, chart
         )
+
+
+def _open_plan(agent: Agent, task: Task) -> tuple[PlanItem, ...]:
+    """Return the unfinished plan that the run takes over, if any. A map takes over none."""
+    plan = agent.conversation.view.plan
+    is_open = any(item.status != "done" for item in plan)
+    return plan if is_open and not isinstance(task.work, MapJob) else ()

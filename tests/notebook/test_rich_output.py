@@ -37,9 +37,14 @@ def test_displayed_html_runs_and_fetches_nothing(html):
     assert shown.keys() == {"text/html", "text/plain"}
     [box] = soup(shown["text/html"]).children
     for element in box.find_all():
-        assert element.name not in ("script", "style", "link", "form")
+        assert element.name not in ("script", "style", "link", "form", "img")
         assert element.attrs.keys() <= {"style", "rel"}
         assert not any(word in element.get("style", "") for word in ("//h", "fixed"))
+
+
+def test_an_embedded_image_is_kept():
+    html = '<img alt="A plot" src="data:image/png;base64,AAAA">'
+    assert html in safe_display({"text/html": html}, is_foreign=True)["text/html"]
 
 
 def test_a_figure_that_can_fetch_shows_only_if_it_was_made_here():

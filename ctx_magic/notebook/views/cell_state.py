@@ -252,5 +252,6 @@ def gist(call: Call) -> str:
 
 
 def _shortened(text: str) -> str:
-    words = " ".join(text[:400].split())
+    lines = (" ".join(line.split()) for line in text[:400].splitlines())
+    words = " ↵ ".join(filter(None, lines))
     return words[:MAX_GIST] + "…" if len(words) > MAX_GIST else words

@@ -33,6 +33,8 @@ STYLES = {
 }
 _PLAIN_FUNCTIONS = re.compile(r"(?<![\w-])(rgba?|hsla?|calc|linear-gradient)\(")
 _EMBEDDED_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
+# An image that has lost its address would show as a broken icon.
+_EMPTY_IMAGE = re.compile(r'<img(?: (?!src=)[\w-]+="[^"]*")*>')
 LEFT_OUT = "Scripts, frames and linked images were left out of this output."
 NOT_SHOWN = "An interactive figure from a recording made elsewhere is not shown."
 
@@ -94,7 +96,7 @@ def _sanitized(html: str) -> Markup:
         filter_style_properties=STYLES,
         url_schemes={"http", "https", "mailto", "data"},
     )
-    return Markup(cleaned)
+    return Markup(_EMPTY_IMAGE.sub("", cleaned))
 
 
 def _attribute(element: str, name: str, value: str) -> str | None:
