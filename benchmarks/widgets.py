@@ -25,6 +25,10 @@ WATCH = """([cell, event, text]) => { window.timed = new Promise(resolve => {
 FREEZES = """() => { window.freezes = [0]; new PerformanceObserver(
     list => freezes.push(...list.getEntries().map(task => task.duration))
 ).observe({type: 'longtask'}) }"""
+# The extension sends the outputs above with the request. These are 40 pictures of 35 kB each.
+PLOTS = """import os, PIL.Image
+for _ in range(40):
+    display(PIL.Image.frombytes("L", (3500, 10), os.urandom(35_000)))"""
 STEPS = {
     "a stream": (Reply(say("Word. ").content * 200, pause=0.2), "Word."),
     "a shell command": (call("shell_run", command="sleep 200"), "running…"),
@@ -42,18 +46,22 @@ def report(name, times):
     print(f"{name:<42} median {statistics.median(times):4.0f} ms, worst {max(times):4.0f} ms")
 
 
-def first_sight(api, opened):
+def first_sight(api, opened, name="new kernel", above=""):
     times = []
     for _ in range(REPEATS):
         api.play(say("Yes."))
-        book = opened(f"{AUTO}\nGo.")
+        book = opened(f"{AUTO}\nGo.", above)
         book.cell(1).locator(".cm-content").click()
         book.page.keyboard.down("Shift")
         times.append(timed(book, "keydown", lambda b=book: b.page.keyboard.press("Enter"), r"\w"))
         book.page.keyboard.up("Shift")
         book.finish(1)
         book.close()
-    report("Shift-Enter to first output, new kernel", times)
+    report(f"Shift-Enter to first output, {name}", times)
+
+
+def first_sight_below_plots(api, opened):
+    first_sight(api, opened, "40 plots", PLOTS)
 
 
 def stop(api, opened):
@@ -97,12 +105,12 @@ def main():
         try:
             page = lab.page(browser)
 
-            def opened(cell):
-                book = Notebook(lab, page, "%load_ext ctx_magic", cell)
+            def opened(cell, above=""):
+                book = Notebook(lab, page, f"%load_ext ctx_magic\n{above}", cell)
                 book.run(0)
                 return book
 
-            for measure in (first_sight, stop, long_cell):
+            for measure in (first_sight, first_sight_below_plots, stop, long_cell):
                 measure(api, opened)
         finally:
             lab.close()
