@@ -11,6 +11,7 @@ from ctx_magic.agent.task import GO_ON, adapter, check
 from ctx_magic.agent.task import Task as Task
 from ctx_magic.context import compaction
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.tracing import untraced_notice
 from ctx_magic.execution.python import current_shell, python_for
 from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.store import Store
@@ -160,7 +161,7 @@ class Agent:
 
     def perform(self, task: Task, host: Host | None = None) -> Result:
         """Run a task in the agent's conversation. By default, the console shows its progress."""
-        host = host or Console(self.python, self.workspace.root)
+        is_script, host = host is None, host or Console(self.python, self.workspace.root)
         before = self.conversation.view.prompt
         try:
             run = self.run_for(task, host, self.connect(task, host))
@@ -170,6 +171,8 @@ class Agent:
             result = failure(error, host)
         if self.conversation.view.prompt != before:  # the run has entered the history
             self.schema, self.route = task.schema, route_of(task.settings.as_dict(), self.settings)
+        if is_script and (notice := untraced_notice(result.numbers)):
+            host.notify(notice)
         return result
 
     def connect(self, task: Task, host: Host, need: str = "") -> Model:

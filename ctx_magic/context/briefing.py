@@ -21,6 +21,7 @@ def briefing(
     `told` holds the variables as the model last heard of them, and `variables` as they are now.
     `named` holds fuller descriptions of those that the prompt mentions.
     """
+    told, variables = _without_modules(told), _without_modules(variables)
     news = {name: shape for name, shape in variables.items() if told.get(name) != shape}
     newest = dict(list(news.items())[-MAX_VARIABLES:]) | named
     lines = [f"- {name}: {description}" for name, description in newest.items()]
@@ -37,3 +38,8 @@ def briefing(
             + json.dumps(answer_schema, ensure_ascii=False)
         )
     return "\n\n".join(parts)
+
+
+def _without_modules(shapes: dict[str, str]) -> dict[str, str]:
+    """Leave out imports, since a step imports what it needs."""
+    return {name: shape for name, shape in shapes.items() if not shape.startswith("module ")}

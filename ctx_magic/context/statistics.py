@@ -10,6 +10,7 @@ from ctx_magic.journal.events import Totals as Totals
 
 KINDS = ("system", "tools", "user", "notes", "replies", "thinking", "results", "errors", "images")
 NEARLY_ALL = 0.98
+CACHE_BLOCK = 128  # Some servers cache only whole blocks of this many tokens.
 
 
 def miss_cause(view: View, reply: Reply, shortest_cached: int) -> str:
@@ -23,7 +24,9 @@ def miss_cause(view: View, reply: Reply, shortest_cached: int) -> str:
     if previous is None:
         return "" if usage.read else "first request"
     causes = list(dict.fromkeys(view.breaks))
-    if not causes and usage.read >= NEARLY_ALL * previous.usage.held:
+    held = previous.usage.held
+    is_whole = usage.read >= NEARLY_ALL * held or usage.read >= max(1, held - CACHE_BLOCK)
+    if not causes and is_whole:
         return ""
     if view.last and view.expired(reply.sent):
         causes.insert(0, f"expired after {(reply.sent - view.last.sent) / 60:.0f} minutes")

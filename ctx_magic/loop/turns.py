@@ -198,8 +198,8 @@ def _user_extends(run: Run, limit: Status) -> bool:
     """Ask whether the user allows the run to pass a limit. If it is the budget, raise it."""
     settings, budget = run.settings, run.budget
     if limit == "max_turns":
-        return run.host.confirm(f"Near the turn limit. Allow {settings.max_turns} more turns?")
-    if run.host.confirm(
+        return run.approvals.confirm(f"Near the turn limit. Allow {settings.max_turns} more turns?")
+    if run.approvals.confirm(
         f"{budget.worth(budget.spent)} is spent. Allow {budget.worth(settings.budget)} more?"
     ):
         budget.limit += settings.budget

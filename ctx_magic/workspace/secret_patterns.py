@@ -83,7 +83,10 @@ FORMS = (
     ),
     SecretPattern(
         "API key",
-        ("key", "secret", "token", "password"),
+        (
+            *("secret", "password", "_key", "-key", "apikey", "accesskey", "accountkey"),
+            *("_token", "-token", "apitoken", "accesstoken", "authtoken", "refreshtoken"),
+        ),
         re.compile(
             r"(?i)(?:(?:api|access|secret|account)[_-]?key|(?:api|access|auth|refresh)[_-]?token"
             rf"|secret|password){_ASSIGNED}([\w+/-]{{20,}}=*)(?![\w+/(\[-]|\.\w)"
