@@ -1,16 +1,27 @@
-"""The short listing of the workspace with which a cell's agent begins."""
+"""What a briefing says of the folder: the names in it, and the headers of the prompt's tables.
+
+Each saves the turn in which the model would have looked.
+"""
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from contextlib import suppress
 
 from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret_name
-from ctx_magic.workspace.text import clip, some
+from ctx_magic.workspace.secrets import redact
+from ctx_magic.workspace.text import clip, encoding_of, some
 
 MAX_NAMED = 15
 MAX_NAME = 60  # characters
+SAMPLE = 1 << 16  # bytes from which a table's encoding is judged
+MAX_TABLES = 3
+MAX_HEADER = 600  # characters
+HEADER_OF = "The first line of {}: "
+_TABLE = re.compile(r"(?i)[\w./-]+\.[ct]sv\b")
 
 
 def folder_listing(workspace: Workspace) -> list[str]:
@@ -29,6 +40,31 @@ def folder_listing(workspace: Workspace) -> list[str]:
 
 
 def folder_note(names: list[str]) -> str:
-    """Return the listing as a sentence. A name is data, so it must not close the harness's tag."""
-    shown = (clip(name, MAX_NAME).replace("<", "\\u003c") for name in names)
+    """Return the listing as a sentence."""
+    shown = (_as_data(clip(name, MAX_NAME)) for name in names)
     return f"The folder has: {some(shown, MAX_NAMED)}."
+
+
+def first_lines(prompt: str, names: list[str], workspace: Workspace) -> dict[str, str]:
+    """Return a note with the first line of each table that the prompt names, by the table's name.
+
+    `names` is the folder's listing. A file whose reading needs approval is left out.
+    """
+    spaced = [name for name in names if " " in name and _TABLE.search(name) and name in prompt]
+    notes: dict[str, str] = {}
+    for name in dict.fromkeys([*spaced, *_TABLE.findall(prompt)]):
+        with suppress(OSError):
+            path = workspace.resolve(name)
+            if len(notes) < MAX_TABLES and path.is_file() and not workspace.read_risk(path):
+                with path.open("rb") as file:
+                    start = file.read(SAMPLE)
+                if (encoding := encoding_of(start)) and start:
+                    line = re.split(r"[\r\n]", start.decode(encoding, "replace"), maxsplit=1)[0]
+                    shown = json.dumps(clip(redact(line), MAX_HEADER), ensure_ascii=False)
+                    notes[name] = _as_data(HEADER_OF.format(name) + shown)
+    return notes
+
+
+def _as_data(text: str) -> str:
+    """Keep text that comes from the folder from closing the harness's tag."""
+    return text.replace("<", "\\u003c")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import urlsplit
 
-from ctx_magic.agent.folder_listing import MAX_NAMED, folder_listing, folder_note
+from ctx_magic.agent.folder_listing import MAX_NAMED, first_lines, folder_listing, folder_note
 from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
@@ -149,13 +149,18 @@ def _prompt(run: Run, task: Task) -> Prompt:
     session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
     names = folder_listing(run.workspace) if _may_look_around(run, task) else None
     if names is not None:
-        session += [notebook.NOTE, folder_note(names)] if names else [notebook.NOTE]
+        if task.notebook:
+            session.append(notebook.NOTE)
+        if names:
+            session.append(folder_note(names))
     if edited := outputs_of(run.workspace.root).edited():
         session.append(
             f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
             "change it, and keep their edits."
         )
     notes = [*run.view.news(session), *task.notes]
+    if names is not None:
+        notes += first_lines(task.prompt, names, run.workspace).values()
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
     prompt = new_prompt(run, task.prompt, notes, end.variables if end else None)
@@ -173,10 +178,10 @@ def _prompt(run: Run, task: Task) -> Prompt:
 
 
 def _may_look_around(run: Run, task: Task) -> bool:
-    """Whether this is a cell's own agent, and `file_read` is open to it."""
+    """Whether the task is no map, and `file_read` is open to it."""
     prefixes = tuple(listed(run.settings.tools)) or ""
     is_map = isinstance(task.work, MapJob)
-    return task.notebook is not None and not is_map and "file_read".startswith(prefixes)
+    return not is_map and "file_read".startswith(prefixes)
 
 
 def _approve_new_host(run: Run) -> None:

@@ -27,10 +27,14 @@ from ctx_magic.journal.events import Compaction
 
 SMALL_PROMPT = 20_000
 FULL = 0.92  # This share of the limit is full. The rest allows for notes and estimation error.
+NEARLY_FULL = 0.6  # One turn's results can add three tenths of the limit.
 BACK_OFF = 2  # A token that is read again is not dead, and suggests that one more is not.
 PRICE_STEP = 2  # A price that is this many times higher for a long prompt is worth avoiding.
 MAX_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
 MAX_IMAGE_BYTES = 16_000_000
+WARNING = (
+    "The context is filling up, so even recent results may shrink. Note what you need of them."
+)
 
 
 @dataclass(frozen=True)
@@ -114,10 +118,22 @@ def when_full(view: View, keep: int, limits: Limits) -> Forecast:
     return next((plan for plan in plans if plan.after <= limits.prompt // 2), plans[-1])
 
 
+def warning(view: View, limits: Limits) -> str:
+    """Return a warning if one more turn could fill the context, or else "".
+
+    A full context shrinks results that are still in use. The warning is given once between one
+    compaction and the next.
+    """
+    live = view.exchanges[view.compacted :]
+    if view.tokens < NEARLY_FULL * limits.prompt:
+        return ""
+    return "" if any(text.text == WARNING for e in live for text in e.texts) else WARNING
+
+
 def is_full(view: View, limits: Limits, *, has_margin: bool = True) -> bool:
     """Whether the next request is near the limit on tokens, or over a limit on images.
 
-    With `has_margin`, text that the server has not counted yet is taken to be dense.
+    The size of the latest results is only estimated. `has_margin` adds an allowance for that.
     """
     size = view.tokens if has_margin else view.tokens - view.unmeasured_margin
     live = view.exchanges[view.compacted :]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from ctx_magic.journal.events import Mask
+from ctx_magic.journal.events import Json, Mask
 
 Phase = Literal["work", "deliver", "summarize", "wrap_up", "last_delivery"]
 
@@ -18,6 +18,9 @@ class Rule(NamedTuple):
 
 
 GATED = ("result_submit", "context_summarize")
+# These are seldom open, so they start hidden where the provider can do that. Opening one takes a
+# message, which for result_submit would cost each item of a map more than hiding it saves.
+DEFERRED = ("agent_plan", "context_summarize")
 RULES: dict[Phase, Rule] = {
     "work": Rule("auto", works=True, opens=()),
     "deliver": Rule("required", works=True, opens=("result_submit",)),
@@ -34,10 +37,7 @@ PHASES: dict[tuple[bool, bool], Phase] = {  # by (a value is owed, this is the l
 
 
 def mask_for(phase: Phase, names: list[str], prefixes: tuple[str, ...] = ()) -> Mask:
-    """Return the mask for a phase. `prefixes`, if given, select among the ordinary tools.
-
-    The tools in `GATED` are never hidden at the provider, so a plain run needs no beta feature.
-    """
+    """Return the mask for a phase. `prefixes`, if given, select among the ordinary tools."""
     rule = RULES[phase]
     ordinary = [name for name in names if name not in GATED]
     chosen = [name for name in ordinary if rule.works and name.startswith(prefixes or ("",))]
@@ -45,6 +45,26 @@ def mask_for(phase: Phase, names: list[str], prefixes: tuple[str, ...] = ()) -> 
         mode=rule.mode,
         allowed=(*chosen, *rule.opens),
         withdrawn=tuple(name for name in ordinary if name not in chosen),
+    )
+
+
+def declared(definition: Json) -> Json:
+    """Return a tool's definition as a new conversation keeps it."""
+    return definition | {"defer_loading": True} if definition["name"] in DEFERRED else definition
+
+
+def undeferred(tools: list[Json]) -> list[Json]:
+    """Return the definitions for a provider that cannot hide a tool."""
+    return [{key: tool[key] for key in tool if key != "defer_loading"} for tool in tools]
+
+
+def hidden(tools: list[Json], mask: Mask) -> tuple[str, ...]:
+    """Return the tools that the provider hides under a mask, in the order of their definitions."""
+    return tuple(
+        tool["name"]
+        for tool in tools
+        if tool["name"] in mask.withdrawn
+        or (tool.get("defer_loading") and tool["name"] not in mask.allowed)
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from hashlib import sha256
 
-from ctx_magic.context import lifetime
+from ctx_magic.context import lifetime, masking
 from ctx_magic.context.exchange import THINKING, Exchange, Rendering, text_block
 from ctx_magic.context.request import Request
 from ctx_magic.context.view import View
@@ -27,7 +27,8 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     is_marked = "cache_markers" in features or "cache_breakpoints" in features
     marks = _breakpoints(view, count, rhythm) if is_marked else {}
     messages: list[Json] = []
-    hidden: tuple[str, ...] = ()
+    tools = view.start.tools
+    hidden = masking.hidden(tools, Mask())
     effort = ""
     for index, exchange in enumerate(view.exchanges[:count]):
         form, is_last = view.form(index), index == count - 1
@@ -39,7 +40,7 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
             form = replace(form, user=[*form.user, text_block(question)])
         messages += form.messages
         if form.user:
-            withdrawn = mask.withdrawn if is_last else exchange.withdrawn
+            withdrawn = masking.hidden(tools, mask) if is_last else exchange.withdrawn
             if withdrawn != hidden and "tool_changes" in features:
                 messages.append(_tool_changes(hidden, withdrawn))
                 hidden = withdrawn
@@ -52,7 +53,7 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     left_out = sum(view.form(index).size for index in range(count, len(view.exchanges)))
     return Request(
         system=_marked(system, marks[-1]) if marks else system,
-        tools=view.start.tools,
+        tools=tools if "tool_changes" in features else masking.undeferred(tools),
         messages=messages,
         mask=mask,
         tokens=view.tokens - round(left_out * view.scale),

@@ -24,7 +24,8 @@ def order(limits: Limits) -> str:
     return from_harness(
         "The context is full, so call context_summarize now, and nothing else. Your summary will "
         "replace the conversation above, apart from the user's words, the plan and the latest "
-        "results. Keep every figure, source and decision that the rest of the work needs, in at "
+        "results. Use these headings: goal, findings with sources, files changed, failures, where "
+        "the work stands. Keep every figure, source and decision that the rest needs, in at "
         f"most {min(2000, limits.prompt // 16)} words."
     )
 

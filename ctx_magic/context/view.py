@@ -15,6 +15,7 @@ from collections.abc import Iterable
 
 from ctx_magic.context.exchange import Exchange, Rendering, is_answer, tokens
 from ctx_magic.context.lifetime import FIVE_MINUTES, Rhythm
+from ctx_magic.context.masking import hidden
 from ctx_magic.journal.events import (
     Compaction,
     End,
@@ -72,7 +73,7 @@ class View:
         latest = self.exchanges[-1]
         match event:
             case Start():
-                self.start = event
+                self.start, latest.withdrawn = event, hidden(event.tools, self.mask)
                 self._stable = self._prefix_sizes()
             case Setup():
                 self._set_up(event)
@@ -87,7 +88,7 @@ class View:
                 elif event.topic == "plan":
                     self.recited = event
             case Mask():
-                self.mask, latest.withdrawn = event, event.withdrawn
+                self.mask, latest.withdrawn = event, hidden(self.start.tools, event)
             case Reply():
                 self._reply(event)
             case Observation():
@@ -236,7 +237,7 @@ class View:
         if self.compacted < len(self.exchanges):
             self._closed.update(latest.form(compact=False).sizes)
         self._rhythm = self._rhythm.after_adding(latest.form(compact=False).size)
-        self.exchanges.append(Exchange(reply, self.mask.withdrawn, latest.effort))
+        self.exchanges.append(Exchange(reply, hidden(self.start.tools, self.mask), latest.effort))
         self.call_ids.update(call.id for call in self.exchanges[-1].calls)
 
     def _reduce(self, cut: int, cause: str, keeps_thinking: bool = False) -> None:

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NoReturn
 
 from ctx_magic.agent.agent import Agent
-from ctx_magic.agent.folder_listing import folder_listing
+from ctx_magic.agent.folder_listing import first_lines, folder_listing
 from ctx_magic.agent.lifecycle import ENDINGS, Baseline, failure, run_task
 from ctx_magic.agent.task import GO_ON, Task
 from ctx_magic.errors import AgentError
@@ -220,6 +220,8 @@ class CellAnswerer:
             surroundings.compare_cells(replay, self.task.notebook)
             names = folder_listing(self.agent.workspace)
             surroundings.compare_files(replay, names, replay.player.staging.is_own)
+            headers = first_lines(replay.prompt.text, names, self.agent.workspace)
+            surroundings.compare_headers(replay, headers)
         has_other_history = is_elsewhere or replay.prompt.copied
         given = recordings.history_of(journal, replay.prompt) if has_other_history else None
         outcome = verdict.of(replay, given)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 
+from ctx_magic.agent.folder_listing import HEADER_OF
 from ctx_magic.journal.events import End, SeenCell
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison.text_output import first_difference
@@ -65,6 +66,18 @@ def compare_files(replay: CellReplay, now: list[str], is_own: Callable[[str], bo
             if other := sorted(name for name in listed ^ there if not is_own(name)):
                 news = f"the folder's listing, which it went by, differs in {some(other)}"
                 replay.findings.stale[f"{news}; {ADVICE}"] = None
+
+
+def compare_headers(replay: CellReplay, now: dict[str, str]) -> None:
+    """Note any table whose first line is not the one that the briefing gave.
+
+    A table that a step read is left to the comparison of that step.
+    """
+    read = {name for _, step in replay.steps for name in step.trace.reads}
+    briefing = replay.prompt.briefing
+    for name, note in now.items():
+        if HEADER_OF.format(name) in briefing and note not in briefing and name not in read:
+            replay.findings.stale[f"the first line of {name} has changed; {ADVICE}"] = None
 
 
 def _changes(was: SeenCell, cell: NotebookCell) -> Iterator[str]:

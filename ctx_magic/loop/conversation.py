@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ctx_magic.context.instructions import SYSTEM
+from ctx_magic.context.masking import declared
 from ctx_magic.context.recitation import checklist
 from ctx_magic.context.view import View
 from ctx_magic.journal.events import Event, Observation, Plan, Start, is_leaf
@@ -36,7 +37,8 @@ class Conversation:
             self.recover()
             if not (events := self.journal.events):
                 self.head, self.view = None, View()
-                self.record(Start(system=SYSTEM, tools=[t.definition for t in TOOLS.values()]))
+                tools = [declared(tool.definition) for tool in TOOLS.values()]
+                self.record(Start(system=SYSTEM, tools=tools))
             elif self.head is None:
                 self.move_to(max(e.id for e in events if not is_leaf(e, events)))
             yield

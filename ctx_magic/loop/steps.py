@@ -9,7 +9,7 @@ from ctx_magic.context import noise, repetition
 from ctx_magic.context.exchange import tokens
 from ctx_magic.execution.python.base import Execution, Interrupted, last_frames
 from ctx_magic.execution.tracing.states import has_state
-from ctx_magic.journal.events import Begun, Call, Observation, Trace
+from ctx_magic.journal.events import Begun, Call, Note, Observation, Trace
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.web_search import provider_search
@@ -23,6 +23,9 @@ CHARACTERS_A_TOKEN = 4
 DENSE_CHARACTERS_A_TOKEN = 3  # Text with fewer is counted by its tokens.
 CUT_SHORT = "This was cut short after it had started, so it may have had effects."
 NOT_RUN = "This was not run: the run stopped first."
+NO_ROOM = (
+    "The results of one turn hold about {:,} characters in all, so the last ones may be cut short."
+)
 AFTER_DENIAL = "This was not run: the user declined an earlier call in the same reply."
 
 
@@ -48,6 +51,8 @@ def answer_calls(run: Run) -> None:
         if outcome.declined:  # The later calls were written on the assumption that this one ran.
             for later in calls[1:]:
                 observe(run, later, Outcome(AFTER_DENIAL, failed=True, declined=True), room)
+    if room < MIN_PAGE:
+        run.record(Note(topic="loop", text=NO_ROOM.format(run.limits.turn)))
 
 
 def _interrupted(step: Step, interrupt: KeyboardInterrupt) -> Outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 
-from ctx_magic.context import masking, repetition
+from ctx_magic.context import compaction, masking, repetition
 from ctx_magic.context.projection import project
 from ctx_magic.context.recitation import recitation, recited
 from ctx_magic.context.request import Request
@@ -158,6 +158,7 @@ def _prepare(run: Run, is_last: bool) -> None:
         run.record(mask)
     _tell(run, repetition.warning(run.view))
     make_room(run)
+    _tell(run, compaction.warning(run.view, run.limits))
     if run.settings.plan != "none" and (note := recitation(run.view)):
         run.record(note)
 

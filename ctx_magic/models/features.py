@@ -26,7 +26,7 @@ FEATURES = {
     ),
     "effort": Feature(r"effort|output_config"),
     "tool_changes": Feature(
-        r"tool_(removal|addition)|tool.change|system message|role",
+        r"tool_(removal|addition)|defer|tool.(change|search)|system message|role",
         "mid-conversation-tool-changes-2026-07-01",
     ),
     "cache_markers": Feature(r"cache_control"),
@@ -46,7 +46,8 @@ def used(available: set[str], request: Request, effort: str) -> list[str]:
         "effort": "effort" in available and effort != "default",
         # The prompt decides the rest: another thread may have dropped them since it was made.
         "effort_changes": any("output_config" in message for message in changes),
-        "tool_changes": any(message["content"] for message in changes),
+        "tool_changes": any(message["content"] for message in changes)
+        or any(tool.get("defer_loading") for tool in request.tools),
         "cache_markers": any("cache_control" in block for block in request.system),
     }
     return [name for name in FEATURES if uses.get(name)]
@@ -72,7 +73,10 @@ def arguments(names: list[str], request: Request, effort: str) -> Json:
 
 
 def refused(names: list[str], error: str) -> str | None:
-    """Return the feature that an error is about. Bedrock may say only that some beta is wrong."""
+    """Return the feature that an error is about.
+
+    Bedrock may say only that some beta is wrong. Then the last goes first, as it is missed least.
+    """
     named = [name for name in names if re.search(FEATURES[name].refusal, error)]
     betas = [name for name in names if FEATURES[name].beta and "beta" in error]
-    return next(iter(named or betas), None)
+    return next(iter(named or betas[::-1]), None)

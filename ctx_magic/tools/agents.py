@@ -20,28 +20,27 @@ def agent_delegate(
     mode: Literal["isolated", "shared"] = "isolated",
     output_schema: Json | None = None,
 ) -> Outcome:
-    """Give a task to a sub-agent, and get back only its answer, or a value that fits a JSON schema.
-    isolated sees the task alone; shared also sees this history. Calls in one turn run at once, each
-    with its own Python and copies of the `variables` that it names."""
+    """Get a sub-agent's answer to a task. It sees this history only if shared, and gets copies of
+    `variables` named in backticks. Calls run in parallel."""
     return _spawner(step).delegate(step, task, mode == "shared", output_schema)
 
 
 @tool(prompt=2000)
 def agent_map(step: Step, prompt: Words, over: Words, output_schema: Json | None = None) -> Outcome:
-    """Run a prompt on each item in a fresh context. `over` is a file glob, or the name of a list or
-    DataFrame. Results go to a file. A second call redoes only unfinished or changed items."""
+    """Run a prompt on each item of a file glob, list or DataFrame, in fresh contexts. Calling again
+    skips finished items."""
     return _spawner(step).map(step, prompt, over, output_schema)
 
 
 @tool()
 def agent_plan(step: Step, note: str = "") -> Outcome:
-    """Have the planner revise the plan. Open only when the harness says that there is one."""
+    """Have the planner, if any, revise the plan."""
     return _spawner(step).plan(step, note)
 
 
 @tool()
 def agent_remember(step: Step, note: Words) -> Outcome:
-    """Keep a lasting finding or a preference of the user's for later conversations."""
+    """Keep a finding or preference for later conversations."""
     return _spawner(step).remember(step, note)
 
 

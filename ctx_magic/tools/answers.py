@@ -16,7 +16,7 @@ MAX_MISTAKES = 10
 
 @tool()
 def user_ask(step: Step, question: str) -> Outcome:
-    """Ask the user a question, and wait for the answer."""
+    """Ask what only the user can tell you."""
     try:
         answer = step.host.ask(question).strip() or "(the user gave no answer)"
     except NobodyToAsk:
@@ -26,7 +26,7 @@ def user_ask(step: Step, question: str) -> Outcome:
 
 @tool()
 def result_submit(step: Step, value: Any, evidence: Json | None = None) -> Outcome:
-    """Deliver the final value and end the run. Open only when you were given a schema."""
+    """Deliver the final value, if given a schema."""
     assert step.schema is not None
     try:
         validated(step.schema, value)
@@ -41,16 +41,9 @@ def result_submit(step: Step, value: Any, evidence: Json | None = None) -> Outco
 
 
 @tool()
-def context_summarize(
-    step: Step,
-    goal: str,
-    findings_with_sources: list[str],
-    files_changed: list[str],
-    failures: list[str],
-    where_work_stands: str,
-) -> Outcome:
-    """Summarize the conversation. Open only when the harness asks for it."""
-    raise AssertionError("The loop reads this form from an aside, and never dispatches it.")
+def context_summarize(step: Step, summary: str) -> Outcome:
+    """Use only when the harness asks."""
+    raise AssertionError("The loop reads this call from an aside, and never dispatches it.")
 
 
 def validated(schema: TypeAdapter[Any], value: object) -> Any:

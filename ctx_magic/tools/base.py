@@ -22,6 +22,11 @@ from ctx_magic.tools.approvals import Approvals
 from ctx_magic.tools.host import Host
 from ctx_magic.workspace.paths import Workspace
 
+_OMITTED = (
+    *("title", "default", "$defs", "additionalProperties"),
+    *("minimum", "exclusiveMinimum", "minLength"),
+)
+
 
 @dataclass
 class Step:
@@ -145,17 +150,14 @@ def tool(**bulky: int) -> Callable[[Callable[..., Outcome]], Tool]:
 
 
 def _plain(schema: Json, definitions: Json) -> Json:
-    """Return the schema without references, titles or nulls, which only cost tokens."""
+    """Return the schema without references, titles, defaults or nulls, which only cost tokens."""
     if "$ref" in schema:
         return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     if len(options) == 1:
         rest = {key: value for key, value in schema.items() if key != "anyOf"}
         return _plain(options[0] | rest, definitions)
-    omitted = ("title", "$defs", "additionalProperties", "minimum", "exclusiveMinimum", "minLength")
-    plain = {
-        key: value for key, value in schema.items() if key not in omitted and value is not None
-    }
+    plain = {key: value for key, value in schema.items() if key not in _OMITTED}
     if "properties" in plain:
         plain["properties"] = {k: _plain(v, definitions) for k, v in plain["properties"].items()}
     if "items" in plain:

@@ -60,8 +60,8 @@ def file_read(
     pdf_page: PositiveInt | None = None,
     raw: bool = False,
 ) -> Outcome:
-    """Read a file from a line on, or pages like "3-7". Documents come as text, unless raw.
-    Shows an image or one pdf_page, or lists a folder."""
+    """Read a file from a line on, or pages like "3-7". Documents come as text unless raw. Also
+    shows an image, a pdf_page or a folder."""
     if path.startswith(notebook.PREFIX):
         return notebook.read(step, path)
     is_opening = not (line or lines or column or pages)
@@ -165,13 +165,13 @@ def _listing_trace(step: Step, folder: str) -> Trace:
 
 @tool(content=300)
 def file_write(step: Step, path: str, content: str) -> Outcome:
-    """Create or replace a text file, making folders as needed."""
+    """Create or replace a text file and its folders."""
     return _replace(step, step.workspace.resolve(path), content.encode(), "utf-8")
 
 
 @tool(old=300, new=300)
 def file_edit(step: Step, path: str, old: str, new: str) -> Outcome:
-    """Replace the one place in a file where `old` stands."""
+    """Replace the only occurrence of old."""
     data = _load(real_path := readable(step, path))
     text, encoding = _editable(data, path)
     pattern = LINE_END.join(map(re.escape, re.split(LINE_END, old)))

@@ -8,6 +8,6 @@ from ctx_magic.tools.base import Outcome, Step, tool
 
 @tool()
 def plan_update(step: Step, items: list[PlanItem]) -> Outcome:
-    """Replace the plan, which the user sees and which is repeated to you."""
+    """Replace the plan, which the user sees."""
     step.record(Plan(items=tuple(items)))
     return Outcome("The plan is saved.")

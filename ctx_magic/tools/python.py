@@ -15,9 +15,8 @@ from ctx_magic.workspace.text import some
 
 @tool(code=2000)
 def python_run(step: Step, code: str, once: bool = False) -> Outcome:
-    """Run Python in the user's namespace, as a notebook cell would. Returns what it prints, its
-    last value, any traceback and its plots. Replay runs it again: set `once` if it acts on the
-    outside world."""
+    """Run Python as a cell in the user's namespace. Replay runs it again, so set once if it acts on
+    the outside world."""
     if not step.backups:
         step.approvals.require(_action(step, code))
     step.begin()

@@ -33,8 +33,8 @@ def file_search(
     path: str = ".",
     glob: str = "*",
 ) -> Outcome:
-    """Search a file or folder, documents too: lines by a Python regex pattern ((?i) ignores case),
-    or the best passages by a query's words."""
+    """Search the folder's files and documents: lines by a Python regex pattern, or the best
+    passages by a query's words."""
     find: Callable[[Corpus], SearchResults]
     if query and not pattern:
         find = partial(ranking.search, expression=ranking.expression_of(query))

@@ -24,8 +24,8 @@ HINT = "read-only, offline, secrets hidden; unconfined=true asks the user to lif
 def shell_run(
     step: Step, command: str, seconds: PositiveFloat = 120, unconfined: bool = False
 ) -> Outcome:
-    """Run a command in a new shell in the user's folder, with no input. It and all it starts end
-    after `seconds`. Set `unconfined` to write files, use the network or see outside the folder."""
+    """Run a command in a new shell, killed after 120 seconds by default. Set unconfined to write,
+    go online or leave the folder. For speech and the user's MCP servers, see ctx-magic --help."""
     cage = _sandbox_prefix(step, command, unconfined)
     seconds = min(seconds, step.settings.timeout)
     step.begin()

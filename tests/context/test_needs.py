@@ -181,3 +181,33 @@ def test_the_model_is_told_once_of_powershell(api, agent, monkeypatch):
     agent.run("Two.")
     agent.run("Three.")
     assert api.seen().count("PowerShell") == 1
+
+
+def test_the_model_is_told_why_results_are_cut_and_warned_before_they_shrink(api, agent, folder):
+    agent.settings.context_limit = 24_000
+    reads = [call("file_read", path=name) for name in papers(folder, 13)]
+    works(api, [sum(reads[:5], Reply([])), *reads[5:]])
+    assert agent.run("Read them all.").status == "done"
+    texts = [api.seen(number) for number in range(len(api.requests))]
+    assert "results of one turn hold about 30,000 characters" in texts[1]
+    warned = next(n for n, text in enumerate(texts) if "context is filling up" in text)
+    assert 0 < warned < next(n for n, text in enumerate(texts) if "[moved to " in text)
+    assert texts[warned + 1].count("context is filling up") == 1
+
+
+@pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-haiku-4-5"])
+def test_seldom_used_tools_start_hidden_where_the_api_can_hide_them(api, agent, model):
+    agent.settings.context_limit = 8000
+    works(api, [prints(600, n) for n in range(40)])
+    result = agent.run("Go.", model=model)
+    deferred = [tool["name"] for tool in api.requests[0]["tools"] if tool.get("defer_loading")]
+    summary = api.requests[[turn["purpose"] for turn in result.turns].index("summary")]
+    opened = [
+        block["tool"]["name"]
+        for message in summary["messages"]
+        for block in message["content"]
+        if block["type"] == "tool_addition"
+    ]
+    hides = model == "claude-opus-5-6"
+    assert deferred == (["agent_plan", "context_summarize"] if hides else [])
+    assert opened == (["context_summarize"] if hides else [])

@@ -58,9 +58,11 @@ def test_bedrock_gets_its_own_id_and_errors_in_its_stream_are_retried(server, mo
 
 def test_betas_that_bedrock_refuses_unnamed_are_dropped(server):
     unnamed = as_json({"message": "invalid beta flag"}, 400)
-    server.routes[BEDROCK] = [unnamed, unnamed, aws_frames(HELLO)]
+    server.routes[BEDROCK] = [unnamed, unnamed, unnamed, aws_frames(HELLO)]
     assert Agent(client=bedrock(server)).run("Hi.").text == "Hello."
+    assert server.seen[1].body["thinking"]["display"] == "updates"  # The notes are kept longest.
     assert server.seen[-1].body["thinking"] == {"type": "adaptive"}
+    assert "defer_loading" not in str(server.seen[-1].body)
     assert not server.seen[-1].body.get("anthropic_beta")
 
 

@@ -108,6 +108,9 @@ def check(request: Json, betas: str) -> None:
     _require("temperature" not in request, "temperature: no longer accepted")
     if not request["max_tokens"]:
         _require(not request.get("stream"), "max_tokens: 0 cannot be streamed")
+    if any(tool.get("defer_loading") for tool in request.get("tools", [])):
+        has_beta = any(beta in betas for beta in TOOL_CHANGE_BETAS)
+        _require(model.current and has_beta, "tools: defer_loading needs a tool-change beta")
     thinking = request.get("thinking", {})
     if thinking.get("display") == "updates":
         _require(NOTES_BETA in betas, "thinking.display: updates needs its beta header")
