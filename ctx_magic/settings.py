@@ -37,9 +37,10 @@ class AgentSettings(Configurable):
         "", help="The endpoint, if not the SDK's own. It stays with the conversation."
     ).tag(config=True, shapes_item=True, stays=True)
     provider = Enum(
-        ["anthropic", "bedrock", "vertex", "foundry"],
+        ["anthropic", "bedrock", "vertex", "foundry", "openai"],
         "anthropic",
-        help="Which of the SDK's clients calls the model. It stays with the conversation.",
+        help="The API through which the model is called. With base_url, openai stands for any "
+        "OpenAI-compatible server. It stays with the conversation.",
     ).tag(config=True, stays=True)
     local_window = Int(
         16_384, min=6_000, help="The tokens of context that a local model keeps in each slot."

@@ -27,8 +27,12 @@ _SAMPLE_PASSWORDS = (
     "password",
     "changeme",
     "minioadmin",
-)  # in every manual, and in ordinary text
-_PROVIDERS = ("ANTHROPIC_", "CTX_MAGIC_KEY_", "AWS_BEARER_TOKEN_BEDROCK")
+)  # These stand in every manual, and in ordinary text.
+_PROVIDERS = (  # The variables with a model provider's credentials start with one of these.
+    *("ANTHROPIC_", "AWS_BEARER_TOKEN_BEDROCK", "CTX_MAGIC_KEY_"),
+    *("OPENAI_", "AZURE_OPENAI_", "GEMINI_API_KEY", "OPENROUTER_API_KEY"),
+)
+_HEADER_VARIABLES = ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\[redacted ([^\[\]\n]+)\]")
@@ -72,7 +76,7 @@ def _find(environment: Pairs, guarded: Pairs) -> Pairs:
     for name, value in environment:
         if _SECRET_NAME.search(name) and not _is_harmless(name, value):
             found[value.strip()] = name
-        if name == "ANTHROPIC_CUSTOM_HEADERS":
+        if name in _HEADER_VARIABLES:
             found |= {line.partition(":")[2].strip(): name for line in value.splitlines()}
         found |= dict.fromkeys(_PASSWORD_IN_URL.findall(value), name)
     sought = [
@@ -149,5 +153,7 @@ def shell_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if value not in ours and not (name.startswith(_PROVIDERS) and _SECRET_NAME.search(name))
+        if value not in ours
+        and name not in _HEADER_VARIABLES
+        and not (name.startswith(_PROVIDERS) and _SECRET_NAME.search(name))
     }

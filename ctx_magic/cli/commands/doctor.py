@@ -29,7 +29,7 @@ def command(
             the cache, masks, a first image and a request after compaction.
         model: The model to check, as for %%agent.
         base_url: Its endpoint.
-        provider: Its platform: bedrock, vertex or foundry.
+        provider: Its provider: bedrock, vertex, foundry, or openai for any compatible server.
         yes: At a terminal, don't wait for a yes before the live checks.
     """
     given = {"model": model, "base_url": base_url, "provider": provider}

@@ -139,8 +139,11 @@ class LiveCheck(Console):
             raise
         yield _cache([*before, *replies])
         tried = any(call.name == "file_read" for reply in replies for call in reply.calls)
-        if self.model.endpoint != LOCAL and "tool_changes" not in self.model.profile.features:
+        if not self._sends_masks():
             detail = "The endpoint cannot hide a tool, so a closed one is refused when called."
+            yield Finding("masks", "note", detail)
+        elif tried and "openai" in self.model.profile.features:
+            detail = "The endpoint ignores allowed_tools, so a closed tool is refused when called."
             yield Finding("masks", "note", detail)
         elif tried:
             yield Finding("masks", "failed", "The model called a tool that was hidden from it.")
@@ -148,6 +151,12 @@ class LiveCheck(Console):
             yield Finding("masks", "failed", "Hiding a tool lost the cache.")
         else:
             yield Finding("masks", "ok", "A hidden tool was not called.")
+
+    def _sends_masks(self) -> bool:
+        model = self.model
+        if "openai" in model.profile.features:
+            return not any("refused allowed_tools" in notice for notice in self._notices)
+        return model.endpoint == LOCAL or "tool_changes" in model.profile.features
 
     def _check_image(self) -> Finding:
         if self.model.endpoint == LOCAL:
@@ -178,7 +187,9 @@ class LiveCheck(Console):
     def _check_lifetime(self) -> Finding:
         """Ask for the one-hour lifetime on a new system prompt, with no reply."""
         if "cache_markers" not in self.model.profile.features:
-            return Finding("lifetime", "note", "The endpoint takes no cache markers.")
+            return Finding(
+                "lifetime", "note", "The endpoint offers no one-hour lifetime to ask for."
+            )
         request = project(self.agent.conversation.view, time.time())
         text = f"{secrets.token_hex(4)} {FILLER * (self.model.profile.shortest_cached // 6)}"
         request = replace(
