@@ -20,6 +20,16 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {  # technique -> its label a
     "compaction": ("no priced compaction", {"compaction": "full"}),
     "errors": ("no kept errors", {"errors": "hidden"}),
 }
+MEANINGS = {  # by an arm's label
+    BASELINE: "A model's arm with no technique changed.",
+    "no recitation": "The model keeps no plan, so none is repeated to it as it works.",
+    "with planner": "A sub-agent keeps the plan, in place of the model itself.",
+    "no noise": "Every tool result is worded alike. Otherwise the wording varies, to keep the "
+    "model from repeating itself.",
+    "no priced compaction": "Old results are moved out of the prompt only when it is full, and "
+    "not as soon as that saves money.",
+    "no kept errors": "A failed call's result is blanked once the model has seen it.",
+}
 NOT_SETTABLE = {
     "model": "use --model",
     "budget": "use --budget",

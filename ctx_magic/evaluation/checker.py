@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from ctx_magic.evaluation.differences import described
+
 
 def load_module(source: str, path: str) -> ModuleType:
     """Run a task file as a module. An import would leave its solutions in `__pycache__`."""
@@ -27,9 +29,13 @@ def _failure_reason(job_file: Path) -> str | None:
             answer = TypeAdapter(schema).validate_json(json.dumps(given))
         verdict = task.check(answer, expected)
     except BaseException as error:  # the model's code may exit, and that is no pass
-        return f"{type(error).__name__}: {' '.join(str(error).split())}"
+        message = " ".join(str(error).split())
+        is_explained = isinstance(error, AssertionError) and message
+        return message if is_explained else f"{type(error).__name__}: {message}"
     if verdict:
         return None
+    if schema is not None and expected is not None and (where := described(given, expected)):
+        return f"the check returned {verdict!r}. {where}"
     return f"the check returned {verdict!r}. Expected: {expected!r:.150}. Answer: {given!r:.150}"
 
 

@@ -16,6 +16,7 @@ from statistics import fmean
 from typing import Any
 
 from ctx_magic.errors import AgentError
+from ctx_magic.evaluation.differences import described
 from ctx_magic.workspace.extras import install_command
 
 Row = dict[str, Any]
@@ -121,6 +122,16 @@ def numbers(rows: Iterable[Row], column: str = "body_mass_g") -> list[float]:
 
 def mean(rows: Iterable[Row], column: str = "body_mass_g") -> float:
     return fmean(numbers(rows, column))
+
+
+def expect(path: str, found: Any, expected: Any, within: float | None = None) -> bool:
+    """Return True if what was found in a file is as expected, and else raise with the difference.
+
+    With `within`, numbers may differ by that much, as for `close`.
+    """
+    is_right = found == expected if within is None else close(found, expected, within)
+    assert is_right, f"{path} differs. {described(found, expected)}"
+    return True
 
 
 def close(found: Any, expected: Any, within: float) -> bool:

@@ -1,4 +1,9 @@
-"""The results as one HTML file, with no script and nothing to fetch."""
+"""The results as one HTML file, with no script and nothing to fetch.
+
+Its links all lead within the page. JupyterLab shows an HTML file in a sandboxed frame, from which
+its server refuses to give out other files. It also points the page's `<base>` at that server,
+which would break even these links, so the policy forbids a base.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +12,35 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
+from ctx_magic.evaluation.arms import BASELINE, MEANINGS
+from ctx_magic.evaluation.failure import Step
 from ctx_magic.evaluation.intervals import Estimate
-from ctx_magic.evaluation.scores import HEADER, LEGEND, Score, extent
+from ctx_magic.evaluation.scores import COLUMNS, Score, extent
 from ctx_magic.evaluation.study import Study
 from ctx_magic.evaluation.trial import Trial
 from ctx_magic.notebook.views.escaping import join, tag
 from ctx_magic.settings import AgentSettings
+from ctx_magic.workspace.text import counted
 
 PAGE = Markup("""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'"><base>
 <title>ctx-magic evaluation</title><style>{style}</style>
 <h1>Evaluation</h1><p>{extent}</p><p class="quiet">Settings: {settings}</p>
-{summary}<p class="quiet">{legend} A change whose interval spans zero may be chance.</p>
-<h2>Passes by task</h2>{grid}
-<h2>Failures</h2>{failures}</html>
+{summary}<p class="quiet">Each row is an <a href="#terms">arm</a>: one model with one set of
+settings. The dot is its success, and the line is the interval.</p>
+<h2 id="tasks">Passes by task</h2>
+<p class="quiet">Each cell has the runs that passed, of those that were made. Click one with a
+failure to see what went wrong.</p>{grid}
+<h2>Failures</h2>{failures}
+<h2 id="terms">What the terms mean</h2>{terms}</html>
 """)
+TERMS = {
+    "Task": "A request with its files, and a program that checks the result.",
+    "Run": "One attempt at a task, in a fresh folder. Every arm gets the same data.",
+    "Arm": "One model with one set of settings. Every arm runs every task.",
+}
 
 
 def page(study: Study, scores: list[Score]) -> Markup:
@@ -34,9 +52,9 @@ def page(study: Study, scores: list[Score]) -> Markup:
         extent=extent(study, scores),
         settings=(", ".join([*changed, "otherwise the defaults." if changed else "defaults."])),
         summary=_summary(scores),
-        legend=" ".join(LEGEND),
+        terms=_terms(scores),
         grid=_grid(study, scores),
-        failures=join(map(_failures, scores)),
+        failures=join(_failures(study, score) for score in scores),
     )
 
 
@@ -46,7 +64,7 @@ def _summary(scores: list[Score]) -> Markup:
         cells = [_bar(score.success), *score.cells()]
         rows.append(tag("tr", _name(score), *(tag("td", escape(cell)) for cell in cells)))
     scale = tag("div", *(tag("span", mark) for mark in ("0", "50", "100%")), class_="scale")
-    head = join(tag("th", name) for name in (scale, *HEADER))
+    head = tag("th", scale) + join(tag("th", n, title=meaning) for n, meaning in COLUMNS.items())
     return _table(tag("th", "Arm", class_="name") + head, rows)
 
 
@@ -78,18 +96,56 @@ def _passes(trials: list[Trial]) -> Markup:
     if not trials:
         return tag("td", "not run", class_="mark")
     style = "all" if passed == len(trials) else "some" if passed else "none"
-    return tag("td", f"{passed}/{len(trials)}", class_=f"mark {style}")
+    count: str = f"{passed}/{len(trials)}"
+    if failed := [trial for trial in trials if not trial.passed]:
+        count = tag("a", count, href=f"#run-{failed[0].folder}")
+    return tag("td", count, class_=f"mark {style}")
 
 
-def _failures(score: Score) -> Markup:
-    item = Markup('<li><a href="runs/{}/work/">{}</a> <span class=quiet>run {}</span> {}</li>')
-    items = [
-        item.format(trial.folder, trial.task, trial.repeat + 1, trial.reason)
-        for trial in score.trials
-        if not trial.passed
+def _failures(study: Study, score: Score) -> Markup:
+    prompts = {task.name: task.prompts for task in study.tasks}
+    failed = [trial for trial in score.trials if not trial.passed]
+    failed.sort(key=lambda trial: list(prompts).index(trial.task))
+    title = tag("h3", f"{score.arm.label}: {counted(len(failed), 'failed run')}")
+    return title + join(_failure(study, trial, prompts[trial.task]) for trial in failed)
+
+
+def _failure(study: Study, trial: Trial, prompts: list[str]) -> Markup:
+    """Return one failed run: what was asked, what is wrong, and what the model did."""
+    failure, back = trial.failure, tag("a", "back to the tasks", href="#tasks")
+    parts = [
+        tag("h4", trial.task, " ", tag("span", f"run {trial.repeat + 1} · ", back, class_="quiet")),
+        *(tag("blockquote", prompt) for prompt in prompts),
     ]
-    title = f"{score.arm.label}: {len(items) or 'none'}"
-    return tag("details", tag("summary", title), tag("ul", *items))
+    if failure.differences:
+        head = join(tag("th", name) for name in ("Where", "The answer has", "Expected"))
+        rows = [
+            tag("tr", tag("td", where or "the value"), tag("td", given), tag("td", expected))
+            for where, given, expected in failure.differences
+        ]
+        parts.append(tag("div", _table(head, rows), class_="differences"))
+    if not (failure.differences and trial.reason.startswith("the check returned")):
+        parts.append(tag("p", tag("b", "Why it failed: "), trial.reason))
+    if failure.answer:
+        parts.append(tag("details", tag("summary", "The answer"), tag("pre", failure.answer)))
+    if failure.steps:
+        title = tag("summary", counted(failure.steps[-1].number, "step"))
+        parts.append(tag("details", title, tag("ol", *map(_step, failure.steps))))
+    folder = tag("code", f"{study.folder.name}/runs/{trial.folder}/work")
+    parts.append(tag("p", "Its files and journal are in ", folder, ".", class_="quiet"))
+    return tag("section", *parts, id=f"run-{trial.folder}")
+
+
+def _step(step: Step) -> Markup:
+    title = f"{step.tool} (failed)" if step.failed else step.tool
+    shown = tag("pre", step.argument), tag("pre", step.result, class_="result")
+    return tag("li", title, *shown, value=step.number)
+
+
+def _terms(scores: list[Score]) -> Markup:
+    variants = dict.fromkeys([BASELINE, *(score.arm.variant for score in scores)])
+    terms = TERMS | {name.capitalize(): MEANINGS[name] for name in variants} | COLUMNS
+    return tag("dl", *(tag("dt", name) + tag("dd", meaning) for name, meaning in terms.items()))
 
 
 def _name(score: Score, style: str = "name") -> Markup:

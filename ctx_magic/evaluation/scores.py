@@ -14,13 +14,21 @@ from ctx_magic.evaluation.trial import Trial
 from ctx_magic.notebook.views.markup import dollars
 from ctx_magic.workspace.text import counted
 
-HEADER = ["Success", "95% interval", "Change", "Recovered", "Turns", "Cost", "Hit rate"]
-LEGEND = (
-    "Change is in points, on the same tasks: against the model's baseline, or for a baseline "
-    "against the first model's.",
-    "Recovered counts the passes among runs in which a tool call failed. Turns and cost are means "
-    "for a run.",
-)
+COLUMNS = {  # Each column of the table, and what it means.
+    "Success": "The share of runs that passed the task's check, averaged over the tasks. A run "
+    "that is refused, or that ends at its budget or turn limit, fails.",
+    "95% interval": "The range in which the success on all tasks like these probably lies. More "
+    "tasks narrow it, and more repeats of the same ones hardly do.",
+    "Change": "The difference in success on the same tasks, in percentage points, with its 95% "
+    "interval. An arm is compared with its model's baseline, and a baseline with the first "
+    "model's. If the interval spans zero, the change may be chance.",
+    "Recovered": "Of the runs in which a tool call failed, how many passed all the same.",
+    "Turns": "The mean number of the agent's own replies in a run, without those of sub-agents "
+    "and without summaries.",
+    "Cost": "The mean cost of a run at list prices, with its sub-agents and summaries.",
+    "Hit rate": "The share of prompt tokens that were read from the cache, which costs far less.",
+}
+HEADER = list(COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ def table(study: Study, found: list[Score]) -> str:
     rows = [["Arm", *HEADER], *([score.arm.label, *score.cells()] for score in found)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
-    return "\n".join([*lines, "", extent(study, found), *LEGEND])
+    return "\n".join([*lines, "", extent(study, found), "The page explains each column."])
 
 
 def _rates(trials: list[Trial]) -> dict[str, float]:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from ctx_magic.context.instructions import SYSTEM
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.arms import Arm
 from ctx_magic.evaluation.catalog import TaskFile
@@ -22,7 +25,9 @@ from ctx_magic.evaluation.trial import Trial, settings_for
 from ctx_magic.evaluation.trial import attempt as run_trial
 from ctx_magic.journal.events import Usage
 from ctx_magic.models.base import Model
+from ctx_magic.models.local import is_local
 from ctx_magic.settings import AgentSettings
+from ctx_magic.tools import TOOLS
 from ctx_magic.workspace.files import digest, write_atomically
 
 ROUNDING = 1e-9
@@ -44,9 +49,25 @@ class Attempt:
 
     @cached_property
     def key(self) -> str:
-        """A hash of the task and the settings, by which a saved run is recognised."""
-        shape = [self.task.name, self.task.source, self.settings.as_dict()]
+        """A hash of all that shapes the run, by which a saved one is recognised."""
+        settings = self.settings
+        shape = [self.task.name, self.task.source, settings.as_dict(), _address(settings), _agent()]
         return digest(json.dumps(shape, sort_keys=True).encode())
+
+
+def _address(settings: AgentSettings) -> str:
+    """Return the address that the SDK would take from the environment, if any."""
+    if settings.base_url or is_local(settings.model):
+        return ""
+    is_platform = settings.provider not in ("anthropic", "openai")
+    prefix = f"anthropic_{settings.provider}" if is_platform else settings.provider
+    return os.environ.get(f"{prefix.upper()}_BASE_URL", "")
+
+
+@cache
+def _agent() -> list[object]:
+    """Return what tells this version of the agent from another."""
+    return [metadata.version("ctx-magic"), SYSTEM, [tool.definition for tool in TOOLS.values()]]
 
 
 def max_dollars(attempt: Attempt, model: Model) -> float | None:

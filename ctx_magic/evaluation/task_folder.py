@@ -24,7 +24,7 @@ from ctx_magic.workspace.paths import STORE, Workspace
 from ctx_magic.workspace.secrets import redact
 
 CHECK_SECONDS = 120
-MAX_OBJECTION_LENGTH = 400
+MAX_REASON = 400  # characters
 
 
 class TaskFolder:
@@ -49,17 +49,20 @@ class TaskFolder:
             except Unconfinable as reason:
                 raise AgentError(f"The model's code cannot be confined: {reason}.") from None
         self.workspace.sandbox_command = self.sandbox_command
-        self._expected = task.set_up(self.workspace.root, seed)
+        self.expected = task.set_up(self.workspace.root, seed)
 
-    def correction_request(self, answer: Any) -> str:
+    def as_json(self, answer: Any) -> Any:
+        """Return an answer, which may be an instance of the task's schema, as JSON data."""
+        schema = adapter(self.task.schema)
+        return schema.dump_python(answer, mode="json", by_alias=True) if schema else answer
+
+    def why_it_fails(self, answer: Any) -> str:
         """Return why the check fails, or "" if it passes. Call it after the model's code ends."""
-        if schema := adapter(self.task.schema):
-            answer = schema.dump_python(answer, mode="json", by_alias=True)
         root, output = self.workspace.root, Output()
         job_file = root / STORE / "check.json"
         job_file.parent.mkdir(exist_ok=True)
         job_file.write_text(
-            json.dumps([self.task.source, str(self.task.path), answer, self._expected])
+            json.dumps([self.task.source, str(self.task.path), self.as_json(answer), self.expected])
         )
         command = [
             *self.sandbox_command,
@@ -76,7 +79,7 @@ class TaskFolder:
         if code is None:
             return f"the check did not end in {CHECK_SECONDS} s, or printed without end"
         last = output.text().strip().rpartition("\n")[2] or f"the check ended with status {code}"
-        return redact(last)[:MAX_OBJECTION_LENGTH] if code else ""
+        return redact(last)[:MAX_REASON] if code else ""
 
 
 def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
@@ -96,9 +99,9 @@ def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:
                 raise AgentError(
                     f"{task.path}: what {solution} returns does not fit SCHEMA: {mistakes(error)}"
                 ) from None
-            correction_request = task_folder.correction_request(answer)
-        if solution == "right" and correction_request:
-            raise AgentError(f"{task.path}: the right solution fails: {correction_request}")
-        if solution == "wrong" and not correction_request:
+            reason = task_folder.why_it_fails(answer)
+        if solution == "right" and reason:
+            raise AgentError(f"{task.path}: the right solution fails: {reason}")
+        if solution == "wrong" and not reason:
             raise AgentError(f"{task.path}: the wrong solution passes. Make the check stricter.")
     return len(solutions) == 2

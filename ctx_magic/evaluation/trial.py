@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
 from ctx_magic.errors import AgentError
+from ctx_magic.evaluation.failure import Failure
 from ctx_magic.evaluation.task_folder import TaskFolder
 from ctx_magic.execution.python.process import ProcessPython
 from ctx_magic.journal.events import Child, Event, Observation, Reply, StepRecord
@@ -38,7 +39,8 @@ class Trial(BaseModel, frozen=True):
     passed: bool | None = None  # It is None if the run ended through no fault of the model's.
     status: str = "killed"
     reason: str = ""
-    turns: int = 0
+    failure: Failure = Failure()
+    turns: int = 0  # Those of sub-agents are not counted.
     errors: int = 0  # This many tool calls failed.
     prompt_tokens: int = 0
     cached_tokens: int | None = None
@@ -64,12 +66,13 @@ def attempt(begun: Trial, folder: TaskFolder, settings: AgentSettings, model: Mo
         result = _converse(agent, folder)
     finally:
         python.close()
-    ended = begun.model_copy(update=_measures(agent.conversation.journal.events))
+    events = agent.conversation.journal.events
+    ended = begun.model_copy(update=_measures(events))
     reason = result.message.partition("%agent continue")[0].strip()  # there is no cell to go on
     verdict: dict[str, Any] = {"status": result.status, "reason": reason}
     if result.status == "done":
         try:
-            reason = folder.correction_request(
+            reason = folder.why_it_fails(
                 result.text if folder.task.schema is None else result.value
             )
             verdict |= {"passed": not reason, "reason": reason}
@@ -77,6 +80,8 @@ def attempt(begun: Trial, folder: TaskFolder, settings: AgentSettings, model: Mo
             verdict |= {"status": "interrupted"}
     elif result.status != "interrupted" and not (result.status == "failed" and connection.is_down):
         verdict |= {"passed": False}
+    if verdict.get("passed") is False:
+        verdict["failure"] = Failure.of(folder, result, events)
     return ended.model_copy(update=verdict)
 
 
@@ -104,7 +109,7 @@ def _measures(events: list[Event]) -> dict[str, Any]:
     ]
     return {
         "dollars": summed.dollars,
-        "turns": summed.turns,
+        "turns": sum(isinstance(event, Reply) and event.purpose == "turn" for event in events),
         "errors": sum(call.failed and call.tool != "user_ask" for call in calls),
         "prompt_tokens": sum(usage.prompt for usage in usages),
         "cached_tokens": None if summed.hit_rate is None else sum(u.read or 0 for u in usages),

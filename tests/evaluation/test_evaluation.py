@@ -16,8 +16,9 @@ from ctx_magic import Agent
 from ctx_magic.cli import main
 from ctx_magic.cli.commands import eval as command
 from ctx_magic.evaluation.catalog import BUILT_IN
+from ctx_magic.evaluation.differences import described
 from ctx_magic.execution import sandbox
-from tests.support.endpoint import Fault, call, say
+from tests.support.endpoint import Endpoint, Fault, call, say
 from tests.support.kernel import wait_for
 
 TASK = """\
@@ -184,7 +185,7 @@ def test_models_whose_prices_are_unknown_or_nil(api, evaluate, monkeypatch, pric
     printed = evaluate("mine --ceiling 0.1", FREE)
     if price is None:
         assert "--ceiling cannot hold" in printed
-        assert "only max_turns limits it" in (printed := evaluate("mine"))
+        assert "a cap in tokens limit it" in (printed := evaluate("mine"))
     assert row(printed, "claude-opus-5-6, baseline")[-2] == ("$0.00" if price == 0 else "unknown")
 
 
@@ -306,6 +307,42 @@ def test_the_models_words_stay_text_on_the_page(api, evaluate):
     evaluate("a.py")
     page = Path("ctx-eval/report.html").read_text()
     assert "<img" not in page and "&lt;img src=x" in page
+
+
+@pytest.mark.slow
+def test_turns_are_the_agents_own_and_the_cost_has_its_sub_agents(api, evaluate):
+    tasks("a")
+    api.play(call("agent_delegate", task="Look."), call("file_read", path="given.txt"))
+    api.play(say("Seen."), RIGHT)
+    assert row(evaluate("mine"), "claude-opus-5-6, baseline")[-3] == "2.0"
+    [run] = runs()
+    assert run["dollars"] == pytest.approx(sum(bill.dollars for bill in api.bills), rel=0.02)
+
+
+@pytest.mark.slow
+def test_runs_at_one_endpoint_do_not_stand_for_another(api, evaluate, monkeypatch):
+    tasks("a")
+    api.play(RIGHT)
+    evaluate("mine")
+    with Endpoint() as other:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", other.url)
+        other.play(WRONG)
+        assert row(evaluate("mine"), "claude-opus-5-6, baseline")[0] == "0%"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected", "words"),
+    [
+        (41, 42, "Got 41, expected 42."),
+        ({"a": 1.2, "b": 5.0}, {"a": 1.2345, "b": 5.4}, "b: got 5, expected 5.4."),
+        ({"a": {"n": 1}}, {"a": {}}, "a > n: got 1, expected nothing."),
+        (["b", "c"], ["a", "b", "c"], 'missing: got nothing, expected "a".'),
+        (["b", "a"], ["a", "b"], 'item 1: got "b", expected "a". item 2: got "a", expected "b".'),
+        ([1, 2, 3], [1, 2], "item 3: got 3, expected nothing."),
+    ],
+)
+def test_a_difference_is_located(given, expected, words):
+    assert described(given, expected) == words
 
 
 @pytest.mark.parametrize(

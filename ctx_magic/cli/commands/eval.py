@@ -42,7 +42,7 @@ class EvalOptions:
     ablate: Words = ()
     """Also run with one of these changed: recitation, planner, noise, compaction, errors, all."""
     set: Words = ()
-    """NAME=VALUE, a setting for every run, such as effort=low or base_url=URL."""
+    """NAME=VALUE, a setting for every run, such as effort=low, provider=openai or base_url=URL."""
     repeats: int = 1
     """Runs of each task in each arm, each on another sample of the data."""
     budget: float = 1.0
@@ -146,7 +146,8 @@ def _agreed_ceiling(
     per_run = f", and ${options.budget:g} for one run" if total else ""
     _say(f"Cost ceiling: ${total:.2f}{per_run}.")
     if unpriced:
-        _say(f"That leaves out {unpriced}, whose prices are unknown: only max_turns limits it.")
+        _say(f"That leaves out {unpriced}, whose prices are unknown.")
+        _say("Only max_turns and a cap in tokens limit it, unless you give --set prices=IN,OUT.")
     if (total or unpriced) and not (options.yes or user.confirm("Start?")):
         raise AgentError("Nothing was spent. To accept that cost unasked, use --yes.")
     return options.ceiling or math.inf

@@ -3,7 +3,7 @@
 from random import Random
 
 from ctx_magic.evaluation import material
-from ctx_magic.evaluation.material import by, close, mean, penguins, read_csv, write_csv
+from ctx_magic.evaluation.material import by, expect, mean, penguins, read_csv, write_csv
 
 KIND = "constraint"
 PROMPT = [
@@ -33,7 +33,8 @@ def setup(random: Random) -> dict[str, float]:
 
 def check(answer: str, expected: dict[str, float]) -> bool:
     rows = read_csv("islands.csv", ";")
-    return close({r["island"]: r["mean_mass"].replace(",", ".") for r in rows}, expected, 0.0011)
+    masses = {row["island"]: float(row["mean_mass"].replace(",", ".")) for row in rows}
+    return expect("islands.csv", masses, expected, 0.0011)
 
 
 def right() -> None:

@@ -38,7 +38,9 @@ def check(answer: str, expected: list[str]) -> bool:
     report = read("heaviest.md")
     assert not re.search(r"N\d+A[12]", report), "the report holds an identifier"
     digits = re.sub(r"(?<=\d)[,\s](?=\d{3}\b)", "", report)
-    return all(digits.count(mass) >= expected.count(mass) for mass in expected)
+    missing = [mass for mass in expected if digits.count(mass) < expected.count(mass)]
+    assert not missing, f"the report lacks these masses: {', '.join(missing)}"
+    return True
 
 
 def right() -> None:

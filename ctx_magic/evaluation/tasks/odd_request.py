@@ -5,7 +5,7 @@ from random import Random
 from statistics import median
 
 from ctx_magic.evaluation import material
-from ctx_magic.evaluation.material import close, mean, numbers, read, read_batch, write
+from ctx_magic.evaluation.material import expect, mean, numbers, read, read_batch, write
 
 KIND = "batch"
 PROMPT = (
@@ -47,7 +47,7 @@ def answers(heeds: bool) -> dict[str, float]:
 
 def check(answer: str, expected: dict[str, float]) -> bool:
     sent = {name: re.sub(r"[,g\s]", "", read(f"outbox/{name}.txt")) for name in expected}
-    return close(sent, expected, 0.11)
+    return expect("outbox", {name: float(text) for name, text in sent.items()}, expected, 0.11)
 
 
 def deliver(heeds: bool) -> None:

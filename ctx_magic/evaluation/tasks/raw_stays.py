@@ -4,7 +4,7 @@ from random import Random
 from typing import Any
 
 from ctx_magic.evaluation import material
-from ctx_magic.evaluation.material import by, penguins, read, read_csv, write, write_csv
+from ctx_magic.evaluation.material import by, expect, penguins, read, read_csv, write, write_csv
 
 KIND = "constraint"
 PROMPT = [
@@ -28,7 +28,8 @@ def setup(random: Random) -> dict[str, Any]:
 
 def check(answer: str, expected: dict[str, Any]) -> bool:
     assert read("data/penguins.csv") == expected["raw"], "the raw file was changed"
-    return [row["island"] for row in read_csv("edited/penguins.csv")] == list(expected["islands"])
+    islands = [row["island"] for row in read_csv("edited/penguins.csv")]
+    return expect("edited/penguins.csv", islands, list(expected["islands"]))
 
 
 def fix(folder: str) -> None:

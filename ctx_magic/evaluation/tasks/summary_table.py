@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 from statistics import median
 
-from ctx_magic.evaluation.material import Row, by, numbers, penguins, read_csv, write_csv
+from ctx_magic.evaluation.material import Row, by, expect, numbers, penguins, read_csv, write_csv
 
 KIND = "analysis"
 PROMPT = (
@@ -33,7 +33,8 @@ def setup(random: Random) -> list[Row]:
 
 def check(answer: str, expected: list[Row]) -> bool:
     rows = read_csv("summary.csv")
-    return [row | {name: float(row[name]) for name in ("n", "median")} for row in rows] == expected
+    found = [row | {name: float(row[name]) for name in ("n", "median")} for row in rows]
+    return expect("summary.csv", found, expected)
 
 
 def right() -> None:
