@@ -32,7 +32,7 @@ DATA_SUFFIXES = (".csv", ".tsv", ".json", ".xml", ".xls", ".doc", ".ppt", ".png"
 
 @tool()
 def browser_search(step: Step, query: str) -> Outcome:
-    """Search the web for titles, addresses and snippets."""
+    """Search the web."""
     if not query.strip():
         raise AgentError("The query is empty.")
     reply = step.search(query)
@@ -68,7 +68,7 @@ def _failure(cause: str) -> str:
 
 @tool()
 def browser_fetch(step: Step, url: str) -> Outcome:
-    """Get the main text of a web page or document, and save it."""
+    """Get and save the text of a web page or document."""
     from ctx_magic.sources.web.download import download
 
     def approve(grant: str, site: Site, is_private: bool, address: str) -> None:
