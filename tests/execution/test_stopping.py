@@ -74,3 +74,13 @@ def train():
     api.play(call("python_run", code="model = train()"))
     assert "Interrupted" in shell.run(f"{AUTO}\nGo.").error
     assert shell["model"] == [1, 1, 1]
+
+
+@pytest.mark.slow
+def test_the_time_limit_holds_inside_a_module_that_is_slow_to_parse(api, shell, folder):
+    padding = "x = [1, 2, 3]\n" * 10_000
+    (folder / "large.py").write_text(f"{padding}{SLOW}{LOOPS['retry']}")
+    shell.run("import runpy; work = runpy.run_path('large.py')['work']")
+    api.play(call("python_run", code="work()"), say("Too slow."))
+    assert not shell.run(f"{AUTO} --timeout 0.2\nGo.").error
+    assert "time limit" in api.results()[0]

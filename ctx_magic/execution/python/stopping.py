@@ -42,14 +42,20 @@ def resending_signals(work: Callable[[], None]) -> None:
     """
     if threading.current_thread() is not threading.main_thread():
         return work()
+    handling: set[int] = set()
 
     def handle(usual: Callable[..., object], token: type, number: int, frame: FrameType) -> None:
+        if number in handling:  # The time limit's signal repeats faster than a file may parse.
+            return
         try:
+            handling.add(number)
             usual(number, frame)
         except BaseException as error:
             if _will_be_swallowed(error, frame):
                 vars(error)["_resend"] = token()
             raise
+        finally:
+            handling.discard(number)
 
     with ExitStack() as stack:
         for number in SIGNALS:
