@@ -1,5 +1,6 @@
 """A real IPython shell in this process. It restarts in milliseconds, and a kernel in seconds."""
 
+import atexit
 import os
 import sys
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Shell:
         return self
 
     def close(self):
+        if self.shell:  # Else each of a run's many shells collects all garbage when pytest exits.
+            atexit.unregister(self.shell.atexit_operations)
         os.environ.pop("JPY_SESSION_NAME", None)
         InteractiveShell.clear_instance()
         getattr(HistoryManager, "outputs", {}).clear()  # IPython 9 shares them among shells.
