@@ -162,6 +162,17 @@ def test_a_query_finds_words_in_scripts_without_spaces(use, folder):
         assert names(use("file_search", query=query)) == [name]
 
 
+def test_hidden_files_and_folders_are_said_to_be_skipped(use, folder):
+    for name in (".raw/a.txt", ".git/a.txt", ".notes", "b.txt"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("owl")
+    for how in ("pattern", "query"):
+        found = use("file_search", **{how: "owl"})
+        assert names(found) == ["b.txt"] and "hidden files skipped: 1" in found
+        assert found.endswith("as the path: .raw")
+    assert names(use("file_search", pattern="owl", path=".raw")) == [".raw/a.txt"]
+
+
 def test_a_search_needs_a_pattern_or_words(use):
     assert "either" in use("file_search") and "either" in use("file_search", pattern="a", query="b")
     assert "no words" in use("file_search", query="?!")

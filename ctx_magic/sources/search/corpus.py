@@ -18,10 +18,20 @@ from ctx_magic.sources.documents.file_types import LISTED, Unreadable
 from ctx_magic.sources.documents.marks import ONLY_IMAGE
 from ctx_magic.sources.documents.pool import ConverterPool
 from ctx_magic.sources.documents.remarks import CUT_OFF, HIDDEN_CELLS, NO_MAP
-from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
+from ctx_magic.workspace.paths import NOT_WALKED, STORE, Workspace, is_secret
 from ctx_magic.workspace.text import counted, some
 
 MAX_GAPS = 10
+# These hold only copies and settings, so a report does not say that they were skipped.
+UNMENTIONED = {
+    STORE,
+    ".git",
+    ".gitignore",
+    ".env",
+    ".ipynb_checkpoints",
+    ".DS_Store",
+    "__pycache__",
+}
 LINK = "it is a link that leads out. Give it as the path."
 NO_FILE = "No match. No file was searched: check the path and glob. Hidden files are skipped."
 GUESSED = "The encoding is a guess, so accents and signs may be misread:"
@@ -75,6 +85,7 @@ class Corpus:
         self.gaps: list[str] = []
         self.skipped: Counter[str] = Counter()
         self.guesses: list[str] = []
+        self._folders_skipped: list[str] = []
         self._accounted: set[str] = set()
         self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
 
@@ -113,6 +124,8 @@ class Corpus:
         if len(self.gaps) > MAX_GAPS:
             gaps.append(f"and {len(self.gaps) - MAX_GAPS} more")
         gaps += [f"{kind} files skipped: {count}" for kind, count in sorted(self.skipped.items())]
+        if self._folders_skipped:
+            gaps.append(f"folders skipped, unless given as the path: {some(self._folders_skipped)}")
         return "\n".join([*lines, "Not searched:", *gaps] if gaps else lines)
 
     def _open(self, converter: Converter, name: str) -> Source:
@@ -147,10 +160,16 @@ class Corpus:
                 self.gaps.append(f"{self.workspace.name(folder)}: {error.strerror}.")
                 continue
             inner = []
-            for entry in (entry for entry in entries if entry.name[0] != "."):
+            for entry in (entry for entry in entries if entry.name not in UNMENTIONED):
                 path, name, is_folder = folder / entry.name, relative + entry.name, entry.is_dir()
                 is_selected = fits(entry.name.lower()) or fits(name.lower())
-                if entry.name in NOT_WALKED if is_folder else not is_selected:
+                if not (is_folder or is_selected):
+                    continue
+                if is_folder and (entry.name[0] == "." or entry.name in NOT_WALKED):
+                    self._folders_skipped.append(prefix + name)
+                    continue
+                if entry.name[0] == ".":
+                    self.skipped["hidden"] += 1
                     continue
                 real = Path(os.path.realpath(path)) if entry.is_symlink() else path
                 if entry.is_symlink() and not any(map(real.is_relative_to, entered)):
