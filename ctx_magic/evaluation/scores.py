@@ -88,10 +88,11 @@ def extent(study: Study, found: list[Score]) -> str:
     trials, left = found[0].trials, len(study.remaining())
     tasks = counted(len({trial.task for trial in trials}), "task")
     unfinished = f" Unfinished: {counted(left, 'run')} to go, and only what all arms ran is scored."
-    return (
-        f"{tasks}, {counted(len(trials), 'run')} in each arm. "
-        f"{dollars(study.spent)} is spent in all.{unfinished if left else ''}"
-    )
+    spent = f"{dollars(study.spent)} is spent in all"
+    if any(trial.dollars is None for score in found for trial in score.trials):
+        spent += ", besides the runs whose prices are unknown"
+    runs = counted(len(trials), "run")
+    return f"{tasks}, {runs} in each arm. {spent}.{unfinished if left else ''}"
 
 
 def table(study: Study, found: list[Score]) -> str:

@@ -77,20 +77,25 @@ class OpenAIEndpoint(ThreadingHTTPServer):
     def _bill(self, request):
         """Return the tokens of the prompt, those read from the cache and those written to it.
 
-        With explicit breakpoints, only the prefixes that end at one are looked up and kept.
+        On Responses, only prefixes that end at a breakpoint are kept. Without explicit ones, the
+        only breakpoint is at the end of the prompt.
         """
-        is_explicit = "prompt_cache_options" in request
+        is_responses = "input" in request
         prefix, size, read, written = request["model"], 0, 0, 0
-        for part in _parts([request["tools"], *(request.get("messages") or request["input"])]):
+        parts = list(_parts([request["tools"], *(request.get("messages") or request["input"])]))
+        is_explicit = "prompt_cache_options" in request
+        for part in parts:
             text = json.dumps({k: v for k, v in part.items() if k != MARK})
             prefix = hash((prefix, text))
             size += IMAGE_TOKENS if "image_url" in part else len(text) // 4
-            if MARK in part or not is_explicit:
-                read, written = size if prefix in self._cached else read, size
+            if prefix in self._cached and (MARK in part or not is_explicit):
+                read = size
+            if not is_responses or (MARK in part if is_explicit else part is parts[-1]):
+                written = size
                 self._cached.add(prefix)
         if size > self.window:
             raise Fault(400, "context_length_exceeded", "Your input is over the model's limit.")
-        return size, read, written - read if is_explicit else 0
+        return size, read, written - read if is_responses else 0
 
     def _chunks(self, name, text, calls, stop, usage):
         signature, is_gemini = f"signed-{name}", self.service == "gemini"

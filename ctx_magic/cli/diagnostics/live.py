@@ -149,6 +149,8 @@ class LiveCheck(Console):
             yield Finding("masks", "failed", "The model called a tool that was hidden from it.")
         elif _lost_cache(before[-1], replies[0]):
             yield Finding("masks", "failed", "Hiding a tool lost the cache.")
+        elif not any(reply.calls for reply in before):
+            yield Finding("masks", "note", "There is no telling, since the model calls no tools.")
         else:
             yield Finding("masks", "ok", "A hidden tool was not called.")
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from ctx_magic.workspace.secrets import redact
 
-# An error inside a stream has no status, so its code or its type has to give one.
-STATUSES = {"rate_limit_exceeded": 429, "rate_limit_error": 429, "server_error": 500}
 TOO_LONG = r"context.(size|length|window)|too long|request too large|input token count"
 STALE_REASONING = r"(invalid|corrupt).*signature|invalid_encrypted_content|item.*\brs_"
 BAD_KEY = r"api.key.*(not valid|expired)|(valid|incorrect) api.key"
@@ -32,11 +30,12 @@ class ServerError:
                 return cls.of(inner, status)
             case {"message": str(message)}:
                 assert isinstance(body, dict)
-                # OpenRouter passes on the words of the server behind it.
-                behind = (body.get("metadata") or {}).get("raw", "")
+                match body:
+                    case {"metadata": {"raw": behind}}:  # OpenRouter quotes the server behind it.
+                        message = f"{message} {behind}"
                 labels = " ".join(f"{k}: {body[k]}" for k in ("code", "type", "param") if k in body)
                 status = status or _status(body.get("code") or body.get("type"))
-                return cls(status, redact(f"{message} {behind}".strip()), labels)
+                return cls(status, redact(message), labels)
         return cls(status or 500, redact(str(body or f"status {status}, and no reason")))
 
     @property
@@ -56,6 +55,9 @@ class ServerError:
 
 
 def _status(code: object) -> int:
-    if isinstance(code, int):
-        return code
-    return STATUSES.get(str(code), 400) if code else 500
+    """Return a status for an error inside a stream, which has only a code or a type."""
+    if str(code).isdecimal():
+        return int(str(code))
+    if "rate_limit" in str(code):
+        return 429
+    return 400 if re.search(r"invalid|policy|filter|image|mismatch", str(code)) else 500

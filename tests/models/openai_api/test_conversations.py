@@ -126,6 +126,7 @@ def test_a_long_reading_is_compacted_and_each_other_request_extends_the_last(ser
     assert result.status == "done" and "[moved to" in server.seen()
     for earlier, later in pairwise(result.turns):
         assert later["reduction"] or later["read"] == earlier["prompt"]
+    assert all(turn["read"] for turn in result.turns[1:])
     assert len(server.unsupported) <= 1
 
 

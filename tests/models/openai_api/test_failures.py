@@ -70,6 +70,15 @@ def test_a_filtered_reply_is_a_refusal(serve, route):
     assert agent.run("Hi.").status == "refused"
 
 
+@pytest.mark.parametrize(("code", "tries"), [(502, 3), ("overloaded", 3), ("invalid_prompt", 1)])
+def test_an_error_inside_a_stream_is_retried_unless_the_request_is_at_fault(stub, code, tries):
+    error = {"code": code, "message": "Provider error.", "metadata": {"raw": "The real cause."}}
+    body = f"data: {json.dumps({'error': error})}\n\n".encode()
+    stub.routes["/v1/chat/completions"] = Answer(body, "text/event-stream")
+    assert "The real cause." in stub.agent.run("Hi.").message
+    assert sum(seen.body is not None for seen in stub.seen) == tries
+
+
 def test_an_effort_that_is_refused_leaves_the_others(serve, capsys):
     server, agent = serve("chat")
     server.play(invalid("'reasoning_effort' does not support 'max'."), say("One."), say("Two."))
