@@ -21,15 +21,6 @@ LOOKALIKES = {
 }
 
 
-def arguments_of(line: str) -> tuple[str, bool]:
-    """Return a command's path, which may hold spaces, and whether --allow-secrets was given."""
-    path = line.replace(ALLOW, "").strip()
-    if path.startswith("--"):
-        raise AgentError(f"There is no flag {path.split()[0]}. The only one is {ALLOW}.")
-    is_quoted = len(path) > 1 and path[0] == path[-1] and path[0] in "'\""
-    return path[1:-1] if is_quoted else path, ALLOW in line
-
-
 def refuse(parts: Iterable[tuple[str, str]], *, allows_lookalikes: bool) -> None:
     """Raise if a part holds a secret. Each part is a pair of a description and a text.
 

@@ -233,3 +233,8 @@ def test_a_report_that_is_too_long_to_check_does_not_pass_for_checked(api, agent
     api.play(call("file_write", path="r.md", content=text), say("Written."))
     [number] = agent.run("Go.").numbers
     assert (number.text, number.report, number.traced) == ("every number", "r.md", False)
+
+
+def test_a_script_is_told_of_untraced_numbers(api, agent, capsys):
+    insisting(api, agent, "It has 4,217 rows.")
+    assert "Untraced numbers: 4,217." in capsys.readouterr().err

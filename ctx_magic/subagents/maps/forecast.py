@@ -38,14 +38,21 @@ def forecast(run: Run, assignment: Assignment, items: Sequence[MapItem]) -> str:
         output=REPLY,
     )
     settings, count = run.settings, len(items)
-    if (each := pricing.dollars(settings.model, usage)) is None:
+    is_claude = settings.provider != "openai"
+
+    def price(model: str) -> float | None:
+        if is_claude:
+            return pricing.dollars(model, usage)
+        return pricing.compatible_tariff(model, settings.base_url, settings.prices).dollars(usage)
+
+    if (each := price(settings.model)) is None:
         return ""
-    ways = [
-        f"${count * each:,.2f} with {settings.model}",
-        f"${count * each * BATCH_PRICE:,.2f} with --batch",
-    ]
-    cheap, sample = settings.worker_model or CHEAP_MODEL, settings.audit or AUDIT
-    if (cheaply := pricing.dollars(cheap, usage)) is not None and cheaply < each:
+    ways = [f"${count * each:,.2f} with {settings.model}"]
+    if is_claude:
+        ways.append(f"${count * each * BATCH_PRICE:,.2f} with --batch")
+    cheap = settings.worker_model or (CHEAP_MODEL if is_claude else settings.model)
+    sample = settings.audit or AUDIT
+    if (cheaply := price(cheap)) is not None and cheaply < each:
         total = count * cheaply + min(count, REDONE * count + sample) * each
         ways.append(f"${total:,.2f} with --worker-model {cheap} --audit {sample} (a tenth redone)")
     return (

@@ -226,6 +226,15 @@ def test_a_map_in_threads_and_in_processes(serve, route):
     assert [result.value for result in results] == [2, 3, 4]
 
 
+def test_a_large_map_is_forecast_at_this_providers_prices(serve, capsys):
+    _, agent = serve("chat")
+    agent.map("Count", list(map(str, range(50))), int, budget=0)
+    said = capsys.readouterr().err
+    assert "Projected cost of 50 items" in said
+    assert "with gpt-4.1" in said
+    assert "--batch" not in said
+
+
 def test_a_batch_is_refused_before_anything_is_sent(serve):
     server, agent = serve("chat")
     results = agent.map("How long?", ["xy"], int, batch=True)
