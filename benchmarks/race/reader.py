@@ -30,8 +30,10 @@ WORKLOADS = {
     "task": [Cell(0, 50)],
     "afternoon": [Cell(m * 60, 12) for m in (0, 2, 9, 1, 14, 6, 3, 75, 4, 11)],
     "marathon": [Cell(0, 250)],
-    "short": [Cell(0, 2)] * 12,
-    "short_paused": [Cell(600, 2)] * 12,
+    "short": [Cell(0, 1)] * 12,
+    "short_paused": [Cell(600, 1)] * 12,
+    "reading": [Cell(0, 2)] * 12,
+    "reading_paused": [Cell(600, 2)] * 12,
     **{f"compare_{n}_by_{k}": [Cell(0, n, k)] for n in (15, 30) for k in (1, 3, 6, 10)},
 }
 COMPARED_BYTES = (4_000, 20_000)  # the sizes of the documents to compare, so that 30 fit
