@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, TextIO
 
-import chardet
-
 SAMPLE = 1 << 20  # characters in a block of a file that is read piece by piece
 MAX_EXAMINED = 16 << 20  # bytes from which an encoding is judged
 _BLOCK = 1 << 16
@@ -31,6 +29,8 @@ def without_colours(data: bytes) -> bytes:
 
 def encoding_of(data: bytes) -> str | None:
     """Return the encoding of the data, or None if it is binary. ASCII is given as UTF-8."""
+    import chardet  # Each worker that parses a document would load it for nothing.
+
     guesses = chardet.detect_all(
         _sample(data),
         ignore_threshold=True,
