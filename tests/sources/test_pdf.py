@@ -182,6 +182,8 @@ def test_drawn_check_boxes_give_their_state():
     cross, dot = "150 741 m 160 751 l S 150 751 m 160 741 l S ", "203 744 4 4 re f "
     assert body(content + cross)[0].strip("| ").replace(" | ", " ") == "Smoker: ☐ Yes ☒ No ☐ Once"
     assert "☐ No" in body(content + dot)[0] and "☒ Once" in body(content + dot)[0]
+    letter = "100 741 m 110 741 l 110 744 l 104 744 l 110 751 l 100 751 l 100 748 l 100 741 l S "
+    assert body(at(115, 100, "Title") + letter) == ["Title"]
 
 
 def test_symbol_fonts_read_as_the_signs_that_they_show():

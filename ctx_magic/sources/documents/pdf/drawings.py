@@ -6,7 +6,7 @@ import ctypes
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from typing import Any
 
 import pypdfium2
@@ -18,6 +18,7 @@ from ctx_magic.sources.documents.pdf.words import Box, Word, enclose, insert_bes
 MAX_STRIKE = 2.5  # points of thickness
 MIN_BOX, MAX_BOX = 5, 18  # points on the side of a check box
 MIN_CHART = 30  # points across a curve
+MIN_MARKS = 4  # bars or sloping lines in a chart
 MAX_SEGMENTS = 60  # of one path, which are looked at for slopes
 WHITE = 250  # of 255, in each channel
 
@@ -73,7 +74,8 @@ class Drawings:
             if shape.is_coloured and shape.width > MAX_STRIKE < shape.height:
                 heights[round(shape.box[3]), round(shape.width)].add(round(shape.height))
         large = (s for s in self._shapes if max(s.width, s.height) > MIN_CHART and s.height > 3)
-        return any(len(found) > 3 for found in heights.values()) or sum(map(_slopes, large)) > 3
+        counts = chain(map(len, heights.values()), accumulate(map(_slopes, large)))
+        return any(count >= MIN_MARKS for count in counts)
 
     def mark(self, words: list[Word], fields: list[Box]) -> None:
         """Mark the words that are white on white or struck out, and add the check boxes.
@@ -194,7 +196,10 @@ def _struck(rule: Shape, near: list[Word]) -> list[Word]:
 def _is_square(shape: Shape) -> bool:
     is_outline = shape.is_stroked and not shape.is_coloured
     is_small = MIN_BOX < shape.width < MAX_BOX and abs(shape.width - shape.height) < 1.5
-    return is_outline and is_small and _sides(shape) >= 3
+    if not (is_outline and is_small):
+        return False
+    # The outline of a large letter has more segments, and a diamond has slopes.
+    return raw.FPDFPath_CountSegments(shape.handle) in (4, 5, 6) and _sides(shape) >= 3
 
 
 def _is_labelled_and_empty(box: Box, near: list[Word]) -> bool:
