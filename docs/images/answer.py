@@ -16,9 +16,13 @@ CELLS = (
 )
 GAP = """mass = df.groupby(["species", "sex"]).body_mass_g.mean().unstack()
 mass.assign(gap=mass.male - mass.female).round(1)"""
-ANSWER = """Males outweigh females by 412 g in Chinstrap penguins and by 675 g in Adelie.
+ANSWER = """**Gentoo** penguins differ most.
 
-**Gentoo** differs most: its males are heavier by 805 g."""
+| Species | Males are heavier by (g) |
+|:--|:--|
+| Chinstrap | 412 |
+| Adelie | 675 |
+| Gentoo | 805 |"""
 
 with tempfile.TemporaryDirectory() as home, Endpoint() as api, open_browser() as browser:
     api.play(call("python_run", code=GAP), say(ANSWER))

@@ -51,6 +51,7 @@ with tempfile.TemporaryDirectory() as home, Endpoint() as api, open_browser() as
         for code in ("isna().sum", "sex.isna", "groupby"):
             question.filter(has_text=code).get_by_text("Allow once").click()
         question.filter(has_text="barh").wait_for()
+        page.wait_for_timeout(1000)  # A new question ignores clicks, and looks dim, at first.
         page.mouse.move(0, 0)
         page.add_style_tag(content=".jp-cell-toolbar { display: none }")
         book.cell(1).screenshot(path=Path(__file__).with_suffix(".png"), animations="disabled")

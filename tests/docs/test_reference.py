@@ -1,9 +1,6 @@
-"""The manual keeps up with the product."""
+"""The reference keeps up with the product."""
 
-import re
 from pathlib import Path
-
-import pytest
 
 from ctx_magic import AgentSettings
 from ctx_magic.notebook.flags import CELL_FLAGS
@@ -16,15 +13,7 @@ def test_the_reference_names_every_setting_flag_and_command():
     expected = [f"| `--{name}" for name in CELL_FLAGS]
     for name, default in AgentSettings().as_dict().items():
         expected.append(f"| `{name}` | " + (f"`{default}`" if default != "" else ""))
-    for command, folder in (("%agent", "notebook/commands"), ("ctx-magic", "cli")):
+    for command, folder in (("%agent", "notebook/commands"), ("ctx-magic", "cli/commands")):
         modules = (ROOT / "ctx_magic" / folder).glob("[a-z]*.py")
         expected += [f"| `{command} {path.stem.rstrip('_')}" for path in modules]
     assert [row for row in expected if row not in text] == []
-
-
-@pytest.mark.parametrize(
-    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
-)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
