@@ -114,7 +114,8 @@ def _closing(text: str, end: int) -> list[str]:
 def _evaluated(
     formula: str, operands: list[Figure], traced: Traced
 ) -> Iterator[tuple[str, Decimal]]:
-    if len(operands) < 2 or not all(one in traced or one.value in CONSTANTS for one in operands):
+    free = (*CONSTANTS, len(operands) - 1)  # The last is the count by which a mean divides.
+    if len(operands) < 2 or not all(one in traced or one.value in free for one in operands):
         return
     formula = formula.strip()
     while formula.count("(") > formula.count(")") and formula.startswith("("):

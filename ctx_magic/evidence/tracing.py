@@ -68,7 +68,9 @@ class NumberTracer:
             for figure in line:
                 if figure not in traced and (formula := derivation(text, figure, line, traced)):
                     excerpt = (f"{formula} gives ", figure.text, "")
-                    worked[figure.text] = Number(figure.text, True, ARITHMETIC, excerpt=excerpt)
+                    # A result of -12 is also restated as "a fall of 12".
+                    for written in (figure.text, figure.text.lstrip("-−–")):
+                        worked[written] = Number(written, True, ARITHMETIC, excerpt=excerpt)
                     traced[figure] = figure.value
             numbers += [self._number(figure, places[figure]) for figure in line]
         return [

@@ -235,6 +235,22 @@ def test_a_report_that_is_too_long_to_check_does_not_pass_for_checked(api, agent
     assert (number.text, number.report, number.traced) == ("every number", "r.md", False)
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It is negative $1,561 million: 1,250 - 2,811 = -1,561.",
+        "It fell by 55.5%.\n\n(1,250 − 2,811) / 2,811 = −55.5%",
+        "The mean is (1,250 + 2,811 + 944) / 3 = 1,668.3.",
+    ],
+)
+def test_arithmetic_that_is_spelled_out_costs_no_turn(api, agent, folder, answer):
+    (folder / "a.txt").write_text("assets 1,250\ndebts 2,811\nother 944\n")
+    api.play(call("file_read", path="a.txt"), say(answer), say("Sent back."))
+    result = agent.run("Go.")
+    assert result.text == answer
+    assert result.numbers[-1].source == "arithmetic"
+
+
 def test_a_script_is_told_of_untraced_numbers(api, agent, capsys):
     insisting(api, agent, "It has 4,217 rows.")
     assert "Untraced numbers: 4,217." in capsys.readouterr().err
