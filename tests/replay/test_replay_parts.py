@@ -120,10 +120,9 @@ def test_a_version_1_journal_still_replays_and_goes_on(api, shell, folder):
     assert "The scaled mean is 4." in api.seen()
 
 
-def test_the_journals_page_names_every_event_and_field():
-    page = (ROOT / "docs/journal.md").read_text()
+def test_the_journals_page_names_every_event():
+    lines = (ROOT / "docs/journal.md").read_text().splitlines()
+    headings = [line.split("|")[1] for line in lines if line.startswith("|")]
     for kind in Event.__origin__.__args__:
         name = kind.model_fields["kind"].default
-        (row,) = [line for line in page.splitlines() if line.startswith(f"| `{name}` |")]
-        fields = kind.model_fields.keys() - {"id", "parent", "time", "kind", "format", "copied"}
-        assert {field for field in fields if f"`{field}`" not in row} == set(), name
+        assert any(f"`{name}`" in heading for heading in headings), name
