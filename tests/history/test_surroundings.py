@@ -75,3 +75,12 @@ def test_the_briefing_lists_the_folder_and_a_replay_notices_a_new_file_of_a_kind
     (folder / "c.csv").write_text("2")
     assert "differs in c.csv" in run_all(shell).stale[0]
     assert len(api.requests) == 2
+
+
+def test_a_password_in_a_recent_cell_is_not_sent(api, shell):
+    api.play(say("Yes."))
+    shell.run_all(
+        'host, port = "db", 5432\npassword = "Tr0ub4dor&3"', "%%agent --recent-cells 1\nGo."
+    )
+    assert "5432" in api.seen()
+    assert "Tr0ub4dor" not in api.seen()

@@ -22,6 +22,7 @@ from ctx_magic.execution.python.namespace import NamespacePython, TooMuchOutput,
 from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.threads import users_threads
 from ctx_magic.journal.events import Json
+from ctx_magic.workspace.secret_patterns import redact_typed_passwords
 from ctx_magic.workspace.text import clip
 
 LIBRARIES = (  # those that a model reaches for, at the cost of a turn when one is missing
@@ -62,7 +63,8 @@ class KernelPython(NamespacePython):
             notes.append(f"The user's last error: {clip(said, 500)}")
         history = self._shell.history_manager.input_hist_raw[1:-1] if recent_cells else []
         cells = [cell for cell in history if not cell.lstrip().startswith(("%%agent", "%agent"))]
-        notes += [f"A recent cell:\n{clip(cell, 4000)}" for cell in cells[-recent_cells:]]
+        for cell in map(redact_typed_passwords, cells[-recent_cells:]):
+            notes.append(f"A recent cell:\n{clip(cell, 4000)}")
         return notes
 
     def _source(self, code: str) -> tuple[str, str]:
