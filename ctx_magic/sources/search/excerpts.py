@@ -219,10 +219,13 @@ def _clipped(line: str, keep_end: bool = False) -> str:
 
 
 def _excerpt(found: re.Match[str], before: int = AROUND, after: int = 2 * AROUND) -> str:
-    """Return the text around a match, after redaction."""
+    """Return the text around a match, after redaction, with a mark at each end that is cut."""
     if (line := redact(found.string)) != found.string:
         found = found.re.search(line) or re.search(r"\[redacted |$", line) or found
-    return found.string[max(0, found.start() - before) : found.start() + after].strip()
+    text, start, end = found.string, max(0, found.start() - before), found.start() + after
+    if len(text) <= before + after and before:
+        return text.strip()
+    return f"{'…' if start else ''}{text[start:end].strip()}{'…' if end < len(text) else ''}"
 
 
 def at_column(line: str, column: int) -> re.Match[str] | None:
