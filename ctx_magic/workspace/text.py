@@ -11,16 +11,12 @@ SAMPLE = 1 << 20  # characters in a block of a file that is read piece by piece
 MAX_EXAMINED = 16 << 20  # bytes from which an encoding is judged
 _BLOCK = 1 << 16
 _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-# Terminal codes, the padding that a crash leaves in a log, and the mark that ends a DOS file.
-_NOT_TEXT = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\0(?<=\n\0)\0{7,}|\x1a\Z")
-_LONG_ASCII = re.compile(rb"[\t\n\r -<>-~]{80,}")  # "=" ends a run, so charset=... is kept
-# chardet takes all encodings as equally likely, so that a lone £ reads as Polish. These priors are
-# added to its confidence, which is near 0 for a few signs and over 0.3 for a few sentences.
-_COMMON = (
-    *(f"Windows-{number}" for number in range(1250, 1258)),
-    *("ISO-8859-2", "ISO-8859-7", "KOI8-R", "MacRoman", "CP932", "EUC-JP", "EUC-KR", "GB18030"),
+# chardet takes its candidates as equally likely, so each rare one would claim some Western tables.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{number}" for number in range(1250, 1257)),
+    *("koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
-_PRIORS = dict.fromkeys(_COMMON, 0.07) | {"Windows-1252": 0.1}
 
 
 def without_colours(data: bytes) -> bytes:
@@ -31,23 +27,10 @@ def encoding_of(data: bytes) -> str | None:
     """Return the encoding of the data, or None if it is binary. ASCII is given as UTF-8."""
     import chardet  # Each worker that parses a document would load it for nothing.
 
-    guesses = chardet.detect_all(
-        _sample(data),
-        ignore_threshold=True,
-        max_bytes=MAX_EXAMINED,
-        exclude_encodings=("utf-7", "hz", "cp862"),  # long dead, and ordinary text passes for them
+    found = chardet.detect(
+        without_colours(data), include_encodings=_ENCODINGS, max_bytes=MAX_EXAMINED
     )
-    best = max(guesses, key=lambda g: g["confidence"] + _PRIORS.get(g["encoding"] or "", 0))
-    return "utf-8" if best["encoding"] == "ascii" else best["encoding"]
-
-
-def _sample(data: bytes) -> bytes:
-    """Blank out long runs of ASCII, or a table's numbers would outweigh the words of its header."""
-
-    def blanked(run: re.Match[bytes]) -> bytes:
-        return run[0][:20] + b"\n" * min(1000, len(run[0]) - 40) + run[0][-20:]
-
-    return _LONG_ASCII.sub(blanked, _NOT_TEXT.sub(b"", data[:MAX_EXAMINED]))
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
 def encoding_in(file: BinaryIO) -> str | None:
