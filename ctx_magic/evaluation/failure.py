@@ -20,7 +20,7 @@ MAX_STEPS = 30  # The latest are kept.
 MAX_TEXT = 600  # characters
 
 
-class Step(BaseModel, frozen=True):
+class StepSummary(BaseModel, frozen=True):
     """One call of the model's, with its main argument and its result cut short."""
 
     number: int
@@ -35,7 +35,7 @@ class Failure(BaseModel, frozen=True):
 
     answer: str = ""
     differences: list[Difference] = []
-    steps: list[Step] = []
+    steps: list[StepSummary] = []
 
     @classmethod
     def of(cls, folder: TaskFolder, result: Result, events: list[Event]) -> Failure:
@@ -52,13 +52,13 @@ class Failure(BaseModel, frozen=True):
         )
 
 
-def _steps(events: list[Event]) -> list[Step]:
+def _steps(events: list[Event]) -> list[StepSummary]:
     inputs: dict[str, Any] = {
         call.id: call.input for event in events if isinstance(event, Reply) for call in event.calls
     }
     observations = (event for event in events if isinstance(event, Observation))
     return [
-        Step(
+        StepSummary(
             number=number,
             tool=seen.tool,
             argument=clip(StepRecord(tool=seen.tool, input=inputs[seen.call]).argument, MAX_TEXT),

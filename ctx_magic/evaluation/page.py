@@ -13,7 +13,7 @@ from pathlib import Path
 from markupsafe import Markup, escape
 
 from ctx_magic.evaluation.arms import BASELINE, MEANINGS
-from ctx_magic.evaluation.failure import Step
+from ctx_magic.evaluation.failure import StepSummary
 from ctx_magic.evaluation.intervals import Estimate
 from ctx_magic.evaluation.scores import COLUMNS, Score, extent
 from ctx_magic.evaluation.study import Study
@@ -136,7 +136,7 @@ def _failure(study: Study, trial: Trial, prompts: list[str]) -> Markup:
     return tag("section", *parts, id=f"run-{trial.folder}")
 
 
-def _step(step: Step) -> Markup:
+def _step(step: StepSummary) -> Markup:
     title = f"{step.tool} (failed)" if step.failed else step.tool
     shown = tag("pre", step.argument), tag("pre", step.result, class_="result")
     return tag("li", title, *shown, value=step.number)

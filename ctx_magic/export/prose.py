@@ -8,14 +8,7 @@ import time
 from collections.abc import Callable
 
 from ctx_magic.evidence.tracing import Number, evidence_line
-from ctx_magic.journal.events import (
-    Child,
-    End,
-    Event,
-    Prompt,
-    Reply,
-    StepRecord,
-)
+from ctx_magic.journal.events import Child, End, Event, Prompt, Reply, StepRecord
 from ctx_magic.loop.console import note
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.text import clip

@@ -15,7 +15,7 @@ from ctx_magic.evidence.tracing import ECHOED, Number
 from ctx_magic.evidence.typed import typed_into
 from ctx_magic.journal.events import Citation, Event, Note, Observation
 from ctx_magic.journal.steps import changes_in
-from ctx_magic.loop.last_check import LastCheck
+from ctx_magic.loop.check_cache import LastCheck
 from ctx_magic.loop.result import numbers_after
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter, identity_of

@@ -11,8 +11,8 @@ from ctx_magic.context import statistics
 from ctx_magic.evidence.claims import stated
 from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Citation, End, Event, Json, Observation, Status
+from ctx_magic.loop.check_cache import LastCheck
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.loop.last_check import LastCheck
 from ctx_magic.tools.answers import validated
 
 _LAST_TRACING = LastCheck[list[Number]]()

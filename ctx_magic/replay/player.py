@@ -162,8 +162,8 @@ class Player:
         findings.add_causes(changes)
         unchecked = [*self._why_unchecked(step, reason), *self._uncompared(trace), *trace.gaps]
         # With no changed input, a variable that differs most likely holds a time or a random draw.
-        is_noise = self.is_unstable or all(change.is_variable for change in changes)
-        if is_noise and not findings.causes:
+        is_volatile = self.is_unstable or all(change.is_variable for change in changes)
+        if is_volatile and not findings.causes:
             unchecked, changes = [*unchecked, *(change.text for change in changes)], []
         findings.unchecked |= dict.fromkeys(unchecked)
         if (step.tool in CODE and reason) or trace.changes:

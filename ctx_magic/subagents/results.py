@@ -170,7 +170,7 @@ class Results(list[Result]):
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""
-        from ctx_magic.notebook.widgets.review import Review  # The import contract allows this.
+        from ctx_magic.notebook.widgets.review import Review
 
         return Review(self, self._root)
 

@@ -17,7 +17,7 @@ BAD_ARGUMENTS = "a call whose arguments are not a JSON object"  # The loop asks 
 
 
 @dataclass
-class Answer:
+class PartialReply:
     """A reply as it is put together from a stream."""
 
     id: str | None = None
@@ -47,7 +47,7 @@ class Answer:
         return blocks, self.stop
 
 
-class Reader(Protocol):
+class StreamReader(Protocol):
     """Puts one API's stream together."""
 
     def read(self, event: Json) -> tuple[str, str] | None:
@@ -56,7 +56,7 @@ class Reader(Protocol):
         Return None for an event that comes before the model has begun, and so is not billed.
         """
 
-    def answer(self) -> Answer: ...
+    def answer(self) -> PartialReply: ...
 
 
 class StreamError(Exception):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Json
 from ctx_magic.models.openai_api import blocks
-from ctx_magic.models.openai_api.blocks import Answer, StreamError
+from ctx_magic.models.openai_api.blocks import PartialReply, StreamError
 from ctx_magic.models.openai_api.features import Features
 
 PATH = "/chat/completions"
@@ -101,14 +101,14 @@ def _part(block: Json) -> Json:
     return {"type": "text", "text": block["text"]}
 
 
-class Reader:
+class ChatReader:
     """Puts the chunks of a stream together.
 
     The SDK's own helper cannot, since it needs an `index` on each call, and Gemini sends none.
     """
 
     def __init__(self) -> None:
-        self._answer = Answer()
+        self._answer = PartialReply()
         self._open_calls: dict[int | None, Json] = {}  # the latest call at each index
         self._reasoning: Json = {}  # by the name under which this server sends it
         self._details: list[Json] = []  # OpenRouter's form of reasoning
@@ -132,7 +132,7 @@ class Reader:
         arguments = "".join(map(self._read_call, delta.get("tool_calls") or ()))
         return text, self._read_reasoning(delta) + arguments
 
-    def answer(self) -> Answer:
+    def answer(self) -> PartialReply:
         answer = self._answer
         message = {"reasoning_details": self._details} if self._details else self._reasoning
         extras = [call.get("extra_content") for call in answer.calls]

@@ -31,7 +31,7 @@ os.environ["{variable}"] = getpass.getpass()"""
 
 
 @dataclass(frozen=True)
-class Access:
+class CompatibleAccess:
     """An SDK client that is set up for one endpoint."""
 
     client: openai.OpenAI
@@ -46,7 +46,7 @@ class Access:
         return _is_openai(self.client.base_url)
 
 
-def access(settings: AgentSettings, client: object = None) -> Access:
+def access(settings: AgentSettings, client: object = None) -> CompatibleAccess:
     """Set up the client that the settings call for, or use the one that the user gave."""
     try:
         chosen = _direct(settings.base_url) if client is None else _given(settings, client)
@@ -68,7 +68,7 @@ def address(base_url: str) -> httpx2.URL:
     return url.copy_with(path="/v1") if url.host and url.path == "/" else url
 
 
-def _direct(base_url: str) -> Access:
+def _direct(base_url: str) -> CompatibleAccess:
     url = address(base_url)
     hosts.check_address(url, "base_url" if base_url else "OPENAI_BASE_URL")
     is_paired = hosts.origin(url) == hosts.origin(address(""))
@@ -90,7 +90,7 @@ def _direct(base_url: str) -> Access:
         http_client=openai.DefaultHttpxClient(event_hooks=hosts.EVENT_HOOKS),
     )
     pairing = f"Put its key in {variables[-1]}. OPENAI_API_KEY goes only to OPENAI_BASE_URL."
-    return Access(client, f"Check {variable}." if variable else pairing)
+    return CompatibleAccess(client, f"Check {variable}." if variable else pairing)
 
 
 def _key_variables(url: httpx2.URL, is_paired: bool) -> list[str]:
@@ -103,7 +103,7 @@ def _key_variables(url: httpx2.URL, is_paired: bool) -> list[str]:
     return variables
 
 
-def _given(settings: AgentSettings, client: object) -> Access:
+def _given(settings: AgentSettings, client: object) -> CompatibleAccess:
     if not isinstance(client, openai.OpenAI):
         raise AgentError(
             "For OpenAI's API, client must be one of its SDK's synchronous clients, such as "
@@ -116,7 +116,7 @@ def _given(settings: AgentSettings, client: object) -> Access:
         )
     guard([client.api_key], "API key")
     advice = f"Check the credentials of {type(client).__name__}."
-    return Access(client.with_options(max_retries=0), advice)
+    return CompatibleAccess(client.with_options(max_retries=0), advice)
 
 
 def _is_openai(url: httpx2.URL) -> bool:

@@ -12,44 +12,48 @@ from typing import NamedTuple
 from ctx_magic.journal.events import Mask
 
 
-class Feature(NamedTuple):
+class OptionalArgument(NamedTuple):
     refusal: str  # a pattern for the error with which a server refuses it
     notice: str  # what the user is told, after "ENDPOINT refused"
 
 
 # A refusal is laid to the first feature that it matches, so the narrower patterns come first.
 FEATURES = {
-    "chat": Feature(r"v1/responses", "Chat Completions for this model; using Responses"),
-    "images": Feature(r"image|vision|multi.?modal", "images; going on without"),
-    "unsigned_calls": Feature(
+    "chat": OptionalArgument(r"v1/responses", "Chat Completions for this model; using Responses"),
+    "images": OptionalArgument(r"image|vision|multi.?modal", "images; going on without"),
+    "unsigned_calls": OptionalArgument(
         r"missing.*thought.signature", "calls with no signature; marking them as imported"
     ),
-    "calls_without_reasoning": Feature(
+    "calls_without_reasoning": OptionalArgument(
         r"reasoning_content.*(missing|must be passed)|missing.*reasoning_content",
         "calls with no reasoning; sending them with an empty one",
     ),
-    "reasoning_sent_back": Feature(
+    "reasoning_sent_back": OptionalArgument(
         r"reasoning_(content|details)|messages\S*reasoning", "earlier reasoning; going on without"
     ),
-    "user_after_tool": Feature(
+    "user_after_tool": OptionalArgument(
         r"role 'user' after role 'tool'", "a message after a result; putting a reply between them"
     ),
-    "encrypted_reasoning": Feature(
+    "encrypted_reasoning": OptionalArgument(
         r"encrypted content is not supported|param: include",
         "encrypted reasoning; going on without",
     ),
-    "cache_breakpoints": Feature(
+    "cache_breakpoints": OptionalArgument(
         r"prompt_cache_(breakpoint|options)", "cache breakpoints; going on without"
     ),
-    "prompt_cache_key": Feature(r"prompt_cache_key", "a cache key; going on without"),
-    "phase": Feature(r"\bphase\b", "the phase of a message; going on without"),
-    "usage": Feature(r"stream_options|include_usage", "to report tokens; estimating them"),
-    "max_tokens": Feature(r"max_completion_tokens", "max_tokens; using max_completion_tokens"),
-    "allowed_tools": Feature(
+    "prompt_cache_key": OptionalArgument(r"prompt_cache_key", "a cache key; going on without"),
+    "phase": OptionalArgument(r"\bphase\b", "the phase of a message; going on without"),
+    "usage": OptionalArgument(r"stream_options|include_usage", "to report tokens; estimating them"),
+    "max_tokens": OptionalArgument(
+        r"max_completion_tokens", "max_tokens; using max_completion_tokens"
+    ),
+    "allowed_tools": OptionalArgument(
         r"allowed_tools|tool.?choice", "allowed_tools; a closed tool is refused when it is called"
     ),
-    "tool_choice": Feature(r"tool.?choice", "tool_choice; going on without"),
-    "effort": Feature(r"effort|thinking|reasoning", "this effort; going on with its default"),
+    "tool_choice": OptionalArgument(r"tool.?choice", "tool_choice; going on without"),
+    "effort": OptionalArgument(
+        r"effort|thinking|reasoning", "this effort; going on with its default"
+    ),
 }
 
 

@@ -25,8 +25,8 @@ from ctx_magic.models.base import (
 )
 from ctx_magic.models.images import without_images
 from ctx_magic.models.openai_api import chat, errors, responses
-from ctx_magic.models.openai_api.blocks import Answer, Reader, StreamError
-from ctx_magic.models.openai_api.clients import GEMINI_HOST, Access
+from ctx_magic.models.openai_api.blocks import PartialReply, StreamError, StreamReader
+from ctx_magic.models.openai_api.clients import GEMINI_HOST, CompatibleAccess
 from ctx_magic.models.openai_api.errors import ServerError
 from ctx_magic.models.openai_api.features import Features
 from ctx_magic.models.stream_watchdog import abandonable
@@ -43,7 +43,7 @@ ONLY_API_KEY: openai.RequestOptions = {"security": {"bearer_auth": True}}  # nev
 class OpenAIModel:
     """A model at an OpenAI-compatible endpoint. It stops using any feature that is refused."""
 
-    def __init__(self, name: str, access: Access, prices: str = "") -> None:
+    def __init__(self, name: str, access: CompatibleAccess, prices: str = "") -> None:
         self._client, self._access = access.client, access
         self.name, self.endpoint = name, access.endpoint
         self._tariff = pricing.compatible_tariff(name, self.endpoint, prices)
@@ -92,8 +92,8 @@ class OpenAIModel:
         )
 
     def _stream(
-        self, path: str, body: Json, request: Request, reader: Reader, listener: Listener
-    ) -> Answer:
+        self, path: str, body: Json, request: Request, reader: StreamReader, listener: Listener
+    ) -> PartialReply:
         """Send a request, and pass its reply to the listener as it comes.
 
         The SDK's plain `post` neither copies a long history nor drops a server's own fields.
@@ -198,7 +198,7 @@ class OpenAIModel:
         return AgentError(f"{endpoint} refused the request: {detail}")
 
 
-def _pieces(stream: openai.Stream[Json], reader: Reader) -> Iterator[tuple[str, str]]:
+def _pieces(stream: openai.Stream[Json], reader: StreamReader) -> Iterator[tuple[str, str]]:
     """Yield the text for the user and the other text of each event, once the model has begun."""
     with failures.well_formed():
         for event in stream:

@@ -12,7 +12,7 @@ from hashlib import sha256
 from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Json
 from ctx_magic.models.openai_api import blocks
-from ctx_magic.models.openai_api.blocks import Answer, StreamError
+from ctx_magic.models.openai_api.blocks import PartialReply, StreamError
 from ctx_magic.models.openai_api.features import Features
 
 PATH = "/responses"
@@ -116,7 +116,7 @@ def _assistant_items(content: list[Json], features: Features) -> list[Json]:
     return [message, *calls]
 
 
-class Reader:
+class ResponsesReader:
     """Puts the events of a stream together. Only finished items count, as the API advises."""
 
     def __init__(self) -> None:
@@ -141,7 +141,7 @@ class Reader:
             self._response = event["response"]
         return "", event.get("delta", "")
 
-    def answer(self) -> Answer:
+    def answer(self) -> PartialReply:
         response, items = self._response, self._items
         messages, reasoning = (blocks.of_type(items, kind) for kind in ("message", "reasoning"))
         calls = [
@@ -156,7 +156,7 @@ class Reader:
         elif response:
             stop = "end_turn" if calls or final else "pause_turn"  # Commentary is no answer.
         said = final if final and not calls else messages
-        return Answer(
+        return PartialReply(
             id=response.get("id"),
             text=_joined([part for message in said for part in message["content"]], "text"),
             calls=calls,

@@ -22,15 +22,7 @@ from ctx_magic.notebook.views.escaping import (
     tag,
     unbroken,
 )
-from ctx_magic.notebook.views.markup import (
-    QUIET,
-    badge,
-    card,
-    columns,
-    folded,
-    footer,
-    quiet,
-)
+from ctx_magic.notebook.views.markup import QUIET, badge, card, columns, folded, footer, quiet
 from ctx_magic.notebook.views.steps import step_html
 from ctx_magic.workspace.text import counted, some
 

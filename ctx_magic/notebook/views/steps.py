@@ -9,14 +9,7 @@ from markupsafe import Markup
 from ctx_magic.journal.events import Call
 from ctx_magic.notebook.views.cell_state import Remark, StepState, SubagentState, gist
 from ctx_magic.notebook.views.escaping import EMPTY, join, markdown_as_html, tag
-from ctx_magic.notebook.views.markup import (
-    FAILURE,
-    QUIET,
-    dollars,
-    folded,
-    quiet,
-    verbatim,
-)
+from ctx_magic.notebook.views.markup import FAILURE, QUIET, dollars, folded, quiet, verbatim
 from ctx_magic.workspace.text import clip, counted
 
 CODE = ("python_run", "shell_run")

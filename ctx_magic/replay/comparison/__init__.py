@@ -1,1 +1,1 @@
-"""Whether two outputs say the same, apart from noise such as times and addresses."""
+"""Whether two outputs say the same, apart from volatile text such as times and addresses."""

@@ -35,7 +35,9 @@ MAX_DIFF_INPUT = 150  # lines, since difflib is slow on long input
 
 _STRING = r"""(?:'[^'{}\n]*+'|"[^"{}\n]*+")"""
 _PATH = re.compile(r"""(?<=['"])/[^'"\n]++|(?<![\w.:/<])/[^\s'"<>,:;()\[\]]++""")
-_PLACEHOLDER = re.compile(r"\b(?:NOW|TIME|ADDRESS|TEMPORARY|CELL)\b")  # These stand in for noise.
+_PLACEHOLDER = re.compile(
+    r"\b(?:NOW|TIME|ADDRESS|TEMPORARY|CELL)\b"
+)  # These stand in for volatile text.
 _WARNING = re.compile(r"(?m)^\S.*?:\d++: (\w*Warning: .*)")
 _ABOUT_CODE = ("DeprecationWarning", "PendingDeprecationWarning", "FutureWarning")
 
@@ -49,7 +51,7 @@ def _rounded(match: re.Match[str]) -> str:
 
 
 # Each rule is a word that the text must hold, a pattern, and its replacement.
-_NOISE: tuple[tuple[str, str, str | Callable[[re.Match[str]], str]], ...] = (
+_VOLATILE: tuple[tuple[str, str, str | Callable[[re.Match[str]], str]], ...] = (
     ("\r", r"(?m)^.*\r(?![\r\n])", ""),
     (
         "/",  # This is the line that a progress bar leaves behind.
@@ -74,7 +76,7 @@ _NOISE: tuple[tuple[str, str, str | Callable[[re.Match[str]], str]], ...] = (
 
 def essence(text: str, code: str = "") -> list[str]:
     """Return the lines of what the code printed, less what varies from one run to the next."""
-    return _lines(_without_noise(text, code))
+    return _lines(_without_volatile(text, code))
 
 
 def first_difference(
@@ -139,7 +141,7 @@ def moved_values(old: str, new: str) -> set[str]:
     """Return the numbers and words of the old result that are gone from the new one."""
     if old == new:
         return set()
-    return values_in(_without_noise(old, "")) - values_in(_without_noise(new, ""))
+    return values_in(_without_volatile(old, "")) - values_in(_without_volatile(new, ""))
 
 
 def _comparable(
@@ -152,7 +154,7 @@ def _comparable(
     for text, folder in ((old, _old_root(old, new, root)), (new, root)):
         if folder:
             text = re.sub(rf"(?<![\w./]){re.escape(folder)}(?![\w-]|\.\w)", ".", text)
-        text = _without_noise(text, code)
+        text = _without_volatile(text, code)
         if STORE in text:  # `ls -R` has a block for each folder of the store.
             text = re.sub(rf"(?m)^(?:\./)?{STORE}(?:/.*)?:\n(?:.+\n)*", "", text)
         yield _lines(by_name(text, ignored) if lists_folder(code) else text)
@@ -169,9 +171,9 @@ def _old_root(old: str, new: str, root: str) -> str:
     return next((path.removesuffix(rest) for path in paths[start:] if path.endswith(rest)), root)
 
 
-def _without_noise(text: str, code: str) -> str:
+def _without_volatile(text: str, code: str) -> str:
     text += "\n"
-    for word, pattern, replacement in _NOISE:
+    for word, pattern, replacement in _VOLATILE:
         if word in text:
             text = re.sub(pattern, replacement, text)
     return without_timings(without_table_dates(text), code)
@@ -186,7 +188,7 @@ def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def _as_printed(line: str, printed: list[str]) -> str:
-    """Return the printed line that `line` was made from by blanking its noise."""
+    """Return the printed line that `line` was made from by blanking its volatile parts."""
     if line in printed or not _PLACEHOLDER.search(line):
         return line
     pattern = _PLACEHOLDER.sub("*", glob.escape(line))
