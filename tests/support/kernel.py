@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty
@@ -50,8 +51,8 @@ class Kernel:
     def finish(self, request, answers=None):
         ran, answers, displays = Ran(), list(answers or ()), {}
         while True:
-            if self.client.stdin_channel.msg_ready():
-                ran.questions.append(self.client.get_stdin_msg()["content"]["prompt"])
+            with suppress(Empty):
+                ran.questions.append(self.client.get_stdin_msg(timeout=0)["content"]["prompt"])
                 self.client.input(answers.pop(0))
             try:
                 message = self.client.get_iopub_msg(timeout=0.02)
