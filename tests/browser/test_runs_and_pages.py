@@ -38,14 +38,14 @@ while True:
 def test_rich_output_shows_safely_and_comes_back_on_replay(api, notebook):
     book, requested = notebook(f"{AUTO}\nShow."), []
     book.page.on("request", lambda request: requested.append(request.url))
-    api.play(python(RICH), say("Shown: \\(R^2\\) and\n$$\na\n+ b\n$$"))
+    api.play(python(RICH), say("Shown: \\(R^2\\) and\n$$\na\n+ b\n$$\n\\[c^3\\]"))
     for is_replay in (False, True):
         output = book.run(1)
         expect(output.get_by_text("Replayed from")).to_have_count(int(is_replay))
         cell = output.locator(".ctx-display td", has_text="5076")
         expect(cell).to_have_css("background-color", "rgb(46, 125, 50)")
         expect(output.locator(".ctx-display b")).to_be_visible()
-        expect(output.locator("mjx-container")).to_contain_text(["α2", "R2", "a+b"])
+        expect(output.locator("mjx-container")).to_contain_text(["α2", "R2", "a+b", "c3"])
         expect(output.locator(".jp-RenderedJSON")).to_contain_text("species")
     assert book.page.evaluate("window.hit") is None
     assert [url for url in requested if "leak" in url] == []
@@ -151,6 +151,18 @@ def test_an_item_stays_removed_when_the_model_rewords_it(api, notebook):
     held.release.set()
     book.finish(1)
     assert [item["text"] for item in book.events("plan")[-1]["items"]] == ["Load"]
+
+
+def test_stop_under_run_all_skips_the_cells_below(api, notebook):
+    book = notebook("%%agent\nGo.", "ran = True", "'ran' in globals()")
+    api.play(python("a = 1"))
+    book.command("notebook:run-all-cells")
+    expect(book.output(1).locator(".ctx-question")).to_be_visible()
+    button(book.output(1), "Stop").click()
+    expect(book.finish(1)).to_contain_text("Interrupted")
+    expect(book.cell(3).locator(".jp-InputPrompt")).not_to_contain_text("*")
+    book.wait_until_idle()
+    expect(book.run(3)).to_contain_text("False")
 
 
 def test_quick_cells_leave_no_error_in_the_console(api, notebook):
