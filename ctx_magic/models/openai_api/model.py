@@ -76,8 +76,9 @@ class OpenAIModel:
             request = replace(request, messages=blind)
         api = chat if features.use("chat") else responses
         body = api.body(request, max_tokens, effort, features)
+        reader = chat.ChatReader() if api is chat else responses.ResponsesReader()
         with self._explained(features, api.PATH, max_tokens):
-            answer = self._stream(api.PATH, body, request, api.Reader(), listener)
+            answer = self._stream(api.PATH, body, request, reader, listener)
         content, stop = answer.content()
         said = answer.thinking + answer.text + "".join(call["arguments"] for call in answer.calls)
         return Reply(
