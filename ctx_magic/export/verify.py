@@ -10,11 +10,12 @@ import sysconfig
 import tempfile
 import zipfile
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ctx_magic.errors import AgentError
 from ctx_magic.execution.python.kernel import FIGURE, PLOT_DIGEST
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.export.cell_checks import Differs, check_plots, check_text
@@ -120,34 +121,47 @@ def _copy_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) ->
             )
 
 
-def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Counter[str]:
-    """Return how many cells were run and compared, and how many plots were compared in each way."""
+def _started_client(book: Any, folder: Path, seconds: int, stack: ExitStack) -> Any:
+    """Return a client whose kernel runs in the folder until the stack closes."""
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from nbclient import NotebookClient
-    from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-    # With no folders to look in, "python3" is the Python that runs this command.
-    manager = AsyncKernelManager(
-        kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
-    )
-    client = NotebookClient(
-        book,
-        manager,
-        timeout=seconds,
-        allow_errors=True,
-        resources={"metadata": {"path": str(folder)}},
-    )
     environment = {
         k: v for k, v in shell_environment().items() if not k.startswith(("ANTHROPIC_", "JPY_"))
     }
     environment["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), environment.get("PATH", os.defpath)]
     )
+    for _ in range(2):  # Another program can take a port between its choice and its use.
+        # With no folders to look in, "python3" is the Python that runs this command.
+        specs = KernelSpecManager(kernel_dirs=[])
+        client = NotebookClient(
+            book,
+            AsyncKernelManager(kernel_name="python3", kernel_spec_manager=specs),
+            timeout=seconds,
+            allow_errors=True,
+            resources={"metadata": {"path": str(folder)}},
+        )
+        with suppress(RuntimeError):
+            kernel = client.setup_kernel(
+                env=environment, cleanup_kc=True, stderr=subprocess.DEVNULL
+            )
+            stack.enter_context(kernel)
+            return client
+    raise AgentError(
+        f"No kernel could be started. To see why, run: {sys.executable} -m ipykernel_launcher"
+    )
+
+
+def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Counter[str]:
+    """Return how many cells were run and compared, and how many plots were compared in each way."""
+    from nbclient.exceptions import CellTimeoutError, DeadKernelError
+
     made = {part for name in book.metadata[NAME]["outputs"] for part in name.split("/")}
     counts: Counter[str] = Counter()
-    with client.setup_kernel(env=environment, cleanup_kc=True, stderr=subprocess.DEVNULL):
-        assert client.kc
+    with ExitStack() as stack:
+        client = _started_client(book, folder, seconds, stack)
         client.wait_for_reply(client.kc.execute(_SETUP, silent=True))
         for index, cell in enumerate(book.cells):
             if cell.cell_type != "code":

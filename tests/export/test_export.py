@@ -249,3 +249,14 @@ def test_only_a_command_that_starts_a_network_program_uses_the_network():
     online += ["bash -c 'curl x'", "python -m pip install x", "cat a | xargs -n1 curl"]
     offline = ["grep -c curl a.log", "echo 'a; curl x'", "cat curl.txt", "ls # ; curl x", "git log"]
     assert [command for command in online + offline if uses_network(command)] == online
+
+
+@pytest.mark.slow
+def test_verify_says_so_when_no_kernel_starts(api, shell, folder, monkeypatch):
+    api.play(python("print(1)"), say("Done."))
+    assert not shell.run_all(f"{AUTO}\nGo.", "%agent export run.ipynb").error
+    (folder / "broken").mkdir()
+    (folder / "broken" / "ipykernel_launcher.py").write_text("raise SystemExit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(folder / "broken"))
+    with pytest.raises(AgentError, match="No kernel could be started"):
+        verify(folder / "run.ipynb", 60)
