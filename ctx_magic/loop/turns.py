@@ -10,14 +10,15 @@ from ctx_magic.context.projection import project
 from ctx_magic.context.recitation import recitation, recited
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Compaction, Note, Plan, Reply, Status
-from ctx_magic.loop.budget import SHORTEST_REPLY, BudgetSpent, charge
+from ctx_magic.journal.events import Compaction, Note, Plan, Reply
+from ctx_magic.loop.budget import BudgetSpent
 from ctx_magic.loop.citations import correction_request
 from ctx_magic.loop.keepalive import cache_kept
 from ctx_magic.loop.reduction import make_room
 from ctx_magic.loop.requests import ask, worst_case
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import ROOMY_REPLY, Run, Stopped
+from ctx_magic.loop.run_limits import approaching_limit, stopped_at, user_extends
 from ctx_magic.loop.steps import answer_calls
 from ctx_magic.models.base import FeatureDropped, ThinkingRefused, TooLong
 from ctx_magic.models.capabilities import other_model
@@ -38,12 +39,12 @@ def loop(run: Run) -> str:
     """
     reminders, allowed_turns = 0, run.settings.max_turns
     while True:
-        if (limit := _approaching_limit(run, allowed_turns)) and _user_extends(run, limit):
+        if (limit := approaching_limit(run, allowed_turns)) and user_extends(run, limit):
             allowed_turns, limit = run.turns + run.settings.max_turns, None
         try:
             request, reply = _next_reply(run, is_last=limit is not None)
         except BudgetSpent:
-            raise _at_limit(run, "budget") from None
+            raise stopped_at(run, "budget") from None
         run.turns += 1
         with cache_kept(run, request, reply.sent):
             answer_calls(run)
@@ -53,7 +54,7 @@ def loop(run: Run) -> str:
         if answer and not limit and not _is_sent_back(run, answer, allowed_turns):
             return answer
         if limit:
-            raise _at_limit(run, limit, reply.text)
+            raise stopped_at(run, limit, reply.text)
         if not answer and not reply.calls:
             reminders += 1
             if reminders > REMINDERS:
@@ -61,7 +62,7 @@ def loop(run: Run) -> str:
                 raise Stopped("failed", f"The model gave no {owed}.", reply.text)
             _tell(run, "Now call result_submit with the value." if run.schema else "Go on.")
         if run.turns >= allowed_turns:
-            raise _at_limit(run, "max_turns", reply.text)
+            raise stopped_at(run, "max_turns", reply.text)
 
 
 def answer_in(run: Run, reply: Reply) -> str:
@@ -75,7 +76,7 @@ def _is_sent_back(run: Run, answer: str, allowed_turns: int) -> bool:
     """Whether the answer needs another turn, because the user has spoken or it misquotes."""
     if _record_steering(run):
         return True
-    if not (misses := correction_request(run, answer)) or _approaching_limit(run, allowed_turns):
+    if not (misses := correction_request(run, answer)) or approaching_limit(run, allowed_turns):
         return False
     _tell(run, misses)
     return True
@@ -181,38 +182,3 @@ def _tell(run: Run, text: str) -> None:
 
 def _lower_ceiling(run: Run) -> None:
     run.ceiling = round(0.8 * min(run.limits.prompt, run.view.sizes().total() * run.view.scale))
-
-
-def _approaching_limit(run: Run, allowed_turns: int) -> Status | None:
-    """Return the limit that leaves room for only one more turn, if any."""
-    if run.turns == 0 or run.view.last_turn is None:
-        return None
-    if run.turns + 1 >= allowed_turns:
-        return "max_turns"
-    prompt, token = worst_case(run, run.view.tokens)
-    last = charge(run.view.last_turn.usage, run.view.last_turn.dollars)
-    needed = prompt + token * SHORTEST_REPLY + 2 * last
-    return "budget" if token and run.budget.left < needed else None
-
-
-def _user_extends(run: Run, limit: Status) -> bool:
-    """Ask whether the user allows the run to pass a limit. If it is the budget, raise it."""
-    settings, budget = run.settings, run.budget
-    if limit == "max_turns":
-        return run.approvals.confirm(f"Near the turn limit. Allow {settings.max_turns} more turns?")
-    if run.approvals.confirm(
-        f"{budget.worth(budget.spent)} is spent. Allow {budget.worth(settings.budget)} more?"
-    ):
-        budget.limit += settings.budget
-        return True
-    return False
-
-
-def _at_limit(run: Run, limit: Status, text: str = "") -> Stopped:
-    budget = run.budget
-    reached = {
-        "max_turns": f"Stopped at the limit of {run.turns} turns (--max-turns).",
-        "budget": f"Stopped with {budget.worth(budget.spent)} spent: another request could pass "
-        f"the budget of {budget.worth(budget.limit)} (--budget).",
-    }
-    return Stopped(limit, f"{reached[limit]} %agent continue, or Agent.resume(), goes on.", text)
