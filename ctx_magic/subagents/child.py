@@ -42,10 +42,12 @@ class Assignment:
     reply_tokens: int = 8000  # modest, since the dollars for them are reserved
     is_common: bool = False  # others have the same task
     setup: Callable[[Run], None] = field(default=lambda run: None)  # called before its first turn
-    prepare: Callable[[Run], None] = field(default=lambda run: None)  # also when it goes on
+    prepare: Callable[[Run], None] = field(
+        default=lambda run: None
+    )  # also called when it is resumed
     # It returns why an answer is sent back, or "". If no better one comes, that answer stands.
     review: Callable[[Run], str] = field(default=lambda run: "")
-    store: str = ""  # If it is set, the sub-agent can be left and later go on from this store.
+    store: str = ""  # If it is set, the sub-agent can be paused and resumed from this store.
 
 
 def child_settings(settings: AgentSettings, assignment: Assignment) -> AgentSettings:
@@ -63,7 +65,8 @@ def run_child(
 ) -> SubagentReport:
     """Run a sub-agent and return its report.
 
-    `own` holds the fields of its `Run` that differ from the parent's, such as its host.
+    `own` holds the fields of its `Run` that differ from the parent's, such as its host. The saved
+    versions of the files that it changed are copied to the parent's store, for undo and replay.
     """
     home = parent.conversation.store
     store = Store(home.root, assignment.store or store_name(home, assignment.name))
@@ -115,7 +118,11 @@ def _inherit(conversation: Conversation, history: list[Event]) -> None:
 
 
 def _work(run: Run, assignment: Assignment) -> bool:
-    """Take the sub-agent to its `End`, and return whether it stopped for want of a user."""
+    """Start or resume a sub-agent, run its loop, and record its `End`.
+
+    Return whether it stopped because it needed a user and there was none. A sub-agent that can be
+    resumed raises in that case, or on an interrupt, and records no `End`.
+    """
     needed_user = False
     try:
         if assignment.store and any(isinstance(e, Mask) for e in run.conversation.branch()):
@@ -139,7 +146,11 @@ def _work(run: Run, assignment: Assignment) -> bool:
 
 
 def _reviewed(run: Run, assignment: Assignment, answer: str) -> str:
-    """Return an answer that the review accepts, or else the last that it sent back."""
+    """Run the loop until the assignment's review accepts an answer, and return that answer.
+
+    A given `answer` is reviewed first. When the turns run out, the latest answer stands. If the
+    loop fails after a value was submitted, return that value as JSON.
+    """
     try:
         answer = answer or loop(run)
         while run.turns < run.settings.max_turns and (objection := assignment.review(run)):
@@ -158,7 +169,10 @@ def _own_run(run: Run) -> list[Event]:
 
 
 def _take_up(run: Run) -> str:
-    """Finish the turn at which a sub-agent was left, and return any answer that it gave."""
+    """Resume a sub-agent by running the tool calls that its last turn left open.
+
+    Return its answer if that turn gave one, and otherwise "".
+    """
     events = _own_run(run)
     run.turns = sum(isinstance(event, Reply) and event.purpose == "turn" for event in events)
     begun = {event.call for event in events if isinstance(event, Begun)}

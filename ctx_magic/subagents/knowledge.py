@@ -36,7 +36,10 @@ def schema() -> TypeAdapter[list[KnowledgeNote]]:
 
 
 def index(run: Run) -> str:
-    """Return the first lines of the newest notes, quoted so that none passes for an order."""
+    """Return a message that lists the newest notes for the model, or "" if there are none.
+
+    It gives each note's file and first line as JSON, so that no note can pass for an instruction.
+    """
     home = run.workspace.root / FOLDER
     found = (
         path
@@ -59,7 +62,10 @@ def index(run: Run) -> str:
 
 
 def save(run: Run, memories: list[KnowledgeNote]) -> list[str]:
-    """Write the notes and return a line about each. A replaced note's old text is stored."""
+    """Write each note to its file, and return a line that reports each.
+
+    If a note replaces an older one, the old text is first copied to the conversation's store.
+    """
     store, lines = run.conversation.store, []
     for memory in memories:
         path = store.root / (name := f"{_folder(run)}/{memory.name}.md")

@@ -34,7 +34,11 @@ _CONNECTIONS: WeakKeyDictionary[Connection, Connection] = WeakKeyDictionary()
 
 
 def open_tools(run: Run, *closed: str) -> tuple[str, ...]:
-    """Return the parent's tools that a sub-agent may use, less those with a `closed` prefix."""
+    """Return the names of the parent's tools that a sub-agent may use.
+
+    Tools whose names start with a `closed` prefix are left out. So are those for the parent's plan,
+    notes, context and result.
+    """
     chosen = listed(run.settings.tools) or ("",)
     closed += ("plan_", "agent_plan", "agent_remember", "context_", "result_")
     names = (tool["name"] for tool in run.view.start.tools)
@@ -47,9 +51,9 @@ def worker_settings(settings: AgentSettings) -> AgentSettings:
 
 
 def _worker_connection(connection: Connection) -> Connection:
-    """Return the workers' connection.
+    """Return a second connection, for sub-agents that use another model than their parent.
 
-    It lasts as long as the parent's, since a local model is slow to load.
+    It is kept for as long as the parent's connection, since a local model is slow to load.
     """
     return _CONNECTIONS.setdefault(connection, Connection(connection.client))
 
@@ -72,7 +76,11 @@ class Pool:
         self._errors: list[BaseException] = []
 
     def work(self, job: Callable[[T], None], inputs: Sequence[T]) -> None:
-        """Do the job for each input. The first error stops the whole tree, and is raised here."""
+        """Call `job` on each input, in several threads, and wait for all of them.
+
+        The first error sets the run's stop flag, which every agent of the run shares, and is then
+        raised here.
+        """
         waiting = iter(inputs)
         finished_events = [
             threading.Event() for _ in range(min(len(inputs), self.run.settings.concurrency))
@@ -96,7 +104,10 @@ class Pool:
         self.run.check_stop()
 
     def start(self, assignment: Assignment, call: str) -> SubagentReport:
-        """Run one sub-agent in this thread. `file` records what it returns."""
+        """Run one sub-agent to its end in this thread, and return its report.
+
+        The report is not yet in the parent's journal. Pass it to `file` for that.
+        """
         run = self.run
         settings = run.settings if assignment.is_shared else worker_settings(run.settings)
         with self._journal:
@@ -127,9 +138,11 @@ class Pool:
         return model
 
     def file(self, report: SubagentReport, call: str, *, is_unseen: bool = False) -> None:
-        """Record a report in the parent's journal, and show it.
+        """Record a sub-agent's report in the parent's journal, and show it.
 
-        Set `is_unseen` if the host has not yet been shown the sub-agent's requests.
+        Set `is_unseen` if the host has not yet been shown the sub-agent's requests. If the
+        sub-agent stopped for an approval that nobody could give, raise `NobodyToAsk` after
+        recording it.
         """
         child = report.replace(call=call).child
         with self._journal:
@@ -144,7 +157,11 @@ class Pool:
         self.tell(partial(self.run.host.show, self._append(event)))
 
     def tell(self, callback: Callable[[], object]) -> None:
-        """Make a call on the parent's host. A sub-agent's host relays it by itself."""
+        """Run a callback that uses the parent's host, from any thread.
+
+        The callback is queued on the relay. If the parent is itself a sub-agent, it runs at once,
+        since that parent's host already uses the relay.
+        """
         if self._parent_host:
             callback()
         else:
@@ -180,10 +197,11 @@ class Pool:
 
     @contextmanager
     def _python(self, assignment: Assignment) -> Iterator[Python]:
-        """Yield the Python for a sub-agent.
+        """Yield the Python in which a sub-agent's code runs.
 
-        A lone one uses its parent's. One of several gets a process with copies of the variables
-        that its task names.
+        A lone sub-agent uses its parent's. Any other gets a new process, which is closed
+        afterwards. That process has copies of the variables that the task names, unless it is a
+        map's worker.
         """
         if self._is_lone:
             yield self._parent_host.python if self._parent_host else RelayedPython(self.relay)

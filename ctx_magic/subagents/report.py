@@ -56,7 +56,7 @@ class SubagentReport:
 
     @property
     def dollars(self) -> float:
-        """What its requests count against the budget."""
+        """The dollars that the sub-agent's requests count against the budget."""
         return sum(charge(request.usage, request.dollars) for request in self.requests)
 
     def replace(self, **changes: object) -> SubagentReport:
@@ -76,7 +76,10 @@ def _has_kernel(run: Run) -> bool:
 
 
 def _steps(name: str, run: Run, events: list[Event]) -> Iterator[StepRecord]:
-    """Yield its steps and those of its sub-agents, with no more text than a replay needs."""
+    """Yield the steps of a sub-agent and of those under it, with long texts cut short.
+
+    A result that is cut keeps the hash of its whole text, so that a replay can still compare it.
+    """
     for _, step in steps_in(events, run.workspace.root):
         if step.tool == "result_submit":
             continue

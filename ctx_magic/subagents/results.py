@@ -211,7 +211,10 @@ class Results(list[Result]):
         return child.item or child.key if child else ""
 
     def _overlooked(self, position: int) -> dict[str, Correction]:
-        """Return the corrections under an earlier wording that the model's values go against."""
+        """Return, by field, the corrections that were made under an earlier wording of the prompt.
+
+        Only those count that differ from the model's present value and have not been made again.
+        """
         given = self._fields(self._own[position]) if self._earlier else {}
         return {
             name: correction

@@ -47,7 +47,10 @@ def adapter_for(schema: Json | None) -> TypeAdapter[Any] | None:
 
 @dataclass(frozen=True)
 class Packed:
-    """A schema on its way to a worker. Where its class cannot follow, its JSON form stands in."""
+    """A schema in a form that can be sent to a worker in another process.
+
+    It holds the pickled adapter, and the JSON schema for use if pickling or unpickling fails.
+    """
 
     written: Json | None = None
     pickled: bytes = b""  # by value, since a notebook may define it
@@ -77,7 +80,10 @@ def misfit(schema: TypeAdapter[Any] | None, value: object) -> str:
 
 
 def as_json(schema: TypeAdapter[Any], value: object) -> Any:
-    """Return a value as the schema writes it, or as it was submitted if the schema cannot."""
+    """Return a submitted value as JSON data, after validating it with the schema.
+
+    If validation or serialization fails, return the value unchanged.
+    """
     try:
         return schema.dump_python(validated(schema, value), mode="json", warnings=False)
     except Exception:  # the user's own validators and serializers may make or raise anything
@@ -85,7 +91,7 @@ def as_json(schema: TypeAdapter[Any], value: object) -> Any:
 
 
 def fields_of(schema: TypeAdapter[Any] | None, value: Any) -> Json:
-    """Return the fields of a value as it was submitted. A lone value is the field `value`."""
+    """Return a submitted value as a dict of fields. Any non-dict becomes `{"value": value}`."""
     if schema and isinstance(value, str) and not isinstance(as_json(schema, value), str):
         with suppress(ValueError):  # An object may come as a string of JSON.
             value = json.loads(value)
@@ -93,7 +99,7 @@ def fields_of(schema: TypeAdapter[Any] | None, value: Any) -> Json:
 
 
 def aliases(schema: TypeAdapter[Any] | None, value: Any) -> dict[str, str]:
-    """Return the names of a pydantic model's fields, by the aliases that they are submitted as."""
+    """Return a dict from alias to field name, if the value validates as a pydantic model."""
     if schema is None or misfit(schema, value):
         return {}
     declared = getattr(type(validated(schema, value)), "model_fields", {})
@@ -102,7 +108,10 @@ def aliases(schema: TypeAdapter[Any] | None, value: Any) -> dict[str, str]:
 
 
 def named_fields(schema: TypeAdapter[Any] | None, child: Child) -> Json:
-    """Return the fields of an item's answer, under the names that its row gives them."""
+    """Return the fields of a sub-agent's answer, keyed by field name rather than by alias.
+
+    With no schema, the only field is `text`.
+    """
     if schema is None:
         return {"text": child.text}
     names = aliases(schema, child.value)

@@ -47,7 +47,10 @@ REPLAN_AFTER = 5  # turns
 
 
 def lead(run: Run) -> str:
-    """Run the loop for an agent that may start sub-agents, and return its answer."""
+    """Run the loop for an agent that may start sub-agents, and return its answer.
+
+    If a planner keeps the plan and some item is still open at the end, the planner revises it.
+    """
     run.spawner = spawner = SubagentSpawner(run)
     text = loop(run)
     if run.settings.plan == "planner" and any(item.status != "done" for item in run.view.plan):
@@ -166,7 +169,11 @@ class SubagentSpawner:
         call: str,
         tools: tuple[str, ...] = (),
     ) -> Any:
-        """Return a value from a sub-agent that shares this history, and so its cache."""
+        """Run a sub-agent on a copy of this history, and return the value that it submits.
+
+        Sharing the history lets it read the parent's cache. Raise `AgentError` if it does not
+        finish.
+        """
         child = self._send(Assignment(name, task, role, tools, schema, is_shared=True), call)
         if child.status != "done":
             raise AgentError(f"The {name} sub-agent did not finish. {child.message}")

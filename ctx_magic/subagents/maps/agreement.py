@@ -20,7 +20,7 @@ YES_OR_NO |= {"no": 0, "false": 0, "exclude": 0, "excluded": 0}
 
 
 def category(value: Any) -> Hashable:
-    """Return what is compared of a value. Case, spacing and a list's order do not count.
+    """Return the form in which a label is compared. Case, spacing and a list's order are ignored.
 
     True, 1 and "yes" are one category, and so are 2, 2.0 and "2".
     """
@@ -49,7 +49,11 @@ def wilson(hits: int, total: int) -> tuple[float, float]:
 
 
 def compare(labels: Sequence[Any], ours: Sequence[Any], theirs: Sequence[Any]) -> Json:
-    """Return the statistics of one field. Sensitivity and specificity take `theirs` as true."""
+    """Return the agreement, kappa, sensitivity and specificity of two lists of values.
+
+    `labels` names the items, and those on which the lists differ are under `differing`. Sensitivity
+    and specificity take `theirs` as the truth, and are NaN unless the values are yes or no.
+    """
     pairs = list(zip(map(category, ours), map(category, theirs), strict=True))
     row: Json = {"n": len(pairs)} | _share("agreement", [a == b for a, b in pairs])
     row |= zip(("kappa", "kappa_low", "kappa_high"), _kappa(pairs), strict=True)

@@ -19,7 +19,10 @@ REDO = "To redo every item with the main model, drop --worker-model and --audit.
 
 
 def choose(children: Mapping[int, Child], size: int, seed: int) -> dict[int, str]:
-    """Return the positions to redo, each with its reason."""
+    """Return the positions of the items that an audit redoes, each with its reason.
+
+    They are all the failed and unsupported items, and a random sample of `size` others.
+    """
     reasons = {
         position: "unsupported" if child.status == "done" else "failed"
         for position, child in children.items()

@@ -36,7 +36,11 @@ LEFT_RUNNING = "The batch goes on at the provider. Run the map again to collect 
 
 
 class BatchRounds:
-    """Does the items of `assignments`, by key. `work` runs one worker and files its report."""
+    """Runs the workers of a map in rounds, and sends each round's requests as batches.
+
+    `assignments` holds each item's assignment under the item's key. `work` runs one worker and
+    records its report.
+    """
 
     def __init__(
         self,
@@ -141,7 +145,11 @@ class BatchRounds:
         )
 
     def _collect(self, batch: OpenBatch) -> None:
-        """Wait for a batch, and keep its replies for the workers."""
+        """Wait for a batch, keep its replies for the workers, and charge them to the budget.
+
+        A request that got no reply becomes an error if it is invalid or has been tried often
+        enough. Otherwise its worker will submit it again.
+        """
         try:
             results = self._results(batch.id, batch.size) if batch.id else self._search(batch)
         except Gone:
@@ -163,7 +171,10 @@ class BatchRounds:
                 self._answers[name] = AgentError(result.message)
 
     def _search(self, batch: OpenBatch) -> dict[str, Reply | Unanswered]:
-        """Return the results of a batch whose id never came back, or none if it was not made."""
+        """Look at the provider for a batch whose id never came back, and return its results.
+
+        The id is saved if the batch is found. If it is not, the result is empty.
+        """
         try:
             candidates = self._api.made_since(batch.time - CLOCK_ERROR, batch.size)
         except AgentError as error:
@@ -180,7 +191,7 @@ class BatchRounds:
         return {}
 
     def _results(self, batch: str, size: int) -> dict[str, Reply | Unanswered]:
-        """Wait until a batch has ended, through any outage of the network."""
+        """Wait until a batch has ended, through any network outage, and return its results."""
         host, wait, left = self._run.host, FIRST_WAIT, size
         try:
             while True:
@@ -198,10 +209,11 @@ class BatchRounds:
             host.progress("Batch", size, size)
 
     def _leave(self) -> None:
-        """Cancel the open batches after Stop, and leave them running after a bare interrupt.
+        """Cancel the open batches if the user pressed Stop, and otherwise leave them running.
 
-        Jupyter interrupts a kernel before a restart, which must not cancel hours of waiting.
-        Stop sets its flag just after its signal.
+        Jupyter also interrupts a kernel before a restart, which must not cancel hours of waiting.
+        The Stop button sets the stop flag just after it interrupts, so this waits briefly for that
+        flag.
         """
         if not (waiting := [b.id for b in self._state.holding(self._unfinished) if b.id]):
             return

@@ -20,7 +20,7 @@ from ctx_magic.workspace.secrets import redact
 
 FILE = f"{STORE}/corrections.jsonl"
 LIKENESS = 0.5  # the share of their words from which two prompts count as one question, reworded
-PEERS = 8  # the items by which a correction remembers its map
+PEERS = 8  # how many other items' hashes a correction keeps, to recognise its map
 
 
 class Correction(Frozen):
@@ -62,7 +62,7 @@ def for_other_wordings(root: Path, text: str) -> dict[tuple[str, str], Correctio
 
 
 def add(root: Path, correction: Correction) -> None:
-    # The first line break ends any line that a kill has torn.
+    # The first line break ends any line that a killed process left unfinished.
     (root / STORE).mkdir(0o700, exist_ok=True)
     with (root / FILE).open("a", encoding="utf-8") as file:
         file.write(f"\n{redact(correction).model_dump_json()}\n")
@@ -79,11 +79,12 @@ def adopt(root: Path, corrections: Iterable[Correction]) -> None:
 def place(
     corrections: Iterable[Correction], labels: Sequence[str], items: Sequence[str]
 ) -> dict[int, dict[str, Correction]]:
-    """Return the latest correction of each field, by the position of its row.
+    """Match corrections to a map's rows, and return the latest ones by position and field.
 
-    A correction follows its item, however the rows are sorted or filtered. If the item is gone, it
-    goes to the row with its label, whose item has then changed. Any list has a row 3, so a number
-    counts as a label only if the map still has another of the items that it had.
+    `labels` and `items` hold each row's label and its item's hash. A correction goes to the row
+    with its item, however the rows are sorted or filtered. If the item is gone, it goes to the row
+    with its label. A label that is only a number could belong to any list, so it is used only if
+    the map still has one of the other items that the correction remembers.
     """
     rows = list(enumerate(zip(labels, items, strict=True)))
     by_both = {pair: position for position, pair in reversed(rows)}
@@ -103,6 +104,6 @@ def _stored(root: Path) -> list[Correction]:
     corrections = []
     with suppress(FileNotFoundError):
         for line in filter(None, (root / FILE).read_bytes().splitlines()):
-            with suppress(ValueError):  # a kill tore it
+            with suppress(ValueError):  # The process was killed while it wrote this line.
                 corrections.append(Correction.model_validate_json(line))
     return sorted(corrections, key=lambda correction: correction.time)

@@ -37,7 +37,10 @@ SMALLEST_ALLOWANCE = 0.25  # dollars: the most that a worker's request may cost,
 
 @dataclass
 class RemoteModel:
-    """Stands in for the model on our side, where no key is needed and no request is made."""
+    """A placeholder for the model in the process that submits items to an executor.
+
+    Only the executor's workers send requests, so this needs no key, and its methods raise.
+    """
 
     name: str
     endpoint: str = "executor"
@@ -71,9 +74,10 @@ class ExecutorClient:
             self._stop, self._submit = Event(name, executor), partial(executor.submit, pure=False)
 
     def work_on(self, assignment: Assignment, item: MapItem) -> SubagentReport:
-        """Run one item remotely.
+        """Run one item on the executor, write the files that come back, and return its report.
 
-        If it exceeds its allowance, restart it with a larger one while the budget permits.
+        The item gets a share of the budget. If it uses that up, it is restarted with four times as
+        much, for as long as the budget permits.
         """
         run, gate = self._run, self._pool.concurrency_limit
         share = run.budget.left / (run.settings.concurrency + 1)

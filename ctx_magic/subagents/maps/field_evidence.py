@@ -30,7 +30,7 @@ _NUMERAL = re.compile(r"[-−+]?\d[\d,]*(\.\d+)?\s*%?")
 
 @dataclass
 class Verdicts:
-    """What became of the evidence for one value, by field."""
+    """The checked quotation for each field of a value, and how any derived number was found."""
 
     evidence: dict[str, Citation] = field(default_factory=dict)
     derived: dict[str, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Verdicts:
 
 
 class ItemSource:
-    """An item in which quotations are looked up. It is read only when the first one is."""
+    """An item in which quotations are looked up. Its text is not read until the first look-up."""
 
     def __init__(self, item: MapItem, run: Run) -> None:
         self._item, self._run = item, run
@@ -64,7 +64,10 @@ class ItemSource:
         return citation.model_copy(update=found)
 
     def checked_again(self, citation: Citation) -> Citation:
-        """Look in the item for a citation whose source is no file that the worker had to read."""
+        """Look up a citation's words in the item, if it cites the item and has no path yet.
+
+        Any other citation is returned unchanged.
+        """
         is_of_item = not self._item.file or LOCATOR.sub("", citation.source) == self._item.name
         if citation.quote and is_of_item and not citation.path:
             return self.look_up(citation.quote).model_copy(update={"source": citation.source})
@@ -72,7 +75,11 @@ class ItemSource:
 
 
 def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> Verdicts:
-    """Check the evidence that was `given` for these fields, and any citation in their text."""
+    """Return a verdict for each field, after looking up its quotations in the item.
+
+    The quotations come from `given`, or else from citations in the field's own text. With
+    `is_required`, a field that claims something and has no quotation is unsupported.
+    """
     verdicts = Verdicts()
     for name, value in fields.items():
         entries = [entry for key, entry in given.items() if _is_for(key, name, fields)]

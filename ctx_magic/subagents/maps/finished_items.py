@@ -70,7 +70,11 @@ class FinishedItems:
         return given
 
     def find(self, key: str) -> Child | None:
-        """Return the item, unless its worker would see something else now."""
+        """Return the stored answer with this key, or None if there is none or it is out of date.
+
+        To tell, the item's steps are replayed, and their changes to files are rolled back. An
+        answer that is out of date is withdrawn from the file, so that it is not found again.
+        """
         entry, is_foreign = self._known.get(key, (None, False))
         if entry is None or (child := entry.child) is None:
             return None
@@ -118,7 +122,7 @@ class FinishedItems:
             file.seek(0)
             line = b"\n"
             for line in file:
-                with suppress(ValueError, LookupError, TypeError):  # a kill tore it: it is redone
+                with suppress(ValueError, LookupError, TypeError):  # A broken line is skipped.
                     fields = upgrade_map_entry(json.loads(line), partial(text_in, self._path))
                     body = line.partition(b'",')[2].rstrip()
                     yield (

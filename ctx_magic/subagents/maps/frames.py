@@ -13,7 +13,7 @@ Labels = dict[str, dict[Any, Any]]  # by field, and then by the item's label
 
 
 def values(rows: Sequence[Row], index: Any) -> Any:
-    """Return a frame of the fields, followed by what is known about each row."""
+    """Return a frame with a column for each field, then each row's status, message and flags."""
     pandas = _pandas()
     records = [{name: cell.value for name, cell in row.cells.items()} for row in rows]
     frame = pandas.DataFrame(records, index=index)
@@ -51,7 +51,10 @@ def own_values(rows: Sequence[Row]) -> Labels:
 
 
 def agreement(rows: Sequence[Row], fields: list[str], other: Any) -> Any:
-    """Return the statistics of each field that both sides have, over the items that both have."""
+    """Return a frame that says, for each field, how well the rows agree with `other`.
+
+    Only the fields and items that both sides have are compared, and corrections are ignored.
+    """
     ours, theirs = own_values(rows), _labels(other, fields)
     if not (common := [name for name in ours if name in theirs]):
         raise AgentError(
@@ -69,7 +72,10 @@ def agreement(rows: Sequence[Row], fields: list[str], other: Any) -> Any:
 
 
 def _labels(other: Any, fields: list[str]) -> Labels:
-    """Return a table's columns without their gaps, which stand for items that nobody labelled."""
+    """Return a DataFrame, Series or dict of labels as a dict by field and then by item.
+
+    A table's missing values are dropped, since they stand for items that nobody labelled.
+    """
     if isinstance(other, Mapping) and all(isinstance(v, dict) for v in other.values()):
         return dict(other)
     if not hasattr(other, "iloc"):

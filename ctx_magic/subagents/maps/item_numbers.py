@@ -21,7 +21,10 @@ _NUMBERS = TypeAdapter(list[Number])
 
 
 def traced(conversation: Conversation, child: Child, file: str) -> tuple[Json, ...]:
-    """Return a finished worker's numbers for its `Child`. `file` names its item, if that is one."""
+    """Trace the numbers in a finished worker's answer, and return them as JSON for its `Child`.
+
+    `file` is the name of the item's file, or "" if the item is text.
+    """
     branch, store = conversation.branch(), conversation.store
     handed = next((e.text for e in branch if isinstance(e, Note) and e.topic == "user"), "")
     # The item came as the user's words, but its numbers are to name its file and page.

@@ -16,9 +16,10 @@ from ctx_magic.tools.answers import validated
 
 
 def item_results(whole: Result, schema: TypeAdapter[Any] | None) -> Iterator[tuple[Child, Result]]:
-    """Yield each item's record and result. An item that an audit redid comes again.
+    """Yield each item's `Child` event and its result, given the result of the whole map.
 
-    In the journal, a worker's requests come just before its `Child` event.
+    An item that an audit redid is yielded twice, the second time with the cost of both tries. In
+    the journal, a worker's requests come just before its `Child` event.
     """
     requests: list[Event] = []
     paid: defaultdict[int, list[Event]] = defaultdict(list)

@@ -56,7 +56,11 @@ class MapItem:
         return bool(self.file) or any(len(text) >= LONG for text in strings(self._decoded()))
 
     def words(self, run: Run, most: int = MAX_CHARACTERS) -> str:
-        """Return its text for looking up quotations: a file's as converted, a row's unescaped."""
+        """Return the item's text, in which quotations are looked up.
+
+        A file is converted to text and cut at `most` characters. For a row, the strings in it come
+        first, without JSON's escapes, and then the JSON itself.
+        """
         if self.file:
             with (
                 Converter(run.workspace.root, run.stop) as converter,
@@ -96,15 +100,17 @@ class MapItems:
     """All the items of one map, with their labels."""
 
     items: list[MapItem]
-    labels: Any  # one for each piece: a table's own index, or a list
-    duplicates: dict[int, int] = field(default_factory=dict)  # a record -> the first of its work
+    labels: Any  # one for each item: a table's own index, or a list
+    duplicates: dict[int, int] = field(default_factory=dict)  # position -> its first copy's
     exports: dict[str, str] = field(default_factory=dict)  # the files of the records -> their state
 
     @classmethod
     def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> MapItems:
-        """Build the items.
+        """Build the items from a collection, a table, a file, a folder or a glob pattern.
 
-        Those that the model chose may name only files that it could read without approval.
+        A RIS or BibTeX file, or a single CSV or TSV file, gives one item for each record.
+        `is_users` is false if the model chose the items, and then only files that need no approval
+        are accepted.
         """
         if isinstance(items, str | os.PathLike):
             is_one_file = os.path.isfile(workspace.root / os.path.expanduser(items))

@@ -34,7 +34,10 @@ class _State(BaseModel):
 
 
 class OpenBatches:
-    """The file `ctx_store/maps/<job>.batches.json`. Change it only inside `locked()`."""
+    """A map's uncollected batches and unfinished workers, which are saved in a file.
+
+    The file is `ctx_store/maps/<job>.batches.json`. Make changes only inside `locked()`.
+    """
 
     def __init__(self, root: Path, job: str) -> None:
         self.name = f"{STORE}/maps/{job[:16]}.batches.json"
@@ -70,7 +73,7 @@ class OpenBatches:
         return [batch for batch in self.batches if any(k in keys for k in batch.keys.values())]
 
     def collected(self, keys: Collection[str], finished: Collection[str]) -> None:
-        """Forget the requests of these items, and the workers of those that have finished."""
+        """Forget the requests of the items in `keys` and the workers in `finished`, and save."""
         for batch in self.batches:
             batch.keys = {name: key for name, key in batch.keys.items() if key not in keys}
         self.batches = [batch for batch in self.batches if batch.keys]

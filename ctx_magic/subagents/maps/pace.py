@@ -21,7 +21,10 @@ AGAIN = "Run it again to do the rest: finished items are kept."
 
 
 class Pace:
-    """One pass over `total` items, of which `reused` need no worker."""
+    """Decides when a map may start another item, and shows its progress and cost.
+
+    It covers one pass over `total` items, of which `reused` already have an answer.
+    """
 
     def __init__(self, pool: Pool, label: str, total: int, reused: int) -> None:
         self._pool, self._run, self._label = pool, pool.run, label
@@ -53,7 +56,7 @@ class Pace:
             return self.halt is None
 
     def count(self, report: SubagentReport, pool: Pool) -> None:
-        """Count an item that has ended in this pool, and show the progress."""
+        """Add an ended item to the counts and the cost, and show the progress through `pool`."""
         with self._changed:
             self._statuses[report.child.status] += 1
             if self._dollars is None or any(r.dollars is None for r in report.requests):
@@ -63,7 +66,11 @@ class Pace:
             self.show(pool)
 
     def release(self, report: SubagentReport) -> None:
-        """Make room for another item after one that was admitted, or decide to start no more."""
+        """Note that an admitted item has ended, and wake the threads that wait in `admit`.
+
+        This sets `halt` if the budget is spent or many items in a row have failed alike. It may
+        also ask the user to raise the budget.
+        """
         child, budget = report.child, self._run.budget
         with self._changed:
             self._under_way -= 1
@@ -92,7 +99,10 @@ class Pace:
         return bool(message) and self._streak[1] >= HOPELESS
 
     def _check_projection(self) -> None:
-        """If the budget will not last, ask the user to raise it while the other workers wait."""
+        """If the budget will not last, ask the user to raise it while the other workers wait.
+
+        A refusal halts the map. With no user, give one warning and go on until the budget is spent.
+        """
         budget, relay = self._run.budget, self._pool.relay
         to_do = self._total - self._ended
         still_to_pay = (self._projected() or 0) - (self._dollars or 0)

@@ -40,7 +40,7 @@ def records_in(path: Path) -> Iterator[Json]:
 
 
 def duplicates(records: Sequence[Json]) -> dict[int, int]:
-    """Return, by position, each record that repeats an earlier one, and the position of that.
+    """Return a dict from the position of each duplicate record to that of its first copy.
 
     Two records are one work if they have the same DOI. Unless their DOIs differ, so are two with
     the same title and year. A short title, such as "Editorial", also needs the same abstract.

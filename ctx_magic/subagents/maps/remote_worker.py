@@ -47,7 +47,7 @@ class Signal(Protocol):
 
 
 class SpendingCounter(Protocol):
-    """The most that an item has cost so far, kept where it outlives the worker."""
+    """An upper bound on what an item has cost so far, which survives if its worker dies."""
 
     def get(self, timeout: float) -> float: ...
 
@@ -94,8 +94,8 @@ class WorkResult:
     """The report and the files that a worker sends back."""
 
     report: SubagentReport
-    files: dict[str, bytes] = field(default_factory=dict)  # new and changed, and its store
-    originals: dict[str, str] = field(default_factory=dict)  # the hashes of those it was given
+    files: dict[str, bytes] = field(default_factory=dict)  # new or changed, with journals
+    originals: dict[str, str] = field(default_factory=dict)  # hashes from before the changes
     was_throttled: bool = False
     lost: float = 0  # the most that was spent by workers that did not report
 
@@ -187,7 +187,10 @@ def _parent_run(request: WorkRequest, root: Path, budget: Budget) -> Run:
 
 
 def _watch(signal: Signal, stop: threading.Event, over: threading.Event) -> None:
-    """Set `stop` when the signal comes, or when it cannot be read because the cluster is gone."""
+    """Wait for the signal or for `over`, and then set `stop`.
+
+    `stop` is also set if the signal cannot be read because the cluster is gone.
+    """
     with suppress(Exception):
         while not (over.is_set() or signal.wait(WATCH)):
             pass
@@ -195,5 +198,5 @@ def _watch(signal: Signal, stop: threading.Event, over: threading.Event) -> None
 
 
 def _name_on_worker(name: str) -> str:
-    """Return a file's name on the worker. One from outside the workspace goes at the top."""
+    """Return a file's path in the worker's folder. An absolute path keeps only its last part."""
     return name.rpartition("/")[2] if re.match(r"/|\w:/", name) else name

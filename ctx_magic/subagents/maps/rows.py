@@ -26,7 +26,7 @@ class FieldValue:
     other: tuple[Any] | None = None  # the worker model's value, if the main model's differs
     correction: Correction | None = None
     is_outdated: bool = False  # the item has changed since the correction
-    overlooked: Correction | None = None  # one with another value, under an earlier wording
+    overlooked: Correction | None = None  # a differing correction for an earlier prompt
 
     @property
     def state(self) -> str:

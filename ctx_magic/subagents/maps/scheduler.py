@@ -88,7 +88,11 @@ class MapRun:
 
 
 class _Pass:
-    """Does some items with one model. `reasons` holds their positions, and why each is redone."""
+    """Runs some of a map's items with one model, and reuses the answers that are stored.
+
+    A map makes one pass over all its items, and an audit makes more. `reasons` maps the position of
+    each item in this pass to why an audit redoes it, such as "sample", or to "" in the first pass.
+    """
 
     def __init__(self, owner: MapRun, run: Run, reasons: dict[int, str]) -> None:
         self._map, self._run, self._reasons = owner, run, reasons
@@ -197,13 +201,13 @@ class _Pass:
         return True
 
     def _keep(self, position: int, child: Child) -> None:
-        """The main model's answer replaces the worker model's, but its failure does not."""
+        """Make this the item's result, unless it is a failure and an earlier pass finished it."""
         earlier = self._map.children.get(position)
         if earlier is None or child.status == "done" or earlier.status != "done":
             self._map.children[position] = child
 
     def _place_in_map(self, position: int, child: Child) -> Json:
-        """Return the fields of a `Child` that belong to this map, and not to the answer."""
+        """Return the fields of a `Child` that depend on this map, such as position and label."""
         label, earlier = str(self._map.batch.labels[position]), self._map.children.get(position)
         return {
             "position": position,
@@ -226,9 +230,9 @@ class _Pass:
         return replace(self._assignment, name=self._name(position))
 
     def _job(self, named: list[str]) -> str:
-        """Return the hash of all that shapes every answer.
+        """Return a hash of the prompt, schema and settings that all the items share.
 
-        `named` holds the fingerprints of the files that the prompt mentions.
+        `named` holds the fingerprints of the files that the prompt mentions, which are hashed too.
         """
         assignment, settings = self._assignment, worker_settings(self._run.settings)
         schema = assignment.schema.json_schema() if assignment.schema else None

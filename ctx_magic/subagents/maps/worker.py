@@ -91,7 +91,10 @@ class _Worker:
         run.record(mask.model_copy(update={"withdrawn": ()}))
 
     def objection(self, run: Run) -> str:
-        """Return the message that sends unsupported fields back, which happens only once."""
+        """Return a message that asks the worker for the evidence that its fields lack, or "".
+
+        A worker is asked only once.
+        """
         notes = (event.text for event in run.conversation.branch() if isinstance(event, Note))
         if not self._needs_evidence or any(text.startswith(SENT_BACK) for text in notes):
             return ""
@@ -101,7 +104,10 @@ class _Worker:
         return "\n".join([SENT_BACK, *lines, MEND]).replace("<", "‹") if lines else ""
 
     def findings(self, child: Child) -> Json:
-        """Return the fields of a finished item's `Child` that the checks decide."""
+        """Check an item's citations, evidence and numbers, and return updates to its `Child`.
+
+        The updates also take any citation tags out of the value.
+        """
         citations = tuple(map(self._source.checked_again, child.citations))
         if (schema := self._assignment.schema) is None:
             own = sorted((c for c in citations if not c.report), key=lambda c: c.verified)
@@ -124,7 +130,10 @@ class _Worker:
         return findings | {"numbers": item_numbers.traced(self._run.conversation, checked, file)}
 
     def _verdicts(self) -> Verdicts:
-        """Check the last value. A field that has not changed keeps evidence given for it before."""
+        """Check the evidence for the last value that the worker submitted.
+
+        A field that is the same as in the first submission keeps the evidence that was given then.
+        """
         branch = self._run.conversation.branch()
         submitted = [e.details for e in branch if isinstance(e, Observation) and is_delivery(e)]
         first, last = (fields_of(self._assignment.schema, submitted[i]["value"]) for i in (0, -1))
