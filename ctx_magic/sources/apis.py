@@ -139,7 +139,11 @@ class Registry:
 
 
 def _calls(name: str, api: Any, depth: int = 2) -> Iterator[tuple[str, Any]]:
-    """Yield a function, or the public methods of a client and its parts. No property is run."""
+    """Yield the dotted name and the object of each call that an API offers.
+
+    They are the API itself if it is callable, and the public methods and properties of it and of
+    its members from the same package. No property is evaluated.
+    """
     if callable(api):
         yield name, api
     if inspect.isroutine(api) or inspect.isclass(api) or isinstance(api, partial):

@@ -180,7 +180,7 @@ class Converter:
 
 
 def _cache_key(content_hash: str, identity: Identity) -> str:
-    """Return the name of a cached text. Installing OCR changes what a PDF gives."""
+    """Return the cache's name for a document's text. For a PDF, it tells whether OCR is there."""
     has_ocr = identity.kind == "pdf" and ocr.program()
     return f"{content_hash}-{identity.kind}{'-ocr' if has_ocr else ''}"
 

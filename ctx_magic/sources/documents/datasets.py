@@ -38,7 +38,7 @@ def stata(data: bytes | Path) -> str:
 
 
 def spss(data: bytes | Path) -> str:
-    """Read the variable records that follow the header, which needs no further library."""
+    """Return the column names and labels of an SPSS file, which are read without a library."""
     with _open(data) as file:
         order = "<" if file.read(SPSS_HEADER)[64] in (2, 3) else ">"
         labels = {}

@@ -40,7 +40,7 @@ _RTF_SCRIPT = re.compile(
 
 
 def with_marks(text: str) -> str:
-    """Write the enclosed stretches as 10^5^, CO~2~ and [hidden: words]."""
+    """Turn the `RAISED`, `LOWERED` and `HIDDEN` markers into 10^5^, CO~2~ and [hidden: words]."""
     return text if text.isascii() else _JOINS.sub("", text).translate(_MARKS)
 
 

@@ -44,7 +44,10 @@ def pages_named(source: str) -> range:
 
 
 def cited(text: str) -> list[tuple[str, str]]:
-    """Return each distinct source and quotation in order. A malformed citation is all source."""
+    """Return the source and quotation of each distinct citation in the text, in order.
+
+    For a malformed citation, the source is its whole content and the quotation is "".
+    """
     return list(dict.fromkeys(map(_parts, CITATION.finditer(text))))
 
 

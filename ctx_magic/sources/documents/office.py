@@ -114,7 +114,10 @@ def rich_text(data: bytes) -> str:
 
 
 def old_office(data: bytes) -> str:
-    """Return the text of a .doc, .xls or .ppt file, or say that a newer one is locked."""
+    """Return the text of a .doc, .xls or .ppt file.
+
+    Encrypted Office files and Outlook messages have the same container, and raise `Unreadable`.
+    """
     from ctx_magic.sources.documents.workbooks import sheets
 
     if "EncryptedPackage".encode("utf-16-le") in data:

@@ -62,10 +62,10 @@ class Haystack:
     def find(
         self, quote: str, pages: range = range(0), shown: Callable[[], str] = str
     ) -> Passage | None:
-        """Return a passage that holds the quotation without cutting a word or number.
+        """Return the passage around a quotation, or None if the text does not hold it.
 
-        Of several, it is one on the given pages, or else one that is in the text that `shown`
-        gives, or else the first.
+        A match must not cut a word or number. If there are several, prefer one on the given
+        `pages`, then one in the text that the model saw, which `shown` returns, and then the first.
         """
         if not (spans := list(islice(self.spans(quote), MAX_OCCURRENCES))):
             return None
@@ -94,7 +94,7 @@ class Haystack:
         return any(number.start() < position < number.end() for number in numbers)
 
     def _likeness(self, start: int, end: int, seen: str) -> int:
-        """Count the signs that this occurrence is in the text that was seen."""
+        """Score how likely it is that the model saw this occurrence, given the text that it saw."""
         text, place = self.text, self._place(start)
         line = text[text.rfind("\n", 0, start) + 1 : end + AROUND].partition("\n")[0]
         signs = [text[max(0, start - AROUND) : end], text[start : end + AROUND], line.strip()]

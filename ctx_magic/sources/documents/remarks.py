@@ -12,5 +12,5 @@ HIDDEN_CELLS = "in hidden rows or columns can be read only with Python."
 
 
 def remark(words: str) -> str:
-    """Return the words in a form that cannot be taken for the document's own."""
+    """Return the words as `[converter: …]`, so that they are not taken for the document's own."""
     return f"[converter: {' '.join(words.replace(']', ')').replace('[', '(').split())}]"

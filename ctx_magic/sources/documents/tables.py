@@ -16,6 +16,6 @@ def as_markdown(rows: list[list[str]]) -> str:
 
 
 def as_csv(rows: Iterable[list[str]]) -> str:
-    """Return the rows that are not empty."""
+    """Return the rows as CSV, without those that are empty."""
     csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(filter(any, rows))
     return buffer.getvalue().rstrip("\n")

@@ -70,7 +70,10 @@ def sheets(data: bytes) -> str:
 
 
 def _as_shown(data: bytes) -> dict[str, Rows]:
-    """Return the visible cells by the sheet's name, which anydoc omits for a lone sheet."""
+    """Return each sheet's visible cells as they are formatted, by the sheet's name.
+
+    If there is only one sheet, anydoc gives no name, so its key is "".
+    """
     document = load(data)
     writer, name, tables = Writer(document), "", {}
     for block in document.blocks:

@@ -61,7 +61,7 @@ class Source:
     _missing: Counter[str] = field(default_factory=Counter)
 
     def note_missing(self, text: str) -> None:
-        """Count the converter's marks for what is not in this stretch of the text."""
+        """Count the converter's marks for unreadable parts in this text, and list them in `gap`."""
         if not self.is_document:
             return
         self._missing.update({mark: text.count(mark) for mark in MISSING if mark in text})
@@ -90,7 +90,10 @@ class Corpus:
         self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
 
     def sources(self, names: list[str]) -> Iterator[Source]:
-        """Yield the files, each open until the next. Documents are converted on several cores."""
+        """Yield the named files as open text, and close each when the next is asked for.
+
+        Documents are converted on several cores.
+        """
         with ConverterPool(self.workspace.root, self._stop) as pool:
             opened = pool.map(self._open, names)
             for done, source in enumerate(opened):

@@ -37,7 +37,7 @@ class Hit:
 
 @dataclass
 class SearchResults:
-    """What a search shows, and for each file what that tells of it."""
+    """The result of a search: the lines to show, counts about it, and the matches in each file."""
 
     lines: list[str]
     facts: dict[str, str]
@@ -63,9 +63,10 @@ class Excerpts:
             self._header = {1: lines[0]}
 
     def hit(self, index: int, match: re.Match[str] | None, last: int, size: int) -> Hit:
-        """Return the hit on some lines of the block. Hits must be asked for in order.
+        """Return the hit for a match that runs from line `index` to line `last` of the block.
 
-        It is offered the lines around it, and up to `size` characters of a table that it leads to.
+        Its context holds the nearby lines, the header of a table that it is in, and up to `size`
+        characters of a table that it introduces. Hits must be asked for in order.
         """
         self._scan(index + 1)
         before, after = self._beside(index, -1, CONTEXT), self._beside(last, 1, CONTEXT)
@@ -77,7 +78,10 @@ class Excerpts:
         return self._hit(index, _excerpt(match) if match else _clipped(self._lines[index]), context)
 
     def passage(self, index: int, column: int, size: int) -> Hit:
-        """Return a line with about `size` characters of its page, most of them after it."""
+        """Return a hit for a line, with about `size` characters of context from the same page.
+
+        Most of the context comes from after the line.
+        """
         self._scan(index + 1)
         line = self._lines[index]
         if len(line) > size:
@@ -119,7 +123,7 @@ class Excerpts:
         return [n for n in ahead if lines[n].strip() and not lines[n].startswith("|---")][:count]
 
     def _scan(self, end: int) -> None:
-        """Follow the marks of pages, slides and sheets up to a line."""
+        """Update the current page, slide or sheet from the marks in the lines before `end`."""
         for index in range(self._scanned, end) if self._is_document else ():
             if self._lines[index].startswith("[") and (found := PLACE.match(self._lines[index])):
                 self._place = found[1]
@@ -156,7 +160,10 @@ class Excerpts:
         return []
 
     def _table_after(self, index: int, size: int) -> list[int]:
-        """Return the start of the table of which a line is the title or a heading, if it is one."""
+        """Return the first lines of the table that this line introduces, up to `size` characters.
+
+        The result is empty unless the line has no numeric cell and a table row follows closely.
+        """
         lines = self._lines
         rows: list[int] = []
         following = self._beside(index, 1, size // 20)
@@ -209,7 +216,11 @@ def with_context(hits: list[Hit]) -> list[str]:
 
 
 def _clipped(line: str, keep_end: bool = False) -> str:
-    """Secrets are redacted before the cut, since a part of one would not be recognised."""
+    """Return a line without secrets, cut to the length that is shown.
+
+    With `keep_end`, prose loses its start instead of its end. Redaction comes before the cut, since
+    a part of a secret would not be recognised.
+    """
     line = redact(line).strip()
     is_row = line.startswith("|") or line.count(",") + line.count("\t") > len(line) / 15
     size = TABLE_ROW if is_row else PROSE_LINE
@@ -229,5 +240,5 @@ def _excerpt(found: re.Match[str], before: int = AROUND, after: int = 2 * AROUND
 
 
 def at_column(line: str, column: int) -> re.Match[str] | None:
-    """Return a match of the word that starts at a column, for an excerpt around it."""
+    """Return a match for up to 20 characters from this column, around which to cut an excerpt."""
     return re.compile(re.escape(line[column : column + 20])).search(line, column)

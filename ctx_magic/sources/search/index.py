@@ -63,7 +63,11 @@ def _pairs(run: re.Match[str]) -> str:
 
 
 def with_index(corpus: Corpus, query: Callable[[sqlite3.Connection], T]) -> T:
-    """Bring the index up to date, and run a query on it. It is in memory if it cannot be kept."""
+    """Bring the corpus's index up to date, and return what `query` gives for it.
+
+    If the index cannot be saved in the store, it is built in memory. What could not be searched is
+    noted in the corpus, for its report.
+    """
     root = corpus.workspace.root
     scope = f"{corpus.workspace.name(corpus.top)}\n{corpus.glob}\n{bool(ocr.program())}"
     path = root / CACHE / f"index-{digest(os.fsencode(scope))[:16]}.sqlite"
@@ -90,7 +94,10 @@ def _run(path: str, corpus: Corpus, query: Callable[[sqlite3.Connection], T]) ->
 
 
 def _update(database: sqlite3.Connection, corpus: Corpus) -> None:
-    """Names are stored as bytes, since a file's name need not be valid text."""
+    """Index the files that are new or have changed, and forget those that are gone.
+
+    Names are stored as bytes, since a file's name need not be valid text.
+    """
     known = {os.fsdecode(n): s for n, s in database.execute("SELECT name, signature FROM files")}
     signatures = {}
     for name, path in corpus.paths.items():
@@ -122,7 +129,10 @@ def _forget(database: sqlite3.Connection, name: bytes) -> None:
 
 
 def text_of(source: Source) -> str:
-    """Return as much of a file's text as is indexed, without secrets."""
+    """Return as much of a file's text as is indexed, without secrets.
+
+    Any part that is missing or cut off is noted in `source.gap`.
+    """
     if source.file is None:
         return ""
     source.note_missing(text := source.file.read(MAX_INDEXED))
@@ -135,7 +145,10 @@ def text_of(source: Source) -> str:
 
 
 def _passages(source: Source) -> Iterator[tuple[int, int, str]]:
-    """Yield passages of even length that end with a line, and never span two pages."""
+    """Yield the start, the end and the words to index of each passage of a file.
+
+    Passages are of similar length, end at a line break where possible, and never span two pages.
+    """
     text = text_of(source)
     marks = [found.start() for found in PLACE.finditer(text)] if source.is_document else []
     for start, stop in zip([0, *marks], [*marks, len(text)], strict=True):

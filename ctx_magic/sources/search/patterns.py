@@ -50,7 +50,11 @@ _NOT_LETTERS = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) !=
 
 
 class Pattern:
-    """A regular expression, and the same with its literal text normalized if it is a phrase."""
+    """A search pattern, which is matched against each line as a regular expression.
+
+    If it looks like a phrase, it is also matched against normalized text, so that line breaks,
+    hyphenation and ligatures do not hide it.
+    """
 
     def __init__(self, pattern: str) -> None:
         try:
@@ -65,7 +69,10 @@ class Pattern:
                 self._loose = re.compile(_PIECE.sub(self._normalized, pattern))
 
     def nearest_expression(self) -> str:
-        """Return an FTS5 expression for all the words of any alternative that has several."""
+        """Return an FTS5 query for passages that hold the pattern's words in any order, or "".
+
+        Each alternative of the pattern is taken separately, and one with a single word is left out.
+        """
         pieces = _PIECE.finditer(self._exact.pattern)
         text = "".join("\n" if p[0] == "|" else p["literal"] or " " for p in pieces)
         choices = (ranking.terms_of(choice) for choice in text.split("\n"))
@@ -86,7 +93,10 @@ class Pattern:
         return re.escape(normalize(literal) or literal)
 
     def find(self, lines: list[str], block: str) -> dict[int, tuple[re.Match[str] | None, int]]:
-        """Return for each line where a match starts that match, and the line where it ends."""
+        """Find the matches in a block of text, which is also given as `lines`.
+
+        The result maps the index of each match's first line to the match and the index of its last.
+        """
         matches = enumerate(map(self._exact.search, lines))
         found: dict[int, tuple[re.Match[str] | None, int]] = {n: (m, n) for n, m in matches if m}
         for start, stop in self._stretches(block):
@@ -134,7 +144,7 @@ class Pattern:
 
 
 def _letters(text: str) -> bytes:
-    """Return only line ends, and ASCII letters and digits in lower case."""
+    """Reduce a text to its line breaks, its digits and its ASCII letters in lower case."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore")
     return plain.translate(_LOWER_CASE, _NOT_LETTERS)
 
@@ -180,7 +190,10 @@ def matching_lines(corpus: Corpus, pattern: Pattern) -> SearchResults:
 
 
 def _add_best(results: SearchResults, counts: Counter[str], firsts: dict[str, list[Hit]]) -> None:
-    """Show the first hits of the files that have the most, and the count for each file."""
+    """Fill in `results` for a search with too many matches to show.
+
+    They get the first hits of the files with the most matches, and the count for each file.
+    """
     results.matches = {name: [f"{name}: {count}"] for name, count in counts.most_common()}
     for name in sorted(firsts, key=counts.__getitem__, reverse=True):
         results.hits += firsts[name][: BEST // len(firsts)]

@@ -37,7 +37,10 @@ def keep(
 
 
 def of(url: str, events: Iterable[Event], store: Store) -> list[dict[str, str]]:
-    """Return the records of a page that this conversation or its sub-agents kept, newest first."""
+    """Return the records of the stored copies of a URL, newest first.
+
+    They include the copies that this conversation's sub-agents fetched.
+    """
     all_details = (event.details for event in events if isinstance(event, Observation))
     records = [details["page"] for details in all_details if "page" in details]
     top = store.root / store.address("").partition("/agents/")[0]

@@ -79,7 +79,9 @@ class _Fetcher:
         raise AgentError(f"{url} redirects over {REDIRECTS} times, the limit.")
 
     def _admit(self, url: httpx2.URL) -> Callable[[str, dict[str, Any]], None]:
-        """Get the approvals, and return a hook that refuses a private address that was not
+        """Get approval to contact the URL's host, and return a trace hook for the request.
+
+        The hook aborts the request if the connection reaches a private address that was not
         approved.
         """
         site = Site.of(str(url))

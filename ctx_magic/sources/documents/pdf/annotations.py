@@ -22,7 +22,10 @@ _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 def annotate(
     page: pypdfium2.PdfPage, text: PageText, words: list[Word]
 ) -> tuple[list[str], list[Box]]:
-    """Put form values and strikes among the words. Return the comments, and the fields' boxes."""
+    """Insert a page's form values into `words`, and mark the words that are struck out.
+
+    Return the comments on the page, and the boxes of its form fields.
+    """
     remarks, fields = [], []
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation, rect = raw.FPDFPage_GetAnnot(page, number), raw.FS_RECTF()
@@ -50,7 +53,10 @@ def _strike(annotation: Any, text: PageText, words: list[Word]) -> None:
 
 
 def _add_field(form: Any, annotation: Any, box: Box, words: list[Word]) -> None:
-    """Put a field's value on the line that it stands on, or else at the end with its name."""
+    """Insert a form field's value into `words`, on the line where it stands.
+
+    If that line has no words, the value gets a line of its own, with the field's name.
+    """
     if not form:
         value = _string(partial(raw.FPDFAnnot_GetStringValue, annotation, b"V"))
     elif raw.FPDFAnnot_GetFormFieldType(form, annotation) in _TICKS:

@@ -114,7 +114,7 @@ class Drawings:
         return not any(map(Word("", *shape.box).is_in, covers))
 
     def _state(self, box: Box) -> str:
-        """Return a check box as ticked by a stroke or a dot, as filled all over, or as empty."""
+        """Return ☒ for a check box with a stroke or a dot in it, ■ for a filled one, or else ☐."""
         side = box[2] - box[0]
 
         def is_within(other: Box) -> bool:
@@ -178,7 +178,7 @@ def _address(handle: Any) -> int:
 
 
 def _struck(rule: Shape, near: list[Word]) -> list[Word]:
-    """Return the words that a line runs through. A strike ends where its words do."""
+    """Return the words that a line strikes out, or none if the line reaches well beyond them."""
     left, top, right, bottom = rule.box
     y = (top + bottom) / 2
     crossed = [
@@ -203,7 +203,10 @@ def _is_square(shape: Shape) -> bool:
 
 
 def _is_labelled_and_empty(box: Box, near: list[Word]) -> bool:
-    """A box that holds a character, such as an X, already reads as that character."""
+    """Whether a box has a word beside it and none inside it.
+
+    A box that holds a character, such as an X, already reads as that character.
+    """
     reach = 2 * (box[2] - box[0])
     is_labelled = any(word.left - reach < box[2] and box[0] < word.right + reach for word in near)
     return is_labelled and not any(word.is_in(box) for word in near)

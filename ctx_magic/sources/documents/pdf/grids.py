@@ -65,7 +65,10 @@ def aligned(lines: list[list[Word]]) -> Grid | None:
 
 
 def placed(cells: list[Cell], columns: list[Span]) -> list[Cell] | None:
-    """Put each cell in the first column that it reaches. Return None if two values meet."""
+    """Return one row, with each cell in the column that is nearest to it.
+
+    Return None if two numbers would fall in the same column.
+    """
     row: list[Cell] = [[] for _ in columns]
     for cell in cells:
         gaps = [max(0, left - cell[-1].right, cell[0].left - right) for left, right in columns]
@@ -77,7 +80,11 @@ def placed(cells: list[Cell], columns: list[Span]) -> list[Cell] | None:
 
 
 def _columns(rows: list[list[Cell]]) -> list[Span]:
-    """Return the columns from left to right. The fullest rows found them, and others widen them."""
+    """Return the left and right edge of each column, from left to right.
+
+    The rows with the most numbers are taken first. A cell that overlaps no column starts one, and a
+    cell that overlaps exactly one widens it.
+    """
     columns: list[Span] = []
     for row in sorted(rows, key=lambda row: (sum(map(is_value, row)), len(row)), reverse=True):
         for left, right in map(span_of, row):
@@ -132,7 +139,11 @@ def _is_one_row(upper: list[Cell], lower: list[Cell], columns: list[Span]) -> bo
 
 
 def markdown(grid: Grid) -> str:
-    """Return the grid as text. A heading that is set to one side of its numbers joins them."""
+    """Return the grid as a Markdown table, with wrapped headings joined.
+
+    Two neighbouring columns are merged if no row fills both and at most one holds numbers, as when
+    a heading is set to one side of its numbers.
+    """
     columns: Grid = []
     for column in (list(c) for c in zip(*filter(any, grid), strict=True) if any(c)):
         pairs = list(zip(columns[-1], column, strict=True)) if columns else []

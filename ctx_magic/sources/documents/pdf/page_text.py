@@ -75,7 +75,7 @@ class PageText:
         return words
 
     def upright(self, rect: raw.FS_RECTF) -> Box:
-        """Return a rectangle of the PDF as a box."""
+        """Convert a rectangle in the PDF's coordinates to a box on the page as it is read."""
         x0, y0, x1, y1 = self._bounds
         if self._turn == 0:
             return rect.left - x0, y1 - rect.top, rect.right - x0, y1 - rect.bottom
@@ -86,7 +86,10 @@ class PageText:
         return rect.bottom - y0, rect.left - x0, rect.top - y0, rect.right - x0
 
     def _by_shape(self, index: int) -> str:
-        """Return the character for a control code. Journals' maths fonts give one for a minus."""
+        """Guess from its shape whether a control code is a hyphen, a space or a minus sign.
+
+        Journals' maths fonts often encode a minus this way. Any other shape gives `UNKNOWN`.
+        """
         if raw.FPDFText_IsHyphen(self._raw, index) == 1:
             return BREAK_HYPHEN
         left, bottom, right, top = self.handle.get_charbox(index)
@@ -144,7 +147,11 @@ class PageText:
             yield Word(piece, left, top, right, bottom, before, index)
 
     def _in_reading_order(self, found: re.Match[str]) -> str:
-        """PDFium reverses Arabic letter by letter, also the two letters of one lam-alef glyph."""
+        """Return an Arabic alef and lam, swapped if they are drawn as one glyph.
+
+        PDFium reverses Arabic letter by letter, which wrongly reverses the two letters of that
+        glyph.
+        """
         origins = set(map(self._origin, range(*found.span())))
         return found[0][::-1] if len(origins) == 1 else found[0]
 
@@ -166,7 +173,10 @@ class PageText:
 
 
 def _parting(run: Word, piece: Word) -> str:
-    """PDFium can run cells together when each is short and they are drawn one under another."""
+    """Return the newline, space or "" that belongs between two pieces that PDFium ran together.
+
+    PDFium does that to short cells that are drawn one under another.
+    """
     size = max(run.size, piece.size)
     if not (run.size and piece.size and (run.text + piece.text).isascii()):
         return ""

@@ -114,7 +114,7 @@ def _proposals(data: bytes, number: int) -> list[Any]:
 
 
 def _line_numbers(words: list[Word]) -> set[Word]:
-    """Return the numbers that count most lines of running text from the left margin."""
+    """Return the words that are line numbers in the left margin, if the page's prose has them."""
     edge = min((word.left for word in words if not word.text.isdecimal()), default=0)
     numbers = [word for word in words if word.right < edge and len(word.text) < 6]
     numbers.sort(key=lambda word: word.top)

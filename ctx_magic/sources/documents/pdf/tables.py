@@ -29,7 +29,10 @@ Line = list[Word]
 
 
 def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[Word]:
-    """Return the words, with each table as one word in the place of its first."""
+    """Return a page's words, with all the words of each table replaced by one that holds its text.
+
+    `proposals` returns the tables that LiteParse sees. It is called only if the page may have one.
+    """
     drawn = _drawn_lines(words)
     if sum(_is_row(line) or is_value(line) for line in drawn) < 2:
         return words
@@ -84,7 +87,10 @@ def _box(rect: Any) -> Box:
 
 
 def _proposed(block: Any, lines: list[Line]) -> Grid | None:
-    """Return the proposed grid filled with the words, if it holds all and agrees with the lines."""
+    """Put the words into the cells of a table that LiteParse proposed, and return the grid.
+
+    Return None if a word falls in no cell, or if the grid contradicts the layout of the lines.
+    """
     rows = [row for row in (block.header, *(block.rows or ())) if row]
     grid: Grid = [[[] for _ in range(max(map(len, rows)))] for _ in rows]
     boxes = [
@@ -115,7 +121,10 @@ def _is_phrase(word: Word, following: Word) -> bool:
 
 
 def _unmerged(row: list[Cell]) -> Grid:
-    """Split a row of words that is several rows: each line fills its cells, and none wraps."""
+    """Split a proposed row into one row for each of its lines, if it is really several rows.
+
+    It is if all its filled cells have the same number of lines, and the first is not wrapped text.
+    """
     stacks = [visual_lines(cell) for cell in row if cell]
     if len(stacks) < 2 or len(stacks[0]) < 2 or len(set(map(len, stacks))) > 1:
         return [row]
@@ -129,7 +138,10 @@ def _unmerged(row: list[Cell]) -> Grid:
 
 
 def _unstacked(row: list[Cell]) -> Grid:
-    """Split a row that holds several lines of values. A year under a heading is no such line."""
+    """Split a proposed row whose cells hold several numbers, with a new row at each line of them.
+
+    A heading with one line of years under it is left as one row.
+    """
     stacks = (parts for parts in map(grids.parts_of, row) if len(parts) > 1)
     values = [text_of(part) for parts in stacks for part in parts if is_value(part)]
     words = [word for cell in row for word in cell]
@@ -143,7 +155,11 @@ def _unstacked(row: list[Cell]) -> Grid:
 
 
 def _agrees(grid: Grid, lines: list[Line]) -> bool:
-    """Whether the grid neither parts what is together on the page, nor joins several values."""
+    """Whether a proposed grid is consistent with the lines as they stand on the page.
+
+    It is not if it puts the numbers of one line in different rows, separates them from their label,
+    splits a phrase between columns, or puts two numbers in one cell.
+    """
     cell_of = {w: (r, c) for r, row in enumerate(grid) for c, ws in enumerate(row) for w in ws}
     for line in lines:
         cells = cells_of(line)
@@ -197,7 +213,10 @@ def _is_prose(lines: list[Line]) -> bool:
 
 
 def _labels_outside(lines: list[Line], drawn: list[Line]) -> list[Word]:
-    """Return where the rows of numbers begin, if most begin to the left of a proposed table."""
+    """Return the first word of each row label that lies to the left of a proposed table.
+
+    The result is empty unless at least half of the rows that start with a number have such a label.
+    """
     inside = {word for line in lines for word in line}
     starts = {line[0] for line in lines if is_value(line[:1])}
     labels = [line[0] for line in drawn if line[0] not in inside and starts.intersection(line)]

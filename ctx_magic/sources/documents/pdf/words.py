@@ -40,7 +40,10 @@ class Word:
 
 
 def enclose(words: list[Word], opening: str, closing: str) -> None:
-    """Put marks round the words, and anew on each line and in each cell of a table."""
+    """Add `opening` and `closing` around the words, by changing their text in place.
+
+    The marks are closed and opened again at each line break and each wide gap.
+    """
     words[0].text = opening + words[0].text
     for word, following in pairwise(words):
         if following.before == "\n" or following.left - word.right > word.size:
@@ -50,7 +53,10 @@ def enclose(words: list[Word], opening: str, closing: str) -> None:
 
 
 def insert_beside(new: Word, words: list[Word]) -> bool:
-    """Put a word next to its neighbour on the page. Return False if its line has no words."""
+    """Insert `new` into `words`, beside the nearest word on the same line of the page.
+
+    Return False, and insert nothing, if that line has no words.
+    """
     level = [word for word in words if new.top <= word.middle <= new.bottom]
     if not level:
         return False
