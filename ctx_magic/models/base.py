@@ -34,7 +34,10 @@ class Listener(Protocol):
         """Called now and then while no token comes, with the prefill so far if that is known."""
 
     def heard(self, text: str, unshown: str = "") -> None:
-        """Called for every piece of the stream. `unshown` is for those that are not prose."""
+        """Called for every piece of the stream.
+
+        `text` is for the user. `unshown` is other output, such as thinking or a call's arguments.
+        """
 
 
 class User(Protocol):
@@ -76,7 +79,10 @@ class Model(Protocol):
     def dollars(self, usage: Usage) -> float | None: ...
 
     def send(self, request: Request, max_tokens: int, effort: str, listener: Listener) -> Reply:
-        """Make one attempt. `max_tokens=0` only renews the cache."""
+        """Send a request once, with no retry, and return the reply.
+
+        With `max_tokens=0`, the request only renews the prompt cache.
+        """
 
 
 class NoKey(AgentError):

@@ -20,13 +20,13 @@ from ctx_magic.models.claude import TRANSIENT_TYPES, Claude
 
 MAX_REQUESTS = 100_000
 MAX_BYTES = 200_000_000  # The limit is 256 MB, which leaves room for the envelope.
-# A batch cannot drop a feature that is refused and go on, so it does without those that it can.
+# A batch cannot retry without a feature that is refused, so it leaves out the inessential ones.
 UNUSED_FEATURES = {"diagnostics", "notes", "binding"}
 NO_BATCHES = "{} has no Message Batches API. Drop --batch to pay the usual price."
 
 
 class Rejected(AgentError):
-    """The server did not carry the call out."""
+    """A call to the Batches API failed, and is known to have had no effect."""
 
 
 class Gone(Rejected):
@@ -42,7 +42,10 @@ class Unanswered:
 
 
 class BatchApi:
-    """Submits and collects the batches of one model. `Transient` means an unknown outcome."""
+    """Submits and collects the batches of one model.
+
+    If a method raises `Transient`, the server may or may not have carried out the call.
+    """
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Claude) or model.batches is None:

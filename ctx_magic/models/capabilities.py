@@ -56,7 +56,7 @@ def bedrock_id(model: str) -> str:
 
 
 def named_like(model: str, other: str) -> str:
-    """Return the name of another Claude model, with the prefix that `model` has."""
+    """Return `other` with the prefix that `model` has before "claude-", such as "us.anthropic."."""
     return model[: max(0, model.find("claude-"))] + other
 
 

@@ -147,7 +147,7 @@ class Claude:
         return message
 
     def _learn_price(self, message: BetaMessage) -> None:
-        """Note the model behind a deployment's name, and whether a region was charged for."""
+        """Update the tariff from a reply: the model behind a deployment, and any regional price."""
         if self._is_deployment and (served := claude_name(message.model or "")):
             self._tariff.model = served
         if getattr(message.usage, "inference_geo", None) == "us":

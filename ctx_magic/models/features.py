@@ -14,7 +14,7 @@ class Feature(NamedTuple):
     beta: str = ""
 
 
-# A refusal is laid to the first feature that it matches, so the narrower patterns come first.
+# An error is blamed on the first feature that matches it, so the narrower patterns come first.
 FEATURES = {
     "images": Feature(r"image|vision|multi.?modal"),
     "diagnostics": Feature(r"diagnostics"),
@@ -73,9 +73,10 @@ def arguments(names: list[str], request: Request, effort: str) -> Json:
 
 
 def refused(names: list[str], error: str) -> str | None:
-    """Return the feature that an error is about.
+    """Return which of the named features an error message refuses, or None.
 
-    Bedrock may say only that some beta is wrong. Then the last goes first, as it is missed least.
+    Bedrock may say only that some beta is wrong. Then the last beta feature is blamed, since it is
+    the least useful.
     """
     named = [name for name in names if re.search(FEATURES[name].refusal, error)]
     betas = [name for name in names if FEATURES[name].beta and "beta" in error]

@@ -48,9 +48,10 @@ def call_schema(request: Request) -> Json:
 
 
 def convertible(schema: Json | bool) -> Json:
-    """Return a schema that allows what `schema` does, in every build of llama.cpp.
+    """Return a simplified schema that every build of llama.cpp can turn into a grammar.
 
-    Builds differ on whether `{}` is any value or any object, and on unlisted properties.
+    Keywords that some builds mishandle are dropped. Builds also differ on whether `{}` is any value
+    or any object, and on unlisted properties, so both are spelled out.
     """
     if isinstance(schema, bool):
         return ANY_VALUE

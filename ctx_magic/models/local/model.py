@@ -106,7 +106,7 @@ class LocalModel:
         except Died as death:
             if self.server.restarts + 1 < MAX_DEATHS:
                 raise
-            self.server.restarts = -1  # the next run starts with one
+            self.server.restarts = -1  # The next run's restart brings this to zero.
             raise AgentError(f"{death} That is {MAX_DEATHS} times in a row.") from None
         self.server.restarts = 0
         return Reply(

@@ -51,7 +51,7 @@ class Template:
 
     @classmethod
     def learn(cls, apply: Callable[[list[Json]], str]) -> Template:
-        """Read the delimiters off two sample chats, which `apply` puts in the model's template."""
+        """Find a model's delimiters by rendering two sample chats with `apply`, its template."""
         roles = ("system", "user", "assistant", "user")
         chat = [{"role": role, "content": f"SAMPLE{n}"} for n, role in enumerate(roles)]
         opening = re.fullmatch(r"(.*)SAMPLE0(.*)SAMPLE1(.*)", apply(chat[:2]), re.S)

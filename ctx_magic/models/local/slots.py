@@ -17,7 +17,11 @@ class Slots:
 
     @contextmanager
     def held(self, conversation: str, waiting: Callable[[], None]) -> Iterator[int]:
-        """Hold the conversation's last slot if it is still its own, or else the longest idle."""
+        """Wait for an idle slot, and yield its number while holding it.
+
+        It is the slot that this conversation used last, if no other has used it since. Otherwise it
+        is the one that has been idle longest.
+        """
         slot = None
         try:
             with self._freed:

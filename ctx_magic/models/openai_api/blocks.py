@@ -103,7 +103,10 @@ def arguments_of(call: Json) -> str:
 
 
 def usage_from(counts: Json | None, prompt_name: str, output_name: str) -> Usage | None:
-    """Return a server's token counts, in which the prompt includes what was cached."""
+    """Convert a server's token counts to a `Usage`, or return None if it reported none.
+
+    The server's count for the prompt includes cached tokens, so those are subtracted here.
+    """
     if not counts or not (prompt := counts.get(prompt_name)):
         return None
     details = counts.get(f"{prompt_name}_details") or {}

@@ -74,9 +74,9 @@ def _assistant_message(content: list[Json], features: Features) -> Json:
 
 
 def _user_messages(content: list[Json], features: Features) -> list[Json]:
-    """Return a message for each result, and then one for the rest.
+    """Convert a user turn to one `tool` message for each result, and a `user` one for the rest.
 
-    A tool's message can hold only text, so its images go in that last one.
+    A tool's message can hold only text, so its images go in the user's message.
     """
     messages: list[Json] = []
     rest: list[Json] = []
@@ -176,7 +176,10 @@ def _begins_another(piece: Json, call: Json) -> bool:
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:
-    """Join a piece of streamed text to the entry that it continues. Encrypted ones come whole."""
+    """Add a streamed piece of OpenRouter's reasoning to `details`.
+
+    Text is joined to the last entry if it continues that entry. Any other piece is a new entry.
+    """
     last = details[-1] if details else {}
     name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
     if name and all(last.get(key) == piece.get(key) for key in ("type", "index")):

@@ -17,7 +17,7 @@ class OptionalArgument(NamedTuple):
     notice: str  # what the user is told, after "ENDPOINT refused"
 
 
-# A refusal is laid to the first feature that it matches, so the narrower patterns come first.
+# An error is blamed on the first feature that matches it, so the narrower patterns come first.
 FEATURES = {
     "chat": OptionalArgument(r"v1/responses", "Chat Completions for this model; using Responses"),
     "images": OptionalArgument(r"image|vision|multi.?modal", "images; going on without"),
@@ -58,21 +58,30 @@ FEATURES = {
 
 
 class Features:
-    """Notes the features that one request uses, so that a refusal is laid only to one of them."""
+    """Tracks the optional features that one request uses, to tell which one an error refuses.
+
+    `refused` is the model's set of refused features, which all its requests share.
+    """
 
     def __init__(self, refused: set[tuple[str, str]]) -> None:
         self._refused = refused
         self._used: dict[str, str] = {}
 
     def use(self, name: str, value: str = "") -> bool:
-        """Return whether the request may use a feature. A server may refuse just one `value`."""
+        """Return whether the request may use a feature, and if so, note that it does.
+
+        Give `value` if a server may refuse one value of the feature and accept others.
+        """
         if (name, value) in self._refused:
             return False
         self._used[name] = value
         return True
 
     def refuse(self, error: str) -> str | None:
-        """If the error is about a feature, keep later requests from it, and return the notice."""
+        """If the error names a feature that this request used, stop later requests from using it.
+
+        Return the notice for the user, or None if the error names no such feature.
+        """
         for name, feature in FEATURES.items():
             if name in self._used and re.search(feature.refusal, error, re.IGNORECASE):
                 self._refused.add((name, self._used[name]))

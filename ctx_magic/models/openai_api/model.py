@@ -137,7 +137,10 @@ class OpenAIModel:
             return windows.window(self._fetch, self.name) or UNKNOWN_WINDOW
 
     def _fetch(self, path: str, body: Json | None) -> object:
-        """Ask for a path from the root of the server, which is above a base URL's /v1."""
+        """Get a path from the server's root, or post `body` to it, and return the JSON.
+
+        Return None if the server refuses. The root is the base URL without its /v1.
+        """
         root = self.endpoint.removesuffix("/v1")
         url = root + (path.removeprefix("/v1") if root == self.endpoint else path)
         try:
@@ -167,7 +170,10 @@ class OpenAIModel:
             raise AgentError(f"The SDK could not make the request: {error}") from None
 
     def _recover(self, error: ServerError, features: Features, asked: int) -> AgentError | None:
-        """Return the error on which the loop sends another request, if a change to it can help."""
+        """Return an error that makes the loop retry with a changed request, or None if none helps.
+
+        If the server refused a feature or the reply's length, later requests are changed to match.
+        """
         if error.status == 413 or error.says(errors.TOO_LONG):
             return TooLong(error.message[: failures.MAX_DETAIL])
         refuses_images = error.status == 500 and error.says("image input")  # as llama-server does

@@ -52,7 +52,10 @@ def body(request: Request, max_tokens: int, effort: str, features: Features) -> 
 
 
 def _cache_key(request: Request) -> str:
-    """Return a key that is shared by all requests that open alike, as a map's workers do."""
+    """Return the `prompt_cache_key`, which is a hash of the first message's first text block.
+
+    Nothing else is hashed. So the turns of a conversation share a key, as do a map's workers.
+    """
     opening = request.messages[0]["content"][0]["text"]
     return sha256(opening.encode()).hexdigest()[:32]
 
@@ -93,9 +96,10 @@ def _user_items(content: list[Json], features: Features) -> list[Json]:
 
 
 def _assistant_items(content: list[Json], features: Features) -> list[Json]:
-    """Return a reply's items: as they came while its thinking is kept, and otherwise with no ids.
+    """Convert an earlier reply's content blocks to input items for the Responses API.
 
-    The server refuses an item with an id unless the reasoning that led to it comes too.
+    If the reply still has its thinking block, the items are sent as they came. Otherwise they are
+    rebuilt without ids, since the server refuses an id unless the reasoning behind it comes too.
     """
     calls = [
         {
@@ -173,7 +177,10 @@ def _joined(parts: list[Json], field: str) -> str:
 
 
 def _kept(items: list[Json]) -> Json:
-    """Return what has to go back with a reply. Of a call that is only its id and its position."""
+    """Return the output items that later requests must send back, or {} if there are none.
+
+    A function call keeps only its type and id, since the journal holds its name and arguments.
+    """
     fields = {
         "reasoning": ("type", "id", "summary", "encrypted_content"),
         "message": ("type", "id", "role", "status", "content", "phase"),
