@@ -35,7 +35,7 @@ _CHANGE = (
 
 
 class _Relation(NamedTuple):
-    """A way in which words can make one figure of two others."""
+    """A formula that may give a figure from two others, and the words that suggest it."""
 
     formula: str
     cue: str  # Such words must stand near the figure, since bare numbers often fit by chance.
@@ -89,7 +89,10 @@ def _gives(figure: Figure, value: Decimal, shifts: tuple[int, ...]) -> bool:
 def _spelled_out(
     text: str, figure: Figure, line: list[Figure], traced: Traced
 ) -> Iterator[tuple[str, Decimal]]:
-    """Yield the formula before "= figure", and the one that follows the figure, with values."""
+    """Yield each formula that the text writes out for this figure, with the formula's value.
+
+    It may come before the figure, as in "3 + 4 = 7", or after it, as in "7 (3 + 4)".
+    """
     near = [other for other in line if abs(other.start - figure.start) < MAX_EXPRESSION]
     before, after = near[: near.index(figure) + 1], near[near.index(figure) :]
     if found := _BEFORE.search(_skeleton(text, before)):

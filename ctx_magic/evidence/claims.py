@@ -66,7 +66,11 @@ def delivered(events: list[Event]) -> list[object]:
 
 
 def is_only_value(answer: str, values: list[object]) -> bool:
-    """Whether the answer is only the value's JSON, which stands in when the model wrote no text."""
+    """Whether the answer seems to be just the submitted value, with no prose from the model.
+
+    It does if a value was submitted, and the answer either equals it as text or starts as JSON
+    does, with a brace, a bracket or a double quote. The answer is not parsed.
+    """
     return bool(values) and (
         answer.lstrip().startswith(("{", "[", '"')) or answer == f"{values[0]}"
     )

@@ -15,7 +15,7 @@ from ctx_magic.journal.steps import changes_in
 from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
 
-PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # No search reaches them, so none counts.
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # They are not counted as files to read.
 MAX_FILES = 50_000
 
 

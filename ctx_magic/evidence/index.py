@@ -50,7 +50,10 @@ class NumberIndex:
 
 
 def _readings(numbers: str) -> Iterator[str]:
-    """Yield all that these may mean. A comma parts two numbers, thousands, or decimals."""
+    """Yield every way to read these space-separated numbers, as text that `float` accepts.
+
+    A comma may separate two numbers, group thousands, or be a decimal point.
+    """
     yield from numbers.replace(",", " ").split()
     for row in numbers.split() if "," in numbers else ():
         if "," in row and row.count(".") < 2:

@@ -54,7 +54,10 @@ _CONSTANT = re.compile(r"(?<![\d.,])(?<!= )(?<!10\^)(?<!10\^[{-])(?<!10\^\{-)[01
 
 
 def without_labels(text: str) -> str:
-    """Blank out all that is no figure, so that what is left keeps its position."""
+    """Return the text with its citations, code, dates and other labels blanked out.
+
+    The length does not change, so the figures that remain keep their positions.
+    """
     for pattern in (CITATION, _LABEL):
         text = pattern.sub(lambda found: BLANK * len(found[0]), text)
     return _FORMULA.sub(lambda found: _CONSTANT.sub(BLANK, found[0]), text)

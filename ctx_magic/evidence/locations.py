@@ -18,7 +18,10 @@ DATE_LENGTH = 19  # characters, with the time
 
 
 def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
-    """Yield the figure's occurrences, but not in dates, or the page and line numbers of a tool."""
+    """Yield each occurrence of the figure in a step's text.
+
+    Dates, and the page and line numbers that a tool adds, are skipped.
+    """
     text = step.text
     for found in occurrences(figure, text):
         is_label = any(
@@ -36,7 +39,10 @@ def _is_in_date(text: str, found: Occurrence) -> bool:
 
 
 def source_of(step: Shown, position: int) -> str:
-    """Name the file and its page or line if the model was reading, and otherwise the step."""
+    """Return a name for where a position in a step's text comes from.
+
+    For a read, fetch or search, that is the source with its page or line. Otherwise it is the step.
+    """
     text = step.text
     if step.tool == "file_search":
         return _in_search(text, text.rfind("\n", 0, position) + 1) or step.name
@@ -51,7 +57,7 @@ def source_of(step: Shown, position: int) -> str:
 
 
 def _in_search(text: str, start: int) -> str:
-    """Return the place of the line that starts there, which is a hit or stands beside one."""
+    """Return the file and the page or line of the search output's line at `start`, or ""."""
     if hit := _HIT.match(text, start):
         return f"{hit[1]}, {hit[3] or f'line {hit[2]}'}"
     if not (context := _CONTEXT.match(text, start)):

@@ -27,7 +27,10 @@ class Marks(Generic[T]):
         return chr(FIRST + len(self.items) - 1)
 
     def insert(self, text: str, items: Sequence[tuple[int, T]]) -> str:
-        """Put a mark at each position, in rising order. Marks that the text had are disabled."""
+        """Return the text with a new mark for each item, at that item's position.
+
+        The positions must be in rising order. Any mark already in the text becomes U+FFFD.
+        """
         text, pieces, taken = MARK.sub("\ufffd", text), [], 0
         for position, item in items:
             pieces += [text[taken:position], self.add(item)]
@@ -40,7 +43,7 @@ class Marks(Generic[T]):
             yield piece, self.items[ord(mark) - FIRST] if mark else None
 
     def draw(self, text: str, drawn: Callable[[str, T], str]) -> str:
-        """Replace each mark, together with the piece of text before it."""
+        """Replace each mark and the text since the previous one with `drawn(that text, item)`."""
         return "".join(
             piece if item is None else drawn(piece, item) for piece, item in self.split(text)
         )

@@ -82,7 +82,11 @@ def value_of(written: str) -> Decimal:
 
 
 def scale_after(text: str, end: int) -> tuple[int, str]:
-    """Return the power of ten that the word after a number stands for, or else 0 and that word."""
+    """Read the word after the number that ends at `end`.
+
+    Return its power of ten and "" for a scale such as "million" or "%". Otherwise return 0 and the
+    word, which may be a unit.
+    """
     found = _SCALE.match(text, end)
     if not found or not found.lastindex:
         return 0, ""
@@ -93,7 +97,7 @@ def scale_after(text: str, end: int) -> tuple[int, str]:
 
 @lru_cache(maxsize=2048)
 def names(power: int, text: str) -> bool:
-    """Whether the text names a scale, as in "(in millions)"."""
+    """Whether the text mentions this power of ten, as "(in millions)" does for 6."""
     return power in _SCALE_NAMES and bool(_SCALE_NAMES[power].search(text.lower()))
 
 

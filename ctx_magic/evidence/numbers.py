@@ -48,14 +48,18 @@ class Figure:
 
     @cached_property
     def may_be_rounded(self) -> bool:
-        """A lone digit, as in "3 groups", is a count. That 2.7 stood somewhere is no evidence."""
+        """Whether the figure may match a source number that only rounds to it.
+
+        A bare single digit may not: "3 groups" is a count, so a 2.7 somewhere is no evidence for
+        it.
+        """
         return len(self.text.lstrip("-−–")) > 1 or self.is_approximate or self.power != 0
 
     @cached_property
     def ranges(self) -> list[tuple[float, float, int]]:
-        """The lowest and highest numbers without a scale word that it may have come from.
+        """The ranges in which a source number with no scale word must lie to match this figure.
 
-        Each range comes with the power of ten that their text would have to name, or 0.
+        Each is a low end, a high end, and the power of ten that the source must mention, or 0.
         """
         size, half = abs(self.value), self._half_step if self.may_be_rounded else 0
         ranges = []
@@ -68,7 +72,10 @@ class Figure:
 
     @cached_property
     def leading_digits(self) -> list[bytes]:
-        """A text holds the figure only if its digits hold one of these, or it is a word there."""
+        """Runs of digits, one of which must occur in any text that holds this figure.
+
+        If the figure could be written as a word, the only run is empty, and so rules out no text.
+        """
         return [b""] if self._word else [digits.encode() for digits, _ in self._starts]
 
     @cached_property
@@ -81,7 +88,10 @@ class Figure:
 
     @cached_property
     def _starts(self) -> list[tuple[str, str]]:
-        """The first digits of any number that rounds to it, each with a pattern for the next."""
+        """The digits with which a number that rounds to this figure can begin.
+
+        Each comes with a regular expression for what must follow those digits.
+        """
         digits = self.digits.rstrip("0") or "0"
         starts = [(digits, "" if digits == self.digits else r"(?![1-9])")]
         if self.may_be_rounded and self.value:
@@ -125,7 +135,7 @@ def is_found(number: float | str, text: str) -> bool:
 
 
 def figures_of(value: float | str) -> list[Figure]:
-    """Return every number of a value, including any that prose would take for a year."""
+    """Return every number in a value, including those that `figures` skips, such as years."""
     written = value if isinstance(value, str) else repr(value).removesuffix(".0")
     return [_figure(written, found) for found in notation.STATED.finditer(written)]
 

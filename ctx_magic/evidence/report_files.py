@@ -40,9 +40,9 @@ def reports_in(events: list[Event], store: Store) -> Iterator[tuple[str, str]]:
 
 
 def with_written(shown: list[Shown], reports: Container[str], store: Store) -> list[Shown]:
-    """Add what code wrote into these reports to what the model was shown.
+    """Return `shown`, plus the text that each step's code wrote into one of these reports.
 
-    It is that step's output as much as what it printed, so a figure that it computed is traced.
+    Such text counts as the step's output, so that a figure which the code computed can be traced.
     """
     sources = []
     for step in shown:

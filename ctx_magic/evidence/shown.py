@@ -32,7 +32,7 @@ class Shown:
     trace: Trace = field(default_factory=Trace)
     facts: dict[str, str] = field(default_factory=dict)
     saved: tuple[str, ...] = ()  # the store's copies of its result and its arguments
-    file: str = ""  # the file whose text it is, if it is one's
+    file: str = ""  # the file from which the text comes, if any
 
     @property
     def code(self) -> str:
@@ -40,7 +40,10 @@ class Shown:
 
     @property
     def is_evidence(self) -> bool:
-        """Whether a number in it counts. The conversation's own record holds the model's words."""
+        """Whether a number may be traced to this text.
+
+        It may not if the text can hold the model's own words, as a plan or the journal does.
+        """
         path = str(self.input.get("path", ""))
         is_record = path.startswith(f"{STORE}/") and "/results/" not in path
         return not (is_record or self.tool.startswith(NOT_EVIDENCE))
@@ -60,9 +63,10 @@ def is_map(events: Iterable[Event]) -> bool:
 
 
 def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) -> list[Shown]:
-    """Return what was shown in these events, oldest first.
+    """Return each text that the model was shown in these events, oldest first.
 
-    Steps are counted within each run. Those of the last run name their prompt only if asked to.
+    A step gets a name such as "step 3 of prompt 2". For the last run, "of prompt 2" is left off
+    unless `names_prompts` is set.
     """
     calls, found = calls_in(events), []
     this_run = of_last_run(events)[0] if events else None
@@ -97,7 +101,10 @@ def _of_step(name: str, result: Observation, arguments: Json) -> Shown:
 
 
 def _of_subagent(child: Child, root: Path) -> Iterator[Shown]:
-    """Yield a sub-agent's steps. Its own journal has them whole, but may not have been shared."""
+    """Yield the results of a sub-agent's steps.
+
+    They come in full from its own journal if that is here, or else from the parent's short copies.
+    """
     name, path = f"a step of {child.name}", (root / child.journal).resolve()
     steps: tuple[Shown, ...] = ()
     if path.is_relative_to(root / STORE) and path.is_file():

@@ -107,7 +107,10 @@ class NumberTracer:
         )
 
     def _find(self, figure: Figure) -> tuple[list[Place], bool]:
-        """Return where the figure was seen, and whether a step gave back the model's typing."""
+        """Return the places where the model saw the figure, and whether any echo of it was skipped.
+
+        An echo is a step's output that only repeats a number that the model typed.
+        """
         places, texts, was_echoed = [], 0, False
         for index in self._newest_first:
             step = self._steps[index]

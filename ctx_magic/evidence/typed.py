@@ -76,7 +76,10 @@ def _written(step: Shown) -> str:
 
 @lru_cache(maxsize=1024)
 def _typed(tool: str, text: str) -> str:
-    """Return the parts of what the model wrote that could come back as a result."""
+    """Return the parts of the model's code or text that a step's output could simply repeat.
+
+    For Python these are its literals, and for a command all but its short numeric options.
+    """
     if tool == "python_run" and (tree := _parsed(text)):
         return "\n".join(_literals(tree))
     return _SHELL_SETTING.sub(" ", text) if tool == "shell_run" else text
