@@ -286,7 +286,10 @@ class CellHost(Console):
             self._outputs.display(bundle)
 
     def _keep_unheard(self) -> None:
-        """Keep the notes and edits that came too late for this run. A panel keeps its own."""
+        """Save for the next run the notes and edits that came too late for this one, and say so.
+
+        Nothing is done if a panel is open, since its inbox outlasts the run.
+        """
         waiting = [*self._inbox.notes, *map(str, self._inbox.edits)]
         if waiting and not self._panel:
             name = self._agent.conversation.store.name

@@ -13,7 +13,7 @@ from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 
 
 def from_browser(sent: Any, executions: Executions) -> NotebookSnapshot | None:
-    """Return the page that the JupyterLab extension sent with the request, if it did."""
+    """Return the cells that the JupyterLab extension sent with the request, or None."""
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         cells = list(map(NotebookCell.of, sent["cells"]))
         index = [cell.id for cell in cells].index(executions.running.id)
@@ -66,7 +66,10 @@ def _index(saved: SavedNotebook, execution: ExecutedCell) -> int | None:
 
 
 def _with_outputs(cell: NotebookCell, execution: ExecutedCell | None) -> NotebookCell:
-    """An agent cell's output is left out, since the conversation holds it."""
+    """Return the cell with the outputs of its execution in this kernel, if those were recorded.
+
+    An agent cell gets no outputs, since the conversation already holds them.
+    """
     if cell.is_agents or cell.kind != "code":
         return replace(cell, outputs=None)
     if execution and execution.outputs is not None:

@@ -26,14 +26,17 @@ class ExecutedCell:
     source: str
     outputs: list[Output] | None = None  # It is None if they were not recorded.
     began: float = field(default_factory=time.time)
-    asked: int = 0  # It has put so many prompts to the agent.
+    asked: int = 0  # the number of prompts that it has sent to the agent
 
     def as_cell(self) -> NotebookCell:
         return NotebookCell(self.id, self.source, outputs=self.outputs and _joined(self.outputs))
 
 
 class Executions:
-    """Holds each execution under its index in IPython's history. Make it inside a cell."""
+    """Records each run of a cell and its outputs, by its index in IPython's history.
+
+    Create it while a cell is running, since it starts to record that cell at once.
+    """
 
     def __init__(self, shell: Any, cell: str) -> None:
         self._shell, self._listening = shell, ExitStack()
@@ -55,7 +58,10 @@ class Executions:
             self._listen(self.running)
 
     def end(self, error: BaseException | None) -> None:
-        """Stop recording, and file the execution."""
+        """Stop recording, and store the execution with any error that it raised.
+
+        The execution that is now `MAX_WITH_PICTURES` cells old loses its pictures, to save memory.
+        """
         self._listening.close()
         if error and self.running.outputs is not None:
             fields = {"ename": type(error).__name__, "evalue": _message(error)}
@@ -101,7 +107,7 @@ class Executions:
         self._tap(self._shell.displayhook, "write_format_data", partial(shown, "execute_result"))
 
     def _tap(self, holder: Any, name: str, note: Callable[..., None]) -> None:
-        """Until the cell ends, pass the arguments of each call of a method on to `note`."""
+        """Patch a method of `holder` until the cell ends, so that each call also calls `note`."""
         usual, own = getattr(holder, name), getattr(holder, "__dict__", {})
         had_own = name in own
 

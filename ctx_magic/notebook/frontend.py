@@ -28,7 +28,10 @@ class FrontEnd:
         self._deleted = dict.fromkeys(self._request("metadata").get("deletedCells") or (), 0.0)
 
     def before_cell(self, info: Any) -> None:
-        """Note the cell, and any deletions, which JupyterLab reports once with the next cell."""
+        """Start to record the cell that is about to run, and note which cells were deleted.
+
+        JupyterLab reports a deletion only once, with the next cell that runs.
+        """
         self.typed = info.raw_cell or ""
         self.tracer.begin()
         if self._open and not info.store_history:  # A magic such as %%capture runs a cell inside.
@@ -47,7 +50,11 @@ class FrontEnd:
         self.tracer.end(self._shell.history_manager.input_hist_raw, self._shell.user_ns)
 
     def hints(self, *, asks: bool = False) -> Hints:
-        """Return the running cell's hints. With `asks`, its next prompt gets an id of its own."""
+        """Return what is known of the running cell: its id, its notebook and the cells around it.
+
+        Set `asks` when the cell sends a prompt. That is counted, so that each prompt gets its own
+        id.
+        """
         running = self.executions.running
         cell = f"{running.id}#{running.asked}" if running.id and running.asked else running.id
         if asks:
@@ -80,7 +87,10 @@ class FrontEnd:
         )
 
     def _id(self, cell: str | None) -> str:
-        """Return a cell's id. One that does not last must not be mistaken for an earlier one."""
+        """Return a cell's id, with this kernel's own prefix if the id is only temporary.
+
+        The prefix keeps it from being mistaken for the same id in an earlier kernel.
+        """
         return f"{self._kernel_id}:{cell}" if cell and not is_lasting(cell) else cell or ""
 
     def _request(self, part: str) -> dict[str, Any]:

@@ -27,6 +27,9 @@ def shown(shell: Any) -> Iterator[None]:
 
 
 def claim() -> str:
-    """Return the line's display id, and show the line first if it is not there yet."""
+    """Take over the "Starting…" line for a run's output, and return its display id.
+
+    If no such line is showing, one is displayed first.
+    """
     handle = _unclaimed.pop() if _unclaimed else display(STARTING, raw=True, display_id=True)
     return str(handle.display_id)

@@ -37,7 +37,7 @@ class Session:
         self.cells = AgentCells(settings, self._new_host)
         self._host: CellHost | None = None  # This drew the last run.
         self.asked: list[AnswerInHistory] = []  # These are this kernel's answers, in order.
-        self._origins: dict[tuple[str, str], Origin] = {}  # They go by a cell's key and id.
+        self._origins: dict[tuple[str, str], Origin] = {}  # by an answer's key and cell id
 
     @property
     def agent(self) -> Agent:
@@ -45,7 +45,7 @@ class Session:
         return self.cells.agent
 
     def ask(self, prompt: str, flags: Flags, notes: Sequence[str] = (), about: str = "") -> None:
-        """Answer in the present cell, which fails unless the run ends done."""
+        """Run or replay a prompt in the current cell. Raise `AgentError` unless it ends done."""
         over = flags.cell.get("map")
         request = CellRequest(
             prompt.strip("\n"),
@@ -83,7 +83,10 @@ class Session:
         return self._host
 
     def _deliver(self, answer: Answer, flags: Flags) -> None:
-        """Store the result in the variable that --to names, and raise unless the run is done."""
+        """Remember an answer, show a map's table, and store the result in the `--to` variable.
+
+        Then raise `AgentError` unless the run is done.
+        """
         target, count = flags.cell.get("to"), len(self.shell.history_manager.input_hist_raw) - 1
         self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
         value: object = answer.result

@@ -46,7 +46,10 @@ def answer(
 
 
 def checked_html(text: str, end: End, numbers: Sequence[Number], root: Path) -> Markup:
-    """Render an answer with all its verdicts. Notes that all pass fold into one line."""
+    """Render an answer with its marked numbers, its footnotes and a line on its evidence.
+
+    If every quotation is verified, the footnotes fold into one line.
+    """
     html = marked_html(text, end.citations, numbers)
     if end.citations:
         shown = enumerate(end.citations[:MAX_NOTES], 1)

@@ -188,7 +188,7 @@ class CellState:
 
     @property
     def answers(self) -> list[Remark]:
-        """What the model gave as an answer before its last words."""
+        """The texts that the model gave as answers earlier in the run, apart from its final one."""
         return [step for step in self.steps if isinstance(step, Remark) and step.is_answer]
 
     def listed(self, variables: dict[str, str]) -> dict[str, str]:
@@ -225,7 +225,11 @@ class CellState:
                 self._since_work = []
 
     def _keep_answers(self) -> None:
-        """Take text as an answer if no work came between it and the end, or the user's words."""
+        """Mark as answers all that the model has written since its last call that did real work.
+
+        This is called when the run ends or the user steps in. Calls to the plan's tools are not
+        work.
+        """
         self._flush_pending_text()
         for remark in self._since_work:
             remark.is_answer = True

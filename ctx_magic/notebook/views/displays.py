@@ -65,7 +65,10 @@ def _markdown(text: str) -> Json:
 
 
 def _delimited(latex: str) -> str:
-    """Put dollars around a bare environment, and take out the spaces inside a formula's own."""
+    """Return LaTeX with delimiters that the Markdown parser takes for mathematics.
+
+    A bare environment is put between `$$`, and `$ x $` is rewritten with escaped parentheses.
+    """
     latex = latex.strip()
     if latex.startswith(r"\begin"):
         return f"$$\n{latex}\n$$"

@@ -59,7 +59,10 @@ def tag(name: str, *children: str, **attributes: object) -> Markup:
 
 
 def unbroken(html: Markup) -> Markup:
-    """Encode blank lines, since a Markdown export would read what follows one as Markdown."""
+    """Return the HTML with its blank lines written as character references.
+
+    In a Markdown export, a blank line would end the HTML, and the rest would be read as Markdown.
+    """
     text = str(escape(html)).replace("\r", "&#13;")
     return Markup(re.sub(r"\n(?=[ \t]*\n)", "&#10;", text))
 

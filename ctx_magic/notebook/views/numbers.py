@@ -46,7 +46,10 @@ def marked_html(text: str, citations: Sequence[Citation], numbers: Sequence[Numb
 
 
 def elsewhere(numbers: Sequence[Number]) -> Markup:
-    """Return a fold for the numbers of the structured value, and one for each report."""
+    """Render the numbers that are outside the answer's text, in sections that unfold.
+
+    There is one section for the structured value, and one for each report.
+    """
     groups: dict[str, list[Number]] = {}
     for number in numbers:
         if number.report or number.key:

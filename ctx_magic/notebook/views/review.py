@@ -30,7 +30,10 @@ _CELL = f"text-align:left;vertical-align:top;padding:2px 8px;border-bottom:{LINE
 def table(
     rows: Sequence[tuple[int, Row]], fields: Sequence[str], picked: tuple[int, int] | None = None
 ) -> Markup:
-    """Return these rows, each given with its position. `picked` is a position and a column."""
+    """Render rows of a map as an HTML table. Each row is given with its position in the map.
+
+    `picked` is the position and column of the selected cell.
+    """
     lines = [tag("tr", *(tag("th", name, style=_CELL) for name in ["item", *fields, "status"]))]
     for position, row in rows:
         cells = [
@@ -70,7 +73,10 @@ def passage(row: Row, field: str, root: Path | None) -> Markup:
 
 
 def saved(rows: Sequence[Row], fields: Sequence[str], root: Path | None) -> Json:
-    """Return the form that stays in the notebook. Rows that need a look come first."""
+    """Return the static table and evidence that the notebook saves, as HTML and plain text.
+
+    It holds at most `SAVED_ROWS` rows, in their own order. Rows that need a look are chosen first.
+    """
     placed = sorted(enumerate(rows), key=lambda pair: not _needs_look(pair[1]))
     shown = sorted(placed[:SAVED_ROWS], key=lambda pair: pair[0])
     counts = {name: sum(bool(keeps(row)) for row in rows) for name, keeps in FILTERS.items()}

@@ -14,9 +14,9 @@ _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, 
 def worth_listing(
     changed: dict[str, str], codes: Iterable[str], before: dict[str, str]
 ) -> dict[str, str]:
-    """Leave out the names that the code binds only by an import, a `for` or a `with`.
+    """Return the changed variables, less those bound only by an import, a `for` or a `with`.
 
-    One that held a table or a collection `before` the run stays, since the user has lost that.
+    A name that held a table or a collection `before` the run stays, since the user has lost that.
     """
     incidental: set[str] = set()
     assigned: set[str] = set()

@@ -40,7 +40,10 @@ class PlanEdit:
         return (*items[:place], *changed, *items[place + 1 :])
 
     def _reworded(self, items: Items) -> list[int]:
-        """Return the position of the item, if the agent has given it other words meanwhile."""
+        """Find the edited item in a plan where the agent has since reworded it.
+
+        Return its position in a list, which is empty if it is not found.
+        """
         if not self.seen:
             return []
         new = {item.text: n for n, item in enumerate(items) if item.text not in self.seen}
@@ -77,7 +80,7 @@ class Inbox:
                 self.edits.append(PlanEdit(old, place, text, action.get("done"), seen))
 
     def adopt(self, earlier: Inbox) -> None:
-        """Take over what an earlier run ended too soon to hear."""
+        """Put the notes and edits of an earlier run's inbox in front of this one's."""
         with self._lock:
             self.notes[:0], self.edits[:0] = earlier.notes, earlier.edits
 

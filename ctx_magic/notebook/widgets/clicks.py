@@ -34,10 +34,10 @@ def can_arrive(kernel: Any) -> bool:
 
 @contextmanager
 def delivered(kernel: Any, handlers: Mapping[str, Callable[[Any], None]]) -> Iterator[None]:
-    """Pass each comm's messages to its handler at once. Handlers must not block.
+    """Inside this block, pass each message for a comm in `handlers` to its handler at once.
 
-    They run on the kernel's reading thread. The comm object is bypassed, because it would fire
-    `post_execute`, which flushes half-drawn figures.
+    Handlers run on the kernel's reading thread, so they must not block. The comm object is
+    bypassed, because it would fire `post_execute`, which flushes half-drawn figures.
     """
     session, stream = kernel.session, kernel.shell_stream
     usual = stream._recv_callback

@@ -8,14 +8,14 @@ from importlib.metadata import version
 from ctx_magic.notebook.display_slot import ExecuteRequest
 
 BROWSER_TIMEOUT = 6.0  # seconds in which the script may say hello
-SHORT_TIMEOUT = 0.3  # for a terminal, and for a front end that has already failed to
+SHORT_TIMEOUT = 0.3  # for a terminal, and for a front end in which it failed to load before
 
 _working: set[str] = set()  # the clients in which the script has run
 _advised: set[str] = set()
 
 
 class ClientLink:
-    """The link between one run and the client that started it."""
+    """Tracks whether the widget's script has loaded in the front end that started a run."""
 
     def __init__(self, request: ExecuteRequest) -> None:
         self._request = request
@@ -32,7 +32,11 @@ class ClientLink:
         return self._request.client not in _working and time.monotonic() > self._deadline
 
     def advice(self) -> str:
-        """Return what to install, in the first run that finds the front end missing."""
+        """Return advice on what to install if the script failed to load, and otherwise "".
+
+        The failure is remembered, so that later runs in this front end wait less and do not repeat
+        it.
+        """
         if not self.is_missing:
             return ""
         _advised.add(self._request.client)

@@ -99,7 +99,10 @@ class Review:
         self._column = max(0, min(column, len(self._fields) - 1))
 
     def _filter(self, kind: str) -> None:
-        """List the rows of this kind. One that is then settled stays until the next filter."""
+        """List the rows that pass this filter, and select the first.
+
+        A row that is then corrected stays in the list until a filter is chosen again.
+        """
         self._rows = self._results.rows()  # Code may have corrected some meanwhile.
         self._listed = [p for p, row in enumerate(self._rows) if view.FILTERS[kind](row)]
         self._kind, self._index = kind, 0
@@ -112,7 +115,10 @@ class Review:
         }
 
     def _correct(self, text: str) -> None:
-        """Record the first reading of the typed text that fits the schema."""
+        """Record typed text as a correction, either as it is or parsed as JSON.
+
+        The first of the two that fits the schema is used. JSON goes first unless the value is text.
+        """
         readings: list[object] = [text] if text.strip() else [None, ""]
         with suppress(ValueError):
             is_text = isinstance(self._cell().value, str)
