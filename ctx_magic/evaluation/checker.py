@@ -11,7 +11,10 @@ from ctx_magic.evaluation.differences import described
 
 
 def load_module(source: str, path: str) -> ModuleType:
-    """Run a task file as a module. An import would leave its solutions in `__pycache__`."""
+    """Run a task file's source, and return it as a module that is added to `sys.modules`.
+
+    An ordinary import would leave the task's solutions in `__pycache__`.
+    """
     module = ModuleType(f"task {path}")
     module.__file__, sys.modules[module.__name__] = path, module
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))

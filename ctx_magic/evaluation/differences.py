@@ -49,8 +49,9 @@ def described(given: Any, expected: Any) -> str:
 
 
 def _in_lists(given: list[Any], expected: list[Any], where: str) -> Iterator[Difference]:
-    """Compare lists of names by their members, since one gap would shift all that follows it.
+    """Yield the differences between two lists.
 
+    Lists of strings are compared by membership, since one gap would shift all that follows it.
     Other lists, and those that differ only in order, are compared by position.
     """
     are_names = all(isinstance(item, str) for item in (*given, *expected))

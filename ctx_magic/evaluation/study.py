@@ -35,7 +35,7 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Attempt:
-    """A run that the study needs."""
+    """One run that the study has to make: a task, an arm, and the number of the repeat."""
 
     task: TaskFile
     arm: Arm
@@ -66,7 +66,7 @@ def _address(settings: AgentSettings) -> str:
 
 @cache
 def _agent() -> list[object]:
-    """Return what tells this version of the agent from another."""
+    """Return the package's version, system prompt and tool definitions, for an attempt's key."""
     return [metadata.version("ctx-magic"), SYSTEM, [tool.definition for tool in TOOLS.values()]]
 
 

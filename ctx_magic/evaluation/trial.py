@@ -117,7 +117,10 @@ def _measures(events: list[Event]) -> dict[str, Any]:
 
 
 class _UnattendedHost(Console):
-    """Allows what stays in the task's folder, and never a longer run or a larger budget."""
+    """The host of a run with no user. It shows no notices, and refuses to raise any limit.
+
+    It approves code, commands, sending the history, and reads and writes inside the task's folder.
+    """
 
     def approve(self, action: Action) -> Decision:
         verb, _, path = action.grant.partition(" ")
@@ -140,7 +143,10 @@ class _UnattendedHost(Console):
 
 
 class _WatchedConnection(Connection):
-    """Wraps the study's model, to tell a failure of the endpoint from a failure of the model."""
+    """A connection that always gives the study's model, and notes if its last request failed.
+
+    `is_down` lets a trial tell an outage of the endpoint from a failure at the task.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
