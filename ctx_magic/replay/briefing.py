@@ -26,9 +26,10 @@ def named_variables(prompt: Prompt, last: Event, traces: list[Trace]) -> list[st
 def changes(
     prompt: Prompt, names: Iterable[str], values: Mapping[str, object], findings: Findings
 ) -> list[str]:
-    """Return which of these variables the briefing would now describe otherwise.
+    """Return a sentence for each of these variables whose description has changed.
 
-    Only tables and collections count, since the briefing says next to nothing of the rest.
+    Only tables and collections count, since the briefing gives little but the type of other values.
+    A variable that is missing is noted in `findings.unchecked` instead.
     """
     found = []
     for name in names:

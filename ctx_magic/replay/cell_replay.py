@@ -29,14 +29,16 @@ from ctx_magic.workspace.text import some
 
 # Hashes a map's items. It can be given a function that tells each file's earlier state.
 ItemsHash = Callable[[Callable[[str], str] | None], str]
-SLOW = 10  # seconds of Python, past which results that the kernel holds are not made again
+# Python that took more seconds than this is not run again if the kernel still has its results.
+SLOW = 10
 
 
 class CellReplay:
     """The replay of one recording. Call `begin`, and then `play`.
 
-    `earlier` are the times of the prompts of the cells above, at whose end the conversation
-    stands. `namespace` is the kernel's, and `items` is given if the cell is a map.
+    `earlier` holds the prompt times of the cells above. The conversation's head must be at the end
+    of the last of those cells. `namespace` is the kernel's, and `items` is given only if the cell
+    is a map.
     """
 
     def __init__(
@@ -55,15 +57,15 @@ class CellReplay:
         self._earlier, self._items, self._values = earlier, items, run.host.python.variables
         self.recording, self.prompt = recording, last_prompt(recording[:1])
         self.steps = list(steps_in(recording, run.workspace.root))
-        self.played: list[Played] = []  # one for each of the first steps
+        self.played: list[Played] = []  # one for each step played so far
         self.differences: list[str] = []  # how the model would see something else
         self.moved: set[str] = set()  # the values that old results had and new ones lack
         self.stop: Handover | None = None
-        self.missing = ""  # the variable for want of which a step could not be played
+        self.missing = ""  # says which missing variable kept a step from being played
         self.altered: list[str] = []  # the inputs that the agent has changed in this kernel
         self.files = FileReport()
         self._calls = calls_in(recording)
-        self._why_held = ""  # why the kernel's Python is only shown
+        self._why_held = ""  # why the Python steps are shown and not run again
         self._last_kill = max((r[-1].id for r in runs(recording) if was_killed(r)), default=-1)
         self._refresh = next((e.id for e in recording if isinstance(e, Refresh)), None)
         self._workers_are_slow = workers.is_slow(e for e in recording if isinstance(e, Child))
@@ -89,7 +91,11 @@ class CellReplay:
 
     @property
     def is_held(self) -> bool:
-        """Whether its Python is only shown, since the kernel still holds what that made."""
+        """Whether the Python steps are shown and not run again.
+
+        That is so if the kernel still has their results, or the agent has since edited their
+        inputs.
+        """
         return bool(self._why_held)
 
     def fits(self) -> bool:
@@ -123,7 +129,11 @@ class CellReplay:
             self.stop = Handover(self.prompt, causes[0])
 
     def play(self, *, to_end: bool) -> None:
-        """Play the steps that are left, or only as many as a refresh could take over."""
+        """Play the remaining steps, roll back their changes to files, and remember how it went.
+
+        Unless `to_end` is set, stop at a missing variable, or where a refresh would have to hand
+        over to the model.
+        """
         host, total = self._run.host, len(self.steps)
         try:
             for event, step in self.steps[len(self.played) :]:
@@ -150,11 +160,14 @@ class CellReplay:
         return digest(json.dumps([reads, self._now], sort_keys=True).encode())[:16]
 
     def take_back_inputs(self) -> None:
-        """Undo what the steps did to their input variables, if a change was foreseen."""
+        """Restore the input variables that the steps changed, from the copies that `begin` made.
+
+        It makes copies only if the inputs already differed from the recorded ones.
+        """
         self.player.variables.namespace.update(self._originals)
 
     def take_back_delegate(self) -> None:
-        """Undo what the sub-agent at which a refresh stops has done to the kernel's variables."""
+        """If the refresh stops at a sub-agent, restore the input variables that it changed."""
         if self.stop and self.stop.event is self._child:
             self.player.variables.namespace.update(self._before_child)
 
@@ -174,7 +187,10 @@ class CellReplay:
         return self.player.play(step, is_foreign=is_foreign, skip=skip)
 
     def _enter(self, child: Child) -> None:
-        """Prepare for a sub-agent's steps. It may be sent again, so what it changes is copied."""
+        """Prepare to play a sub-agent's steps, and decide whether its Python is skipped.
+
+        The input variables that it changes are copied, since a refresh may start it again.
+        """
         self._child = child
         self.player.variables.given = set(child.given)
         self._why_child_is_skipped = workers.reason_to_skip(
@@ -193,7 +209,7 @@ class CellReplay:
         return copies
 
     def _note(self, event: Event, step: StepRecord, played: Played) -> None:
-        """Take in what became of a step, and see whether a refresh has to stop there."""
+        """Record how a played step came out, and set `stop` if a refresh must hand over there."""
         self.missing = self.missing or played.missing
         outcome = played.outcome
         if played.difference:
@@ -212,6 +228,7 @@ class CellReplay:
             self.stop = Handover(following, f"{describe(step)} fails")
 
     def _stops_before(self, event: Event, step: StepRecord) -> bool:
+        """Whether a refresh must hand over to the model before this step. It also sets `stop`."""
         if not self.differences:
             return False
         if step.trace.action:
@@ -224,9 +241,10 @@ class CellReplay:
         return bool(reason)
 
     def _spare_outputs(self) -> None:
-        """Of the outputs that came out differently, leave those that a refresh should not replace.
+        """Remove from `files.outdated` the outputs that a refresh should not replace.
 
-        A later cell may have written the file again, or it may differ on every run.
+        Those are files that a later cell wrote again, and files that seem to differ on every run.
+        The second kind is reported as unchecked.
         """
         own, last = list(changes_in(self.recording)), self.recording[-1].id
         following = self._run.conversation.journal.events[last:] if self.files.outdated else []

@@ -73,12 +73,19 @@ def file_changes(trace: Trace, staging: Staging, root: Path) -> list[Change]:
 
 
 def _finds_the_same(old: Trace, new: Trace, name: str) -> bool:
-    """A search of format 1 showed no lines around its matches, and has only the first hash."""
+    """Whether two searches found the same matches in this file.
+
+    A search of format 1 showed no lines around its matches, so its hash is only a prefix of
+    today's.
+    """
     return name in old.found and new.found.get(name, "").startswith(old.found[name])
 
 
 def _of_search(step: StepRecord, outcome: Outcome, staging: Staging, root: Path) -> str:
-    """An unchanged file gives the same matches, whatever a newer converter makes of it."""
+    """Describe the files in which a repeated search finds other matches, or return "".
+
+    Only files that have changed count, so that a newer document converter causes no difference.
+    """
     old, new = step.trace, outcome.trace
     if (
         old.corpus

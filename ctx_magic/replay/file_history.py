@@ -11,7 +11,7 @@ from ctx_magic.journal.events import FileChange
 
 
 class FileHistory:
-    """Tells whether a file differs only through the agent's own later work, which is no new data.
+    """The agent's changes to files, by which a replay tells its own later work from new data.
 
     A map's workers write at the same time, so their changes are not `ordered`.
     """
@@ -29,7 +29,7 @@ class FileHistory:
         return self._changes.get(name, [])
 
     def leads_here(self, name: str, old: str) -> bool:
-        """Whether the changes took the file from that state to the one that it has now."""
+        """Whether the agent's changes took the file from the state `old` to its present state."""
         if name not in self._changes:
             return False
         if self._ordered:
@@ -40,12 +40,15 @@ class FileHistory:
         return not reached.isdisjoint(self._forms(name))
 
     def latest(self, name: str, old: str) -> str:
-        """Return the last state to which the changes took the file from that one."""
+        """Return the last state to which the agent's changes took the file from the state `old`."""
         reached = self._reached(name, old)
         return next((c.after for c in reversed(self.of(name)) if c.after in reached), old)
 
     def original(self, name: str) -> str:
-        """Return the state from which the changes led to the present one, or else the present."""
+        """Return the file's state before the agent's changes that led to its present state.
+
+        If no recorded change led there, return the present state.
+        """
         forms, found = self._forms(name), state(self._root / name, float("inf"))
         for change in reversed(self.of(name)):
             if change.after in forms and change.before is not None:
@@ -66,6 +69,6 @@ class FileHistory:
         return reached
 
     def _forms(self, name: str) -> set[str]:
-        """A state may have been recorded as a hash or as a size and time."""
+        """Return the file's present state in both recorded forms: a hash, and a size and time."""
         found = signature(path := self._root / name)
         return {state(path), f"{found[0]}:{found[1]}"} if found else {""}

@@ -22,7 +22,10 @@ class Change:
 
 @dataclass
 class Findings:
-    """Each dictionary is a set of sentences that keeps their order."""
+    """What a replay has found changed, stale or impossible to check, and its counts of steps.
+
+    Each dictionary serves as an ordered set of sentences.
+    """
 
     causes: dict[str, None] = field(default_factory=dict)  # the inputs that have changed
     stale: dict[str, None] = field(default_factory=dict)  # differences that no request would mend

@@ -54,11 +54,11 @@ class Guard:
             path.write_bytes(data)
 
     def roll_back(self) -> dict[Path, Path]:
-        """Put every file back. Returns where the content that was displaced now lies."""
+        """Restore every file, and return where each one's replaced content is now kept."""
         return roll_back(self.backups)
 
     def close(self) -> None:
-        """Drop the displaced content. A backup that could not be put back stays."""
+        """End the watchdog and delete the backup folder, unless a backup could not be restored."""
         if self._watchdog:
             self._watchdog.communicate(b"\n")
             self._watchdog = None
@@ -88,7 +88,10 @@ def abandoned(root: Path) -> list[Backup]:
 
 
 def _put_back(entry: Backup) -> Path | None:
-    """A file that was changed in place is restored in place, which keeps its links and owner."""
+    """Restore one backup, and return where the content that it replaced is now kept, if any.
+
+    A file that was changed in place is restored in place, which keeps its links and owner.
+    """
     path, copy, aside = entry.path, entry.copy, entry.copy.with_suffix(".new")
     if copy.is_dir() and not copy.is_symlink():
         path.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What the agent has done to this kernel's variables and files, which outlasts its runs.
+"""What the agent's runs have done to variables and files during this kernel's life.
 
 A cell's run, with any runs that continue it, is known here by the time of its prompt.
 """
@@ -20,7 +20,7 @@ from ctx_magic.workspace.text import some
 
 @dataclass
 class VariableEdit:
-    """A run took a variable from one fingerprint to another. It is "" for no variable."""
+    """A run's change to one variable. A fingerprint of "" means that it did not exist."""
 
     run: float
     before: str
@@ -30,7 +30,7 @@ class VariableEdit:
 
 @dataclass
 class Leftovers:
-    """What remains of runs that have left the conversation."""
+    """The variables and files that still hold changes from runs no longer in the conversation."""
 
     variables: list[str]
     files: list[str]
@@ -62,24 +62,32 @@ class Leftovers:
 
 @dataclass
 class KernelMemory:
-    """The edits that the agent has made in this kernel, so that none is applied twice."""
+    """Remembers what the agent has done in this kernel, so that no edit is applied twice.
+
+    For each run, it holds the edits to variables and the state in which variables and files were
+    left. It also holds how earlier replays came out, and which discarded runs the model has been
+    told about.
+    """
 
     cells: Sequence[str] = ()  # the code of every cell that the kernel has run
-    lost: dict[str, str] = field(default_factory=dict)  # see `ReplayedVariables`
-    unexplained: dict[str, str] = field(default_factory=dict)  # came out otherwise, for no cause
-    told: dict[float, set[float]] = field(default_factory=dict)  # a run -> those told of it
+    lost: dict[str, str] = field(default_factory=dict)  # see `ReplayedVariables.lost`
+    # The fingerprints of variables that a replay made differently, for no known cause.
+    unexplained: dict[str, str] = field(default_factory=dict)
+    # For each discarded run, the later runs that were told of its leftovers.
+    told: dict[float, set[float]] = field(default_factory=dict)
     # The traces of the steps that were last repeated with the same result, by their time.
     confirmed: dict[float, Trace] = field(default_factory=dict)
-    # How a run differed when it was last played here. Its variables are then no longer its own.
+    # How each run's last replay differed. The kernel then holds other values than were recorded.
     disputed: dict[float, list[str]] = field(default_factory=dict)
     _edits: dict[str, list[VariableEdit]] = field(default_factory=dict)
     _left: dict[float, dict[str, str]] = field(default_factory=dict)
     _files: dict[float, dict[Path, Signature | None]] = field(default_factory=dict)
 
     def add(self, run: float, traces: list[Trace], values: Mapping[str, object]) -> dict[str, str]:
-        """Note what these steps did in the kernel. Returns the fingerprints that they left.
+        """Record the steps' edits to variables, and the state in which the run left them.
 
-        The inputs are looked at again, since a step can change one through another name.
+        Return the present fingerprints of the variables that the steps assigned. The inputs are
+        fingerprinted again too, since a step can change one through another name.
         """
         inputs, cell = inputs_of(traces), len(self.cells)
         before: dict[str, str] = {}
@@ -101,13 +109,16 @@ class KernelMemory:
         return {name: left[name] for name in assigned & left.keys()}
 
     def add_named(self, run: float, prompt: Prompt, values: Mapping[str, object]) -> None:
-        """Note the variables that a prompt names, since the briefing has described them."""
+        """Add the variables that the prompt names to those that `holds` checks for this run.
+
+        The answer may depend on them, since the briefing described them to the model.
+        """
         names = set(re.findall(r"\w+", prompt.text)) & prompt.variables.keys() & values.keys()
         left = self._left.setdefault(run, {})
         left |= fingerprints({name: values[name] for name in sorted(names - left.keys())})
 
     def rename(self, run: float, new: float) -> None:
-        """A refresh has taken over what a replay of the old run did."""
+        """Move the edits, variables and files of `run` to `new`, the run that refreshes it."""
         for edit in (edit for edits in self._edits.values() for edit in edits):
             edit.run = new if edit.run == run else edit.run
         self._left[new], self._files[new] = self._left.pop(run, {}), self._files.pop(run, {})
@@ -116,12 +127,19 @@ class KernelMemory:
         self._files.setdefault(run, {}).update({path: signature(path) for path in paths})
 
     def altered(self, names: Iterable[str], earlier: set[float], now: dict[str, str]) -> list[str]:
-        """Return those of a run's inputs that it, or any run but the earlier ones, has edited."""
+        """Return those of `names` that still hold an edit by a run that is not in `earlier`.
+
+        `now` holds their present fingerprints. Creating a variable does not count as an edit.
+        """
         edits = ((n, e) for n in names for e in self._lasting(n, now.get(n, "")))
         return sorted({name for name, e in edits if e.run not in earlier and e.before})
 
     def holds(self, run: float, values: Mapping[str, object]) -> bool:
-        """Whether all that the run used and made is as it, or the agent after it, left it."""
+        """Whether the variables that the run used and made are still as it left them.
+
+        Later edits by the agent's other runs are allowed for. A run that this kernel has neither
+        made nor replayed gives False.
+        """
         if (left := self._left.get(run)) is None:
             return False
         now = fingerprints({name: values[name] for name in left if name in values})
@@ -161,9 +179,10 @@ class KernelMemory:
         return found
 
     def _lasting(self, name: str, now: str) -> list[VariableEdit]:
-        """Return the edits that the variable still bears, and forget the others.
+        """Return the edits that are still in effect on the variable, and forget the others.
 
-        It is rid of them once it is back as it was, or once the user has made it anew.
+        An edit ends once the variable is back as it was before, or the user has made it anew. The
+        list that is returned is the stored one, so a caller can append to it.
         """
         edits = self._edits.setdefault(name, [])
         for index, edit in enumerate(edits):
@@ -176,7 +195,7 @@ class KernelMemory:
 
 
 def inputs_of(traces: Iterable[Trace]) -> dict[str, str]:
-    """Return the variables that the steps used before they bound them, as they first were."""
+    """Return the first fingerprint of each variable that the steps used before assigning it."""
     inputs: dict[str, str] = {}
     bound: set[str] = set()
     for trace in traces:
@@ -186,7 +205,7 @@ def inputs_of(traces: Iterable[Trace]) -> dict[str, str]:
 
 
 def _is_made_anew(name: str, cells: Sequence[str]) -> bool:
-    """Whether these cells last bound the name from something that the old value had no part in."""
+    """Whether the user's cells have rebound the name to a value not derived from its old one."""
     tainted = {name}
     for code in (cell for cell in cells if not cell.lstrip().startswith("%%agent")):
         needed, bound = variables_in(code)

@@ -1,4 +1,4 @@
-"""The one player, for cells, delegates and map items.
+"""Replaying recorded steps, for cells, sub-agents and the items of maps alike.
 
 An answer depends only on what the model saw. So each step is done again, and its result is
 compared. A step that must not or cannot be done again is checked by its trace instead.
@@ -44,7 +44,7 @@ class Played:
     outcome: Outcome | None = None  # It is None if the step was not done again.
     difference: str = ""  # how the model would see something else
     has_other_files: bool = False  # It wrote files that came out differently.
-    missing: str = ""  # the variable for want of which it could not be played
+    missing: str = ""  # says which missing variable kept it from being played
 
 
 class Repeats(dict[str, Outcome]):
@@ -73,14 +73,17 @@ class Player:
         self._repeats = Repeats() if repeats is None else repeats
         self._process: tuple[str, ProcessPython] | None = None  # of the present sub-agent
         self._is_foreign = False  # The present step was recorded elsewhere.
-        self._has_foreign = False  # Any step so far was.
+        self._has_foreign = False  # Some step so far was recorded elsewhere.
         self.is_unstable = False  # A step gives something else each time.
         self.variables = variables or ReplayedVariables(run.host.python.variables)
         self.staging = Staging(run.workspace, self._store, history, self._approve_write)
         self.findings = Findings()
 
     def play(self, step: StepRecord, *, is_foreign: bool = False, skip: str = "") -> Played:
-        """Play one step. `skip` is a reason not to run its Python, though that could be run."""
+        """Play one step, by running it again or else by checking its trace.
+
+        If `skip` gives a reason, a Python step is only checked, even if it could be run.
+        """
         self._run.check_stop()
         self._is_foreign = is_foreign
         self._has_foreign |= is_foreign
@@ -147,9 +150,11 @@ class Player:
         return Played(outcome, news, has_other_files)
 
     def _check(self, step: StepRecord, reason: str, *, is_held: bool = False) -> Played:
-        """Compare the trace of a step that is not run, for the given reason.
+        """Check a step by its trace, and take its recorded effects as made.
 
-        If the kernel still holds its results, the variables are neither compared nor restored.
+        `reason` says why the step is not run. The variables that it made are restored, and its
+        imports may be run. With `is_held`, the kernel still has its results, so variables are
+        neither compared nor restored.
         """
         trace, findings = step.trace, self.findings
         changes = file_changes(trace, self.staging, self._root)
@@ -198,7 +203,11 @@ class Player:
                 self._dispatch(StepRecord(tool=step.tool, input={"code": code}))
 
     def _dispatch(self, step: StepRecord) -> Outcome:
-        """Call the tool. What was allowed when it was recorded here is allowed under the guard."""
+        """Call the step's tool again, or reuse the outcome of a sub-agent's identical call.
+
+        Except with `redo`, a step that was recorded on this machine needs no new approval, since
+        its changes to files are rolled back. If an approval is refused, raise `AgentError`.
+        """
         run = self._run
         call = Call(id="", name=step.tool, input=step.input)
         repeat = replace(step_for(run, call, run.limits.turn), record=lambda _: None)
@@ -223,7 +232,10 @@ class Player:
         return outcome
 
     def _process_of(self, name: str) -> ProcessPython:
-        """Return a sub-agent's process. Its steps come together, so the one before it can end."""
+        """Return the Python process for this sub-agent, and end that of the previous one.
+
+        A sub-agent's steps are played together, so one process at a time is enough.
+        """
         if self._process is None or self._process[0] != name:
             self._end_process()
             run, values = self._run, self.variables.values()

@@ -46,7 +46,10 @@ def prompts_at(journal: Journal, head: int | None, key: str) -> list[Prompt]:
 
 
 def history_of(journal: Journal, prompt: Prompt) -> list[str]:
-    """Return the prompts after which the model answered this one, or the one that it copies."""
+    """Return the texts of the prompts that came before this one when the model answered it.
+
+    For a copied prompt, those are the ones before the original.
+    """
     first = next(e for e in journal.events if isinstance(e, Prompt) and e.time == prompt.time)
     return [e.text for e in journal.branch(first.parent) if isinstance(e, Prompt) and opens_run(e)]
 

@@ -45,9 +45,10 @@ REVISE = (
 
 
 def graft(conversation: Conversation, recording: Recording, source: Journal) -> None:
-    """Continue the conversation with a cell that was answered after another history.
+    """Append a copy of a recording that was made after a different history.
 
-    `source` is the journal that holds the recording.
+    The copied replies have no thinking and no cost. `source` is the journal that holds the
+    recording.
     """
     foreign = source.foreign
     setups = [e for e in source.branch(recording[-1].id) if isinstance(e, Setup)]
@@ -85,9 +86,10 @@ def _diff(old: str, new: str, code: str) -> str:
 
 
 def carry_over(run: Run, replay: CellReplay, refresh: Refresh) -> None:
-    """Record the steps with their new results, and ask the model to revise. The prompt is there.
+    """Record the replayed steps with their new results, and a note that asks for a revision.
 
-    A sub-agent that would see something else is left as an open call, which the loop then makes.
+    The run must have recorded its prompt already. A sub-agent that would see something else is left
+    as an open call, which the loop then makes.
     """
     recording, stop, foreign = replay.recording, replay.stop, run.conversation.journal.foreign
     events = recording[1 : recording.index(stop.event)] if stop else recording[1:]
@@ -131,7 +133,10 @@ def stale_files(replay: CellReplay) -> list[str]:
 
 
 def _delegated_again(replay: CellReplay) -> set[str]:
-    """Whether to send again a sub-agent that took an action is for the model to decide."""
+    """Return the id of the call to a sub-agent or map that the refresh makes again, as a set.
+
+    It is empty for a single sub-agent that took an action, since the model must decide on that.
+    """
     if not replay.stop or not replay.played or not replay.played[-1].difference:
         return set()
     event = replay.stop.event
@@ -176,12 +181,15 @@ def _request(replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[
 
 
 def _quoted(value: object) -> str:
-    """Results are data, so they must not close the harness's tag."""
+    """Return the value as clipped JSON, with `<` escaped so that it cannot close a tag."""
     return clip(json.dumps(value, ensure_ascii=False), MAX_REST).replace("<", "\\u003c")
 
 
 def _bare(reply: Reply) -> Reply:
-    """A copy cost nothing, and its thinking was bound to the history that it came from."""
+    """Return a copy of the reply with no cost and no thinking.
+
+    Thinking is valid only after the history in which it was written.
+    """
     content = [block for block in reply.content if block["type"] not in THINKING]
     nothing = {"usage": Usage(read=0), "dollars": 0.0, "dollars_uncached": 0.0, "sizes": {}}
     return reply.model_copy(

@@ -59,8 +59,8 @@ class Staging:
         self.guard, self.outputs = Guard(self._root), outputs_of(self._root)
         self.written: dict[str, str] = {}  # the state in which the steps so far leave each file
         self.added: list[FileChange] = []  # files that were left on the disk, and not as recorded
-        self._recorded: dict[str, str] = {}  # the same, when they were recorded
-        self._staged: dict[str, str] = {}  # the state that stands on the disk for now
+        self._recorded: dict[str, str] = {}  # the state in which the recorded steps left each file
+        self._staged: dict[str, str] = {}  # each file's temporary state, until the rollback
         self._by_action: set[str] = set()
         self._undone: set[str] = set()
         self._displaced: dict[Path, Path] = {}
@@ -71,7 +71,7 @@ class Staging:
         return bool(self._staged)
 
     def sees(self, name: str, recorded: str) -> bool | None:
-        """Whether a step would find the file as it was. None if that cannot be told."""
+        """Whether a step would now find the file in the `recorded` state, or None if unknown."""
         if name in self.written:
             return self.written[name] == recorded
         if name in self._staged:
@@ -87,7 +87,7 @@ class Staging:
         return None if not is_same and is_written and _is_database(path) else is_same
 
     def has_lost(self, change: FileChange) -> bool:
-        """Whether an edit is gone, since the output that it was made to has been made anew."""
+        """Whether this recorded edit is gone, because the agent's output was since written anew."""
         name = change.path
         is_own = name not in self.written and self.outputs.is_own(name)
         return is_own and not (
@@ -95,13 +95,16 @@ class Staging:
         )
 
     def strays(self, pattern: str, recorded: tuple[str, ...]) -> dict[str, bool]:
-        """Return the paths that match now or matched then but not both, and whether each is new."""
+        """Return the paths that have begun or ceased to match the pattern since it was recorded.
+
+        The value is True for a path that is new, and False for one that is gone.
+        """
         now = set(filter(files.is_data, islice(expand(pattern, self._root), MAX_MATCHES)))
         names = (name for name in now.symmetric_difference(recorded) if "/." not in f"/{name}")
         return {name: name in now for name in sorted(names) if files.is_data(name)}
 
     def is_own(self, name: str) -> bool:
-        """Whether only the agent's work, in these steps or later, made the path come or go."""
+        """Whether the agent itself created or removed this path, in these steps or later ones."""
         if name in self._history.created or name in self.written:
             return True
         if (path := self._root / name).is_dir():
@@ -112,7 +115,10 @@ class Staging:
         return not path.exists() and any(not change.after for change in self._history.of(name))
 
     def prepare(self, trace: Trace) -> str:
-        """Set the files up for a repeat. Returns one that could not be, or ""."""
+        """Put the files in the state that a repeated step should find, until the rollback.
+
+        Return the name of a needed file that could not be put in that state, or "".
+        """
         for name, wanted, is_needed in list(self._wanted(trace)):
             if not self._put(name, wanted) and is_needed:
                 return name
@@ -138,14 +144,14 @@ class Staging:
                 self._by_action.add(change.path)
 
     def observe(self, recorded: Trace, fresh: Trace) -> list[str]:
-        """Note what a repeat did. Returns the files that came out differently."""
+        """Record a repeated step's changes to files, and return those that came out differently."""
         expected = {change.path: change.after for change in recorded.changes}
         self._recorded |= expected
         different = []
         for change in fresh.changes:
             name, was = change.path, expected.get(change.path)
             if name not in expected and change.before == "":
-                if fresh.action:  # which is taken back whole
+                if fresh.action:  # All that an action did is rolled back.
                     self.guard.backups.note_new(str(self._workspace.resolve(name)))
                 else:
                     self.added.append(change)  # a new file is left where it is
@@ -160,7 +166,10 @@ class Staging:
         return different
 
     def roll_back(self) -> FileReport:
-        """Put every file back, and restore the outputs that are missing."""
+        """Undo the replay's changes to files, and restore the outputs that are missing.
+
+        Return how the disk then differs from what the steps made.
+        """
         self._displaced |= self.guard.roll_back()
         self._staged.clear()
         found = FileReport(unapplied=sorted(self._undone - self.written.keys()))
@@ -202,7 +211,10 @@ class Staging:
         return FileChange(path=name, before=before, after=state(path))
 
     def set_aside(self, name: str) -> str:
-        """Keep the content that the guard displaced from a file. Returns its address, or ""."""
+        """Store the content that the steps gave a file before it was rolled back.
+
+        Return its path in the store, or "" if it is missing, too large or private.
+        """
         if not (aside := self._displaced.get(self._workspace.resolve(name))):
             return ""
         if not aside.is_file() or aside.stat().st_size > MAX_LOADED:

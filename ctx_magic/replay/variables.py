@@ -19,9 +19,9 @@ class ReplayedVariables:
 
     values: Callable[[], Mapping[str, object]]  # gives the kernel's variables as they are now
     namespace: dict[str, Any] = field(default_factory=dict)  # into which variables are restored
-    # Those that an action made and that could not be restored, with their fingerprints.
+    # The variables that an action made and that could not be restored, with their fingerprints.
     lost: dict[str, str] = field(default_factory=dict)
-    # Those that steps have made. A difference in one of these is an effect, and not a cause.
+    # The variables that steps have made. A difference in one is an effect, and not a cause.
     derived: set[str] = field(default_factory=set)
     given: set[str] = field(default_factory=set)  # copied to the present sub-agent's process
     _unmade: dict[str, set[str]] = field(default_factory=dict)  # by process, for steps not run
@@ -56,9 +56,10 @@ class ReplayedVariables:
         return [name for name in wanted if name not in now or differs(used[name], now[name])]
 
     def changes_in_repeat(self, step: StepRecord, fresh: Trace, *, now_works: bool) -> list[Change]:
-        """Compare a repeat's trace with the recorded one.
+        """Return how the variables that a repeated step used differ from the recorded ones.
 
-        `now_works` says that the step used to fail, perhaps for want of a variable.
+        `now_works` says that the step used to fail and now succeeds. A variable that it lacked then
+        is reported as new.
         """
         changes = []
         for name, now in fresh.variables.items():
@@ -69,9 +70,10 @@ class ReplayedVariables:
         return changes
 
     def changes_now(self, step: StepRecord, findings: Findings) -> list[Change]:
-        """Compare the variables that a step used with the kernel's, without running it.
+        """Return which of a step's variables have changed, without running the step.
 
-        One that is as the step left it has not changed. It may have been loaded from its output.
+        A variable that is as the step left it counts as unchanged, since it may have been loaded
+        from the step's output. One that cannot be compared is noted in `findings`.
         """
         trace = step.trace
         used = {n: was for n, was in trace.variables.items() if n in self.given or not step.process}
@@ -86,7 +88,7 @@ class ReplayedVariables:
         return changes
 
     def restore(self, trace: Trace, store: Store, findings: Findings, *, is_trusted: bool) -> None:
-        """Give the kernel the variables that an action left.
+        """Set or delete the kernel's variables as an action left them, and note failures.
 
         A pickle can run code, so one from a recording made elsewhere is never loaded.
         """

@@ -62,7 +62,7 @@ def of(replay: CellReplay, other_history: list[str] | None) -> Verdict:
 
 
 def _given(prompts: list[str]) -> str:
-    """Say which history the answer was given, by its last few prompts."""
+    """Return the sentence that says the cells above have changed, and quotes the old ones."""
     names = [f"“{clip(' '.join(text.split()), MAX_QUOTED)}”" for text in prompts[-MAX_LINES:]]
     if len(prompts) > MAX_LINES:
         names.insert(0, f"{len(prompts) - MAX_LINES:,} earlier cells")
@@ -71,7 +71,10 @@ def _given(prompts: list[str]) -> str:
 
 
 def about_files(replay: CellReplay) -> list[str]:
-    """Return a line for each file that the guard kept the steps from changing."""
+    """Return lines on the user's edits that were kept, and on the files that were rolled back.
+
+    What the steps had made of a rolled-back file is saved in the store, and its line says where.
+    """
     lines = [f"Your edit of {some(replay.files.edited)} was kept."] if replay.files.edited else []
     for name in replay.files.left[:MAX_LINES]:
         where = replay.player.staging.set_aside(name)
@@ -121,7 +124,7 @@ def missing(replay: CellReplay) -> str:
 
 
 def events(replay: CellReplay, run: Run) -> list[Event]:
-    """Return the recording to show, with the plots and traces of the steps that came out the same.
+    """Return the recorded events to show, with new plots and traces for steps that agreed.
 
     Displays that were recorded elsewhere could hold a script, so they are never shown.
     """

@@ -20,9 +20,10 @@ def is_slow(children: Iterable[Child]) -> bool:
 
 
 def reason_to_skip(child: Child, player: Player, is_slow: bool) -> str:
-    """Return why this sub-agent's own process is not run again, or "" if it is.
+    """Return why this sub-agent's Python is skipped in the replay, or "" if it is to be run.
 
-    A slow one is still run if its trace has changed, since that is cheaper than a request.
+    Only the workers of a slow map are skipped. One whose files have changed is run even so, since
+    that is cheaper than a request.
     """
     steps = _python(child)
     is_in_doubt = any(player.would_differ(step.trace) for step in steps)

@@ -73,7 +73,7 @@ def _without_stamps(data: bytes, name: str) -> str:
 
 
 def _with_numbered_ids(text: str) -> str:
-    """Number the random ids in their order, but not where one is an element's visible text."""
+    """Replace each random id in HTML or SVG with a serial number, except in visible text."""
     ids = dict.fromkeys(filter(_RANDOM.search, _DECLARED_ID.findall(text)))
     numbers = {name: f"\0{n}" for n, name in enumerate(ids)}
     return re.sub(r"(?<![\w>-])[\w-]{7,}+", lambda word: numbers.get(word[0], word[0]), text)

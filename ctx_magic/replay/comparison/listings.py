@@ -30,7 +30,10 @@ def lists_folder(code: str) -> bool:
 
 
 def by_name(text: str, ignored: Callable[[str], bool]) -> str:
-    """Sort each listing, and drop its details and the entries that are not the user's data."""
+    """Return the text with each folder listing in it reduced to sorted names.
+
+    Sizes and dates are dropped, as are `ignored` entries and those that are not the user's data.
+    """
 
     def is_aside(name: str) -> bool:
         path = name.removeprefix("./").rstrip("/")

@@ -31,7 +31,10 @@ def values_in(text: str) -> set[str]:
 
 
 def repeated_value(code: str, moved: set[str]) -> str:
-    """Return the first literal in the code or text that repeats a moved value, or ""."""
+    """Return the first literal in the code or text that repeats one of `moved`, or "".
+
+    `moved` holds the values that an old result had and the new one lacks.
+    """
     numbers = sorted(abs(Decimal(value)) for value in moved if _NUMBER.fullmatch(value))
     for match in _LITERAL.finditer(_SETTINGS.sub(" ", code)):
         if match["word"]:

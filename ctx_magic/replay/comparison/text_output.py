@@ -126,9 +126,10 @@ def diff(
 
 
 def warning_difference(old: str, new: str) -> str:
-    """Return in words how the warnings differ, or "". Those of a library's future are left out.
+    """Describe how the warnings in two outputs differ, or return "" if they do not.
 
-    Python shows a warning only once in a kernel, so this means something only if the data changed.
+    Deprecation and future warnings are ignored. Python shows a warning only once in a kernel, so a
+    difference means something only if the data changed.
     """
     was, now = (
         sorted({found for found in _WARNING.findall(text) if not found.startswith(_ABOUT_CODE)})
@@ -161,7 +162,10 @@ def _comparable(
 
 
 def _old_root(old: str, new: str, root: str) -> str:
-    """Return where the workspace was: what stands in the old text where `root` is in the new."""
+    """Return the workspace's path at the time of the old output, or `root` if none is found.
+
+    It is guessed from the path that the old text has where the new text has `root`.
+    """
     if not root or root not in new or re.search(rf"{re.escape(root)}(?![\w-]|\.\w)", old):
         return root
     before, _, after = new.partition(root)

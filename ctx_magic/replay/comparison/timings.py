@@ -47,7 +47,10 @@ def without_timings(text: str, code: str) -> str:
 
 
 def _patterns(tree: ast.Module, code: str) -> Iterator[str]:
-    """Yield a pattern for each printed time that its own label, or its place, identifies."""
+    """Yield a regular expression for each time that the code prints.
+
+    A time must be recognisable by a unique label beside it, or by being the last thing printed.
+    """
     names = _time_names(tree)
     for statement in (node for node in ast.walk(tree) if isinstance(node, ast.Expr)):
         pieces = _pieces(statement.value)
@@ -69,7 +72,10 @@ def _is_unique(label: str, code: str) -> bool:
 
 
 def _pieces(node: ast.expr) -> list[object]:
-    """Return what a statement prints, as text and expressions by turns, with text at both ends."""
+    """Split what a statement prints into alternating text and expressions.
+
+    The list begins and ends with text, which may be empty.
+    """
     is_print = isinstance(node, ast.Call) and ast.unparse(node.func) == "print"
     pieces: list[object] = [""]
     for n, argument in enumerate(node.args if isinstance(node, ast.Call) and is_print else [node]):
