@@ -61,7 +61,8 @@ class CellAnswerer:
     neighbours: Iterable[str] = ()  # The notebook's other conversations created these files.
     earlier: Sequence[AnsweredCell] = ()  # These cells come before this one.
     on_opening: Callable[[Prompt], object] = lambda prompt: None  # It runs before any spending.
-    executed: list[Event] = field(default_factory=list)  # These have just run in this kernel.
+    # The events whose steps have just run in this kernel.
+    executed: list[Event] = field(default_factory=list)
     has_opened: bool = False  # Whether a live run has begun.
     is_answered: bool = False  # Whether the conversation's head is now the end of the answer.
 
@@ -119,7 +120,8 @@ class CellAnswerer:
         """Play a recording, and then show it, refresh it or ask the model anew."""
         children = [event for event in replay.recording if isinstance(event, Child)]
         done = {child.position for child in children if child.status == "done"}
-        failures = [child for child in children if child.position not in done]  # An audit redoes.
+        # An audit may have redone a failed item.
+        failures = [child for child in children if child.position not in done]
         if replay.prompt.items and failures and self.mode != "keep":
             if self.memory.holds(replay.prompt.time, {}):
                 return self._live(self.task)  # A second run in one kernel retries failed items.
@@ -154,7 +156,11 @@ class CellAnswerer:
         return self._show(replay, self._install(replay) if choice == "refresh" else [])
 
     def _choice(self, replay: CellReplay) -> str:
-        """Return "keep", "refresh" or "afresh". The user is asked if the answer may be stale."""
+        """Return "keep", "refresh" or "afresh", asking the user if the answer may be stale.
+
+        Connect to the model if the choice needs one. Raise `AgentError` if a variable is missing,
+        or if the answer is stale and cannot be refreshed.
+        """
         if self.mode == "keep":
             return "keep"
         if replay.missing:
@@ -187,7 +193,7 @@ class CellAnswerer:
         return choice
 
     def _remember(self, replay: CellReplay, run_time: float) -> None:
-        """Note the variables and files that the replay left, under the time of a run's prompt."""
+        """Record in the kernel's memory what the replay left, as the work of the run `run_time`."""
         if replay.is_held:
             return
         steps = zip(replay.steps, replay.played, strict=False)
@@ -203,7 +209,7 @@ class CellAnswerer:
             self.memory.unexplained |= other
 
     def _install(self, replay: CellReplay) -> list[FileChange]:
-        """Replace the outputs that are out of date. Returns all that was done to the disk."""
+        """Replace the outdated outputs, and return the replay's lasting changes to files."""
         if self.mode == "redo":
             return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
         names, replay.files.outdated = replay.files.outdated, []
@@ -211,7 +217,11 @@ class CellAnswerer:
         return [*stage.added, *filter(None, map(stage.install, names))]
 
     def _show(self, replay: CellReplay, changes: list[FileChange]) -> Result:
-        """Move to the recording's end and show it. If it stopped early, go on from there."""
+        """Show the recording, and move the conversation to its end.
+
+        A recording from another history is copied here first, and `changes` are recorded as a
+        refresh. If the recorded run had stopped early, the model is asked to continue it.
+        """
         conversation, recording = self._conversation, replay.recording
         journal = conversation.journal
         here = recordings.anchor(journal, conversation.head)
@@ -312,7 +322,10 @@ class CellAnswerer:
                     self._remember_run(events, refreshed, leftovers.runs)
 
     def _remember_run(self, events: list[Event], refreshed: float | None, told: set[float]) -> None:
-        """Note what a live run left in the kernel, and whose leftovers the model was told of."""
+        """Record in the kernel's memory the variables and files that a live run left.
+
+        `told` holds the discarded runs whose leftovers the model was told about.
+        """
         memory, prompt = self.memory, last_prompt(self._conversation.branch())
         run_time = prompt.time
         if refreshed is not None:

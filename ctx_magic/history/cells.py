@@ -101,7 +101,7 @@ class AgentCells:
             self._return_to_last_cell()
 
     def follow_page(self, hints: Hints) -> None:
-        """Put every answered cell of the page on the timeline, if the page is known."""
+        """If the notebook's order of cells is known, rebuild the timeline and save bookmarks."""
         if hints.knows_order:
             with self._leaving_last_cell():
                 PageOrder(self.timeline, self.conversations, "", hints, is_new=False).line_up_all()
@@ -142,10 +142,10 @@ class AgentCells:
             return self._answer(task, position, last.prompt.key, replace(hints, cell=last.cell), "")
 
     def pass_over(self, prompt: str, hints: Hints) -> None:
-        """Keep the recorded answer of a cell that asks nothing this time, as `%agent fix` may.
+        """Add a cell's recorded answer to the timeline, though the cell asks nothing this time.
 
-        Later cells were answered after it, so they replay only if it is in the timeline. Cells that
-        have ids find it by themselves.
+        `%agent fix` can be such a cell. Later cells were answered after it, so they replay only if
+        it is on the timeline. This is needed only in a batch run whose cells have no ids.
         """
         if hints.is_batch and not hints.cell and self.timeline.cells:
             with self._leaving_last_cell():
@@ -267,7 +267,10 @@ class AgentCells:
 
     @contextmanager
     def _leaving_last_cell(self) -> Iterator[None]:
-        """Let the block move the agent, and afterwards return it to the timeline's last cell."""
+        """Let the block move the agent, and afterwards return it to the timeline's last cell.
+
+        Raise `AgentError` if an agent cell is already running, or if the block raises `OSError`.
+        """
         if self._is_answering:
             raise AgentError("An agent cell is running. From its code, use Agent().run instead.")
         if self.timeline.cells and (last := self.timeline.cells[-1]).conversation.head is not None:
@@ -301,10 +304,10 @@ class AgentCells:
         self._agent = agent
 
     def _recorded_route(self, conversation: Conversation) -> Route:
-        """Return the route of the conversation's last run, as its journal records it.
+        """Return the last run's settings that stay with the conversation, such as its model.
 
-        A local model stays whatever is configured now, and any other only while the defaults are. A
-        journal from another machine sets no route.
+        A local model is kept whatever is configured now. Any other model is kept only while the
+        settings are at their defaults. A journal from another machine sets no route.
         """
         setup = conversation.view.setup
         if setup is None or setup.id in conversation.journal.foreign:

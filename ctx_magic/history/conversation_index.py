@@ -1,6 +1,7 @@
 """The conversations of a folder's notebooks, and the bookmarks by which a cell finds its own.
 
-Bookmarks are only hints. They change where the journal does not, as when a cell is replayed.
+Bookmarks are only hints. They are stored apart from the journal, since they can change when it does
+not, as when a cell is replayed.
 """
 
 from __future__ import annotations
@@ -46,7 +47,10 @@ class Bookmarks(BaseModel):
             self.deleted.discard(cell)
 
     def unsaved(self, hints: Hints) -> set[str]:
-        """Return the cells that the notebook lacks, if it was saved after these bookmarks."""
+        """Return the bookmarked cells that are missing from the saved notebook.
+
+        The set is empty unless the notebook was saved after these bookmarks were last used.
+        """
         with suppress(OSError):
             is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
             saved = SavedNotebook.at(hints.notebook) if is_newer else None
@@ -54,7 +58,7 @@ class Bookmarks(BaseModel):
         return set()
 
     def lasting(self) -> list[str]:
-        """Return the ids that the notebook is saved with."""
+        """Return the bookmarked cell ids that stay valid when the notebook is opened again."""
         return list(filter(is_lasting, self.cells))
 
     def cell_of(self, prompt: int) -> str:
@@ -71,7 +75,7 @@ class ConversationIndex:
         self._open: list[Conversation] = []
 
     def all(self) -> dict[str, Bookmarks]:
-        """Return the notebook and cells of each stored conversation, by name, oldest first."""
+        """Return the bookmarks of each stored conversation, by its name, the oldest first."""
         names = [path.parent.name for path in (self.root / STORE).glob(f"*/{BOOKMARKS}")]
         found = {name: self.marks(name) for name in names if self._journal(name).exists()}
         return dict(sorted(found.items(), key=lambda pair: pair[1].begun))
@@ -118,12 +122,15 @@ class ConversationIndex:
             return None
 
     def duplicate(self, conversation: Conversation, marks: Bookmarks, hints: Hints) -> None:
-        """Move to a copy of the conversation, so that a duplicated notebook goes its own way."""
+        """Fork the conversation and bookmark the copy for this notebook, which is a duplicate."""
         conversation.fork()
         self.save(conversation, marks.model_copy(update={"notebook": self.name_of(hints.notebook)}))
 
     def refresh(self, conversation: Conversation) -> None:
-        """Read what other kernels have added."""
+        """Read what other kernels have added to the journal.
+
+        A half-written last line is set aside, with a notice for the user.
+        """
         journal = conversation.journal
         if journal.path.exists() and journal.is_behind and journal.read():
             with suppress(Busy), journal.locked():

@@ -24,7 +24,10 @@ class Hints:
 
     @property
     def knows_order(self) -> bool:
-        """Whether the page tells which cells are above. A batch run needs no telling."""
+        """Whether cells are located by their order in the notebook, and not by when they ran.
+
+        That needs a view of the notebook. A batch run goes from the top, so it does without.
+        """
         return self.page.origin != "kernel" and not self.is_batch
 
 
@@ -59,8 +62,8 @@ def cell_id(cell: str) -> str:
 
 
 def is_lasting(cell: str) -> bool:
-    """Whether the notebook is saved with this id.
+    """Whether this cell id is saved in the notebook, and so stays valid after a restart.
 
-    VS Code sends an address instead, with a counter that is dealt anew when the notebook is opened.
+    VS Code sends an address instead, with a counter that changes when the notebook is reopened.
     """
     return bool(cell) and ":" not in cell

@@ -27,7 +27,7 @@ class CellLocator(ABC):
         """Return the cell's position, and put the cells that come before it on the timeline."""
 
     def _opened_by_key(self, above: list[AnsweredCell]) -> Conversation | None:
-        """Return a conversation that begins with this key, and that no other cell has taken."""
+        """Return a conversation that begins with this cell's key, if no other cell owns it."""
         hints, taken = self.hints, [answered.conversation for answered in above]
         saved = SavedNotebook.at(hints.notebook) if hints.cell else None
         for name, marks in self._holding_key():

@@ -1,8 +1,8 @@
-"""A cell's position where the page is known: its history is the agent cells above it.
+"""Locating a cell when the notebook's order is known: its history is the agent cells above.
 
-Each cell on the page is matched to the answer that it last had, by its id or else by its words.
-Those above the running cell are then lined up as one branch of the journal. An answer that was
-given after other cells is copied there, with no request, and is labelled when its cell next runs.
+Each cell is matched to the answer that it last had, by its id or else by its prompt. The answers
+above the running cell are then lined up as one branch of the journal. An answer that was given
+after other cells is copied there, with no request, and is labelled when its cell next runs.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class PageOrder(CellLocator):
         )
 
     def line_up_all(self) -> None:
-        """Make the timeline the whole page."""
+        """Set the timeline to all the notebook's answered cells, from top to bottom."""
         above, own, below = self._matches()
         running = [(self.hints.page.cells[self.hints.page.index], own)] if own else []
         self.timeline.cells = self._line_up([*above, *running, *below])
@@ -95,7 +95,10 @@ class PageOrder(CellLocator):
         return [answered for answered in answers if answered.execution == answers[0].execution]
 
     def _known(self) -> list[AnsweredCell]:
-        """Return the last answer of each cell: those of this kernel, and then the stored ones."""
+        """Return the last answer of each cell: those of this kernel, and then the stored ones.
+
+        Any shared file for this notebook is first read into the store.
+        """
         sharing.adopt_all(self.conversations, self.key, self.hints)
         known = list(self.timeline.latest.values())
         ids = set(self.timeline.latest)
@@ -106,7 +109,10 @@ class PageOrder(CellLocator):
         return known
 
     def _stored(self) -> Iterator[tuple[Conversation, Bookmarks]]:
-        """Yield this notebook's conversations, the last used first."""
+        """Yield this notebook's conversations, the last used first.
+
+        If the notebook is a duplicate of another, that one's conversations are copied for it.
+        """
         conversations, hints = self.conversations, self.hints
         name_here = conversations.name_of(hints.notebook)
         unseen = {cell.id for cell in hints.page.cells if cell.id}
@@ -144,7 +150,7 @@ class PageOrder(CellLocator):
     def _home(
         self, chain: list[AnsweredCell], own: AnsweredCell | None, below: list[Match]
     ) -> Conversation:
-        """Return the conversation for a cell that opens one."""
+        """Return the conversation for a cell that follows no other, creating one if necessary."""
         if own and (own.is_first or not self.is_new):
             return own.conversation
         if below and not self.is_new and not _starts_anew(*below[0], None):
@@ -153,7 +159,10 @@ class PageOrder(CellLocator):
         return self._opened_by_key(taken) or self.conversations.new()
 
     def _line_up(self, matches: list[Match]) -> list[AnsweredCell]:
-        """Return these answers, each placed right after the one before it."""
+        """Return these answers as a chain, copying each in the journal to follow the one before.
+
+        An answer that was asked with --new, or in another workspace, starts a branch of its own.
+        """
         chain: list[AnsweredCell] = []
         for cell, answered in matches:
             previous = chain[-1] if chain else None
@@ -168,7 +177,11 @@ class PageOrder(CellLocator):
         return chain
 
     def _after(self, previous: AnsweredCell | None, answered: AnsweredCell) -> AnsweredCell:
-        """Return the answer as it stands after `previous`, where it is copied if need be."""
+        """Return the version of the answer that directly follows `previous` in the journal.
+
+        If there is none, the answer's events and file versions are copied there. With no
+        `previous`, the answer goes at the start of its conversation.
+        """
         conversation = (previous or answered).conversation
         source, head = answered.conversation, previous.head if previous else 0
         journal = conversation.journal
@@ -215,7 +228,7 @@ def _answers_in(
 def _by_words(
     cell: NotebookCell, known: list[AnsweredCell], claimed: set[float]
 ) -> AnsweredCell | None:
-    """Return an answer to the cell's very words that no other cell on the page has."""
+    """Return an answer whose prompt is this cell's text, and which no other cell has claimed."""
     if not cell.is_agents:
         return None
     free = (answered for answered in known if answered.prompt.time not in claimed)

@@ -98,6 +98,9 @@ def delete(conversation: StoredConversation) -> None:
 
 
 def _is_version(path: Path, folder: Path) -> bool:
-    """Its path is `versions/KEY`, after `agents/NAME` for each level of sub-agents."""
+    """Whether the path is a stored file version of this conversation or of a sub-agent.
+
+    Such a path is `versions/KEY`, after `agents/NAME` for each level of sub-agents.
+    """
     parts = path.relative_to(folder).parts
     return len(parts) % 2 == 0 and parts[-2] == "versions" and set(parts[:-2:2]) <= {"agents"}

@@ -44,7 +44,8 @@ class RunChanges:
     store: Store
     title: str
     began: float
-    continues: RunChanges | None = None  # That run had stopped early.
+    # This is the run that stopped early, if this one continues it.
+    continues: RunChanges | None = None
     events: list[int] = field(default_factory=list)  # These are the ids of the run's events.
     writes: list[Written] = field(default_factory=list)
     variables: set[str] = field(default_factory=set)

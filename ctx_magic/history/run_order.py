@@ -62,7 +62,8 @@ class RunOrder(CellLocator):
             for i, answered in enumerate(cells)
             if answered.prompt.key == self.key
             and answered.execution != hints.execution
-            and (answered.execution < 0 or not hints.cell)  # Else it is another cell's for sure.
+            # Otherwise the answer is surely another cell's.
+            and (answered.execution < 0 or not hints.cell)
         )
         return max(by_words, default=None)
 
@@ -76,7 +77,11 @@ class RunOrder(CellLocator):
             self.timeline.cells += before[heads.index(here) + 1 :]
 
     def _resume_by_id(self) -> Conversation | None:
-        """Add the cells before this cell's bookmark, and return their conversation."""
+        """Add the cells before this cell's bookmark to the timeline, and return their conversation.
+
+        If the bookmark is another notebook's, the conversation is copied first. Return None if
+        there is no conversation to resume.
+        """
         conversations, hints = self.conversations, self.hints
         holders = [pair for pair in conversations.all().items() if hints.cell in pair[1].cells]
         holders.sort(key=lambda pair: (conversations.is_anothers(pair[1], hints), -pair[1].used))
@@ -95,7 +100,11 @@ class RunOrder(CellLocator):
         return None
 
     def _resume_by_words(self) -> None:
-        """Add the cells before the last unclaimed prompt with this key, or else all of them."""
+        """After a restart, put on the timeline the cells before the last prompt with this key.
+
+        A prompt that belongs to another cell is passed over. If none is found, all the notebook's
+        recorded cells are put on the timeline.
+        """
         if self.is_new or self.timeline.has_begun or self.hints.is_batch or self._opened_by_key([]):
             return
         for name, marks in self._holding_key():
@@ -109,7 +118,7 @@ class RunOrder(CellLocator):
         self.timeline.recall(self.conversations, self.hints)
 
     def _bookmark_in(self, conversation: Conversation) -> int | None:
-        """Return the cell's last prompt, -1 if it is a new cell, or None if that cannot be told."""
+        """Return the id of the cell's last prompt, -1 for a new cell, or None if it is unknown."""
         cell = self.hints.cell
         if (
             prompt := self.conversations.marks(conversation.store.name).cells.get(cell)

@@ -178,7 +178,7 @@ def _own_versions(events: list[Event]) -> Iterator[str]:
 
 
 def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
-    """Yield the path and content of each stored file that the events hold already."""
+    """Yield the path and content of each stored file that can be rebuilt from the events."""
     for event in events:
         if isinstance(event, Observation):
             yield from ((image.path, base64.b64decode(image.data)) for image in event.images)
@@ -187,7 +187,7 @@ def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:
 
 
 def adopt_all(conversations: ConversationIndex, key: str, hints: Hints) -> None:
-    """Read into the store each shared file that has this cell, and has not been read."""
+    """Read new shared files into the store, if they have this notebook's name or this key."""
     for path in sorted(conversations.root.glob(f"*{SHARED}")):
         data = path.read_bytes().replace(b"\r\n", b"\n")  # git may have changed the line ends
         notebook = path.name.removesuffix(SHARED) + ".ipynb"
@@ -228,7 +228,7 @@ def _parse(data: bytes, path: Path) -> Shared:
 
 
 def _is_sealed(data: bytes, seal: str) -> bool:
-    """Whether it was shared from this machine."""
+    """Whether the seal shows that this user wrote the shared file on this machine."""
     bare = data.replace(f'"seal":"{seal}"'.encode(), b'"seal":""', 1)
     return hmac.compare_digest(seal.encode(), Notary().seal(bare).encode())
 
@@ -246,7 +246,10 @@ def _adopt(
     file_hash: str,
     is_trusted: bool,
 ) -> None:
-    """Graft the branch onto the journal of the same name, which may hold a part of it."""
+    """Add a shared branch, with its files and bookmarks, to the conversation of the same name.
+
+    Events that the journal already has are not added again.
+    """
     conversation = conversations.open(branch.name)
     store, journal = conversation.store, conversation.journal
     store.create()

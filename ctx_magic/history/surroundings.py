@@ -1,6 +1,6 @@
-"""Comparing what the model saw around a cell, in the notebook and the folder, with what is there.
+"""Checking whether the cells and files that the model saw around a cell have changed.
 
-Like a changed history, a difference here is said in the cell's label, and never causes a request.
+A difference is reported in the cell's label, and never causes a request.
 """
 
 from __future__ import annotations
@@ -51,9 +51,10 @@ def compare_cells(replay: CellReplay, page: NotebookSnapshot) -> None:
 
 
 def compare_files(replay: CellReplay, now: list[str], is_own: Callable[[str], bool]) -> None:
-    """Note any new or missing file of a type of which the model took every one from its listing.
+    """Mark the answer as stale if files of a type that the model used have come or gone.
 
-    Had it listed the folder in a step, that step would now show them.
+    This applies only to a file type of which the model used every file named in its briefing. It
+    then probably meant "all such files", but has no step whose replay would show the change.
     """
     last, prompt = replay.recording[-1], replay.prompt
     texts = [text for _, step in replay.steps for text in strings(step.input)]
@@ -69,7 +70,7 @@ def compare_files(replay: CellReplay, now: list[str], is_own: Callable[[str], bo
 
 
 def compare_headers(replay: CellReplay, now: dict[str, str]) -> None:
-    """Note any table whose first line is not the one that the briefing gave.
+    """Mark the answer as stale if a table's first line is not the one that the briefing gave.
 
     A table that a step read is left to the comparison of that step.
     """

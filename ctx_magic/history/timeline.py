@@ -109,7 +109,7 @@ class Timeline:
         self.has_begun = True
 
     def pass_over(self, text: str) -> None:
-        """Append the latest recorded cell that follows the last one, if its prompt is `text`."""
+        """Append the newest recorded cell that follows the last one, if its prompt is `text`."""
         conversation = self.cells[-1].conversation
         journal = conversation.journal
         here = anchor(journal, self.cells[-1].head)

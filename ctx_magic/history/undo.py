@@ -36,7 +36,10 @@ class UndoReport:
 
 
 def reachable(conversations: ConversationIndex, hints: Hints) -> Iterator[Store]:
-    """Yield this notebook's conversations, and those that no cell made, as `Agent.run` does."""
+    """Yield the stores that undo may act on: this notebook's, and those that no cell made.
+
+    `Agent.run` makes the second kind.
+    """
     of_cells = conversations.all()
     for path in (conversations.root / STORE).glob("*/journal.jsonl"):
         marks = of_cells.get(path.parent.name)
@@ -45,7 +48,7 @@ def reachable(conversations: ConversationIndex, hints: Hints) -> Iterator[Store]
 
 
 def _is_ours(marks: Bookmarks, conversations: ConversationIndex, hints: Hints) -> bool:
-    """Whether the bookmarks have this notebook's name, or its cells under a name that is gone."""
+    """Whether the bookmarks are this notebook's, under its present name or a former one."""
     if marks.notebook == conversations.name_of(hints.notebook):
         return True
     can_tell = bool(hints.notebook and hints.cell and marks.cells)
@@ -88,7 +91,10 @@ def _latest_first(stores: Iterable[Store]) -> tuple[list[RunChanges], list[str]]
 
 
 def _not_undone(run: RunChanges) -> list[RunChanges]:
-    """Return the run and those that it continued, less any whose effects are undone."""
+    """Return the parts of the run that are still to be undone, the latest first.
+
+    The parts are the run itself and the earlier runs that it continued.
+    """
     undone, parts = set(run.store.read_json(UNDONE) or ()), run.parts()
     for count, part in enumerate(parts):
         if not undone.isdisjoint(part.events):
@@ -153,7 +159,10 @@ class _FileRestorer:
         self._by_result = {writes[-1].change.after: name for name, writes in files.items()}
 
     def run(self) -> None:
-        """Restore the files. New ones go last, as one may be all that is left of a moved file."""
+        """Restore the files, and add a line for each to the report.
+
+        Files that the run created are removed last, since one may be the only copy of a moved file.
+        """
         is_new = {name: writes[0].change.before == "" for name, writes in self._files.items()}
         lost = ""
         for name in sorted(self._files, key=is_new.__getitem__):
@@ -213,7 +222,11 @@ class _FileRestorer:
         return ""
 
     def _can_reach(self, write: Written) -> bool:
-        """Whether the state before this change can be had, if need be from a file that moved."""
+        """Whether the file can be put back as it was before this change.
+
+        If the store lacks that version but the run moved the content to another file, this saves
+        that file's content in the store as the missing version.
+        """
         wanted = write.change.before
         if wanted is None:
             return False
@@ -238,8 +251,8 @@ class _FileRestorer:
 def _trail(path: Path, writes: list[Written]) -> list[Written]:
     """Return the changes that led to the file's present state, the latest first.
 
-    They are linked by their states, since workers record theirs in no sure order. The trail ends
-    where the user made an edit.
+    They are linked by their states, since workers may record them out of order. The list ends where
+    the user made an edit.
     """
     by_result: dict[str | None, list[Written]] = defaultdict(list)
     for write in writes:
