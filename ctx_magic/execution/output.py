@@ -32,7 +32,7 @@ class Output:
         self._data += piece.encode(errors="replace") if isinstance(piece, str) else piece
 
     def add_line(self, text: str) -> None:
-        """Add text of ours on a line of its own."""
+        """Add text on a line of its own, even if the output is full."""
         self.catch_up()
         if self._data and not self._data.endswith(b"\n"):
             self._data += b"\n"

@@ -77,9 +77,9 @@ def _masks(root: str) -> list[str]:
 def writable_confinement(
     workspace: Workspace, environment: dict[str, str], hidden: Iterable[Path]
 ) -> list[str]:
-    """Return a prefix like `confinement`'s for a throwaway workspace.
+    """Return the arguments that confine a command to a throwaway workspace, which it may write.
 
-    Everything in it but the store can be written.
+    Only the store is read-only. The `hidden` paths are masked, but secrets files are not.
     """
     store, words = (
         str(workspace.root / STORE),

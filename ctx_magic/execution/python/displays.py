@@ -38,7 +38,7 @@ class DisplayCollector:
         self._widgets: list[Any] = []
 
     def add(self, bundle: Json, display_id: str | None = None, *, is_update: bool = False) -> None:
-        """Take in a display. Of one that is updated, the model is told the first and last state."""
+        """Collect a display. If it gets updates, the model sees only its first and last state."""
         if is_update:
             self._updated[display_id] = bundle
         elif WIDGET in bundle and (widget := _widget(bundle[WIDGET]["model_id"])):
@@ -47,7 +47,10 @@ class DisplayCollector:
             self._take(bundle, display_id or object())
 
     def add_value(self, bundle: Json) -> None:
-        """Take in the step's last value. If plain text says it all, it stays inside the step."""
+        """Collect the value of the step's last expression.
+
+        A value with a useful text form, and no other form but HTML, is only added to the output.
+        """
         is_text = all(kind in ("text/plain", "text/html") for kind in bundle)
         if is_text and not says_nothing(bundle.get("text/plain", "")):
             self._output.add_line(bundle["text/plain"])
@@ -94,7 +97,11 @@ class DisplayCollector:
                 self._shown[key] = self._rich_forms(bundle) | {"text/plain": clip(text, 20_000)}
 
     def _rich_forms(self, bundle: Json) -> Json:
-        """Return the forms that are kept beside the text, which are none if the text is better."""
+        """Return the display's rich forms, such as HTML, that are kept for the user.
+
+        None are kept if they are too large, or if they need scripts and there is useful plain text.
+        If HTML that needs scripts is kept, a note about that is added to the output.
+        """
         if ACTIVE_HTML.search(str(bundle.get("text/html", ""))):
             if not says_nothing(bundle.get("text/plain", "")):
                 return {}

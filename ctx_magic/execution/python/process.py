@@ -37,7 +37,11 @@ LOST = "The next step gets a new process, without this one's variables."
 
 
 class ProcessPython:
-    """The process starts at the first step, with copies of `given`, and ends at `close`."""
+    """Runs code in a separate Python process.
+
+    The process starts at the first step, with copies of the variables in `given`, and ends at
+    `close`. `cage` is the sandbox's command, which is put before the process's own.
+    """
 
     def __init__(
         self, given: dict[str, object], stop: threading.Event, cage: Sequence[str] = ()

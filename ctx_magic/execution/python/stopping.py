@@ -23,7 +23,10 @@ SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(si
 
 
 def make_stoppable(tree: ast.Module) -> None:
-    """Narrow each clause that catches everything, unless it raises the exception again."""
+    """Rewrite each catch-all `except` in the tree to let interrupts and time limits through.
+
+    A clause that ends by raising the exception again is left as it is.
+    """
     for node in ast.walk(tree):
         if isinstance(node, ast.ExceptHandler) and _swallows_everything(node):
             names: list[ast.expr] = [
@@ -69,7 +72,10 @@ def resending_signals(work: Callable[[], None]) -> None:
 
 
 def _will_be_swallowed(error: BaseException, frame: FrameType) -> bool:
-    """Whether the first clause of the work that does not raise the error again is a catch-all."""
+    """Whether the error, raised in this frame, will end in a catch-all `except` clause.
+
+    Clauses that raise it again are passed over, and one that names its type gives False.
+    """
     frames = takewhile(lambda at: at[0].f_code is not resending_signals.__code__, walk_stack(frame))
     for caller, line in frames:
         for handler in _handlers_around(caller.f_code.co_filename, line or 0):

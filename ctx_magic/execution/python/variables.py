@@ -70,7 +70,7 @@ def describe_fully(value: Any) -> str:
 
 
 def has_shape(description: str) -> bool:
-    """Whether it describes a table, an array or a collection, and not a single value."""
+    """Whether a text from `describe` is that of a table, an array or a collection."""
     return bool(re.match(r"(?!str |bytes |module )\w+ (of )?\d", description))
 
 

@@ -1,1 +1,1 @@
-"""What a step read and changed, and whether two results say the same."""
+"""Tracing which files and variables a step read and changed."""

@@ -1,4 +1,7 @@
-"""Hearing what Python is about to do to files, through the interpreter's audit hook."""
+"""Reporting what Python is about to do to files, through the interpreter's audit hook.
+
+In this package, an access is "heard" if the hook reported it.
+"""
 
 from __future__ import annotations
 

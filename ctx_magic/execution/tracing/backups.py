@@ -1,6 +1,6 @@
 """Copies of files as they were before a step changed them.
 
-All that it knows is in its folder, so a sub-agent's process can add to it, and another process
+All the state is in the backup folder, so a sub-agent's process can add to it, and another process
 can put the files back after a kill. Each file has a copy, and an entry `COPY.json` that names it.
 An entry with no copy stands for a file that did not exist.
 """
@@ -41,7 +41,10 @@ class Backup:
 
 @dataclass
 class Backups:
-    """A folder of backups. A file that cannot be copied raises if `strict`, or else is skipped."""
+    """A folder of backups.
+
+    A file that cannot be copied raises `Unguarded` if `strict` is set, and otherwise is skipped.
+    """
 
     folder: Path
     strict: bool = True
@@ -55,7 +58,11 @@ class Backups:
         return os.path.exists(f"{self.copy_of(path)}.json")
 
     def keep(self, path: str, *, move: bool = False) -> None:
-        """Back up a file, a link or a folder without its contents, unless that has been done."""
+        """Back up a file, a link or a folder without its contents, unless that has been done.
+
+        With `move`, the file itself is moved into the backup folder. A missing file is noted as
+        such.
+        """
         if self.has(path):
             return
         copy, found = self.copy_of(path), signature(path)
@@ -80,10 +87,14 @@ class Backups:
 
     @contextmanager
     def guarding(self, paths: Iterable[str], foreign: set[str] | None = None) -> Iterator[None]:
-        """Make sure that these files can be put back, whatever changes them meanwhile.
+        """Make sure that any of these files that changes during the block has a backup.
 
-        Give `foreign` if other programs may be using the files. On Linux, those that an unrelated
-        program writes are then left to it, and are added to that set at the end.
+        Usually the files are copied at once. For strict backups on Linux, a helper process
+        (`leases.py`) instead copies each just before it is written, if the files are many or large
+        or `foreign` is given.
+
+        Give a set as `foreign` if other programs may be using the files. The helper does not back
+        up a file that an unrelated program writes, and its path is added to the set at the end.
         """
         wanted = (path for path in paths if path not in self._kept)
         sizes = {path: found[0] for path in wanted if (found := signature(path))}
@@ -115,7 +126,8 @@ class Backups:
 
     def entries(self) -> Iterator[Backup]:
         for file in self.folder.glob("*.json"):
-            with suppress(ValueError):  # a kill tore it, before its file was touched
+            # A kill left the entry half written, before its file was changed.
+            with suppress(ValueError):
                 entry = json.loads(file.read_text())
                 path, copy, now = entry["path"], file.with_suffix(""), signature(entry["path"])
                 is_changed = (now and list(now)) != entry["signature"] or (
@@ -130,7 +142,7 @@ class Backups:
                 )
 
     def note_new(self, path: str) -> None:
-        """Have a file that a step has created count as one that did not exist."""
+        """Record that this file did not exist before the step, so that a rollback removes it."""
         if not self.has(path):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             entry = {"path": path, "signature": None}
@@ -143,7 +155,11 @@ class Backups:
         self._kept.discard(str(entry.path))
 
     def _keep_all(self, paths: list[str], sizes: dict[str, int]) -> None:
-        """Copy these files, apart from those that the user has no right to write."""
+        """Back up those of the files that the user may write, the smallest first.
+
+        If `strict` is set, raise `Unguarded` when they do not all fit. Otherwise copy no more than
+        `MAX_OPTIONAL_FILES`.
+        """
         paths = sorted((path for path in paths if os.access(path, os.W_OK)), key=sizes.__getitem__)
         if self.strict and sum(sizes[path] for path in paths) > self.room:
             raise Unguarded(f"it could change {paths[-1]}, and that is too much to back up")

@@ -19,7 +19,10 @@ MAX_FILES = 20_000  # in the trace of one cell
 
 @dataclass
 class CellTrace:
-    """Paths start from `folder`. A signature is None where there was no file."""
+    """The files and new variables of one of the user's cells.
+
+    Paths are relative to `folder`. A signature is None where there was no file.
+    """
 
     began: int  # nanoseconds
     folder: Path = field(default_factory=Path.cwd)
@@ -45,7 +48,10 @@ class CellTracer:
             self._listening.enter_context(audit.heard_by(self._hear))
 
     def end(self, history: list[str], values: Mapping[str, object]) -> None:
-        """The cells that ran before there was a tracer are known only by what they name."""
+        """Stop tracing, and store a trace for each cell in `history` that has none yet.
+
+        A cell that ran before the tracer existed is traced only by the files that its code names.
+        """
         self._listening.close()
         for count in range(max(self.traces, default=0) + 1, len(history)):
             with suppress(Exception):  # a variable may raise anything when it is looked at
@@ -62,7 +68,7 @@ class CellTracer:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """The agent's steps have traces of their own."""
+        """Ignore file accesses during the block, as the agent's steps have traces of their own."""
         was_paused, self._is_paused = self._is_paused, True
         try:
             yield

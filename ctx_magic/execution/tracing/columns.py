@@ -1,6 +1,6 @@
-"""The bytes of some rows of a column: its gaps, its values, and the lengths of its texts.
+"""Reading rows of a column as bytes to hash: its nulls, its values and its texts' lengths.
 
-The bytes depend on the values alone, not on chunks, slices or what lies in memory under a gap.
+The bytes depend on the values alone, not on chunks, slices or what lies in memory under a null.
 """
 
 from __future__ import annotations

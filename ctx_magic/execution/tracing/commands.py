@@ -22,12 +22,12 @@ def uses_network(command: str) -> bool:
 
 
 def reports_on_machine(command: str) -> bool:
-    """Whether it prints what differs from one machine, folder or moment to the next."""
+    """Whether the command runs a program whose output varies by machine or time, like `date`."""
     return _OF_MACHINE.search(_unquoted(command)) is not None
 
 
 def _unquoted(command: str) -> str:
-    """Drop comments and quoted text, but keep the commands that are in quotes."""
+    """Drop comments and quoted text, except the commands in `sh -c '...'` and `"$(...)"`."""
 
     def commands_in(quoted: re.Match[str]) -> str:
         text = quoted[2] or ""

@@ -51,10 +51,10 @@ class FileTracer:
     ) -> None:
         self._root, self._backups, self._is_alone = root, backups, is_alone
         self._expected = list(expected)
-        self._own_folders = set(own_folders)  # those that it made when it was recorded
+        self._own_folders = set(own_folders)  # the folders that the recorded step made
         self._folders: list[str] = []
         self._hasher, self._guards = Hasher(), ExitStack()
-        self._reads: dict[str, str] = {}  # those that were heard
+        self._reads: dict[str, str] = {}  # the reads that the audit hook reported
         self._patterns: dict[str, tuple[str, ...]] = {}
         self._before: dict[str, tuple[Signature | None, str]] = {}
         self._heard: dict[str, audit.Access] = {}  # how each file was first changed
@@ -91,14 +91,21 @@ class FileTracer:
             self.trace = self._finish(mentions)
 
     def _watch_unheard_changes(self) -> None:
-        """Until this is called, a change that is not heard is taken to be someone else's."""
+        """Start to look for changes that the audit hook misses, by listing the workspace.
+
+        Until this is called, such changes are taken to be someone else's. A step that runs beside
+        others gets no listing, and only the files that it names are compared.
+        """
         if self._listing is None:
             self._listing = files.listing(self._root) if self._is_alone else {}
             if len(self._listing) >= files.MAX_LISTED:
                 self._gaps.add(f"changes beyond the workspace's first {files.MAX_LISTED:,} files")
 
     def _guard(self, mentions: Mentions) -> None:
-        """Back up all that compiled code could write. Python's own writes are heard in time."""
+        """Back up the files that the step is expected to change, or that compiled code could write.
+
+        Python's own writes need no backup in advance, since the audit hook reports them in time.
+        """
         unheard = [change.path for change in self._expected if change.how == "unknown"]
         self._protect(change.path for change in self._expected)
         if mentions.may_write or unheard:
@@ -121,7 +128,10 @@ class FileTracer:
         return names
 
     def _protect(self, names: Iterable[str], *, is_shared: bool = False) -> None:
-        """Guard files until the step ends. Shared ones may be written by other programs too."""
+        """Keep these files backed up until the step ends.
+
+        `is_shared` says that other programs may write them too, and that such writes must stay.
+        """
         if paths := {self._real(name) for name in names} - self._protected:
             foreign = self._foreign if is_shared else None
             self._guards.enter_context(self._backups.guarding(paths, foreign))
@@ -143,7 +153,11 @@ class FileTracer:
             raise
 
     def _counts(self, name: str, access: audit.Access) -> bool:
-        """Hidden files outside the workspace are the settings and caches of libraries."""
+        """Whether this access belongs in the trace.
+
+        In the store, only reads do. Hidden files outside the workspace do not unless the code names
+        them, since they are the settings and caches of libraries.
+        """
         if name.startswith(f"{STORE}/"):
             return access == "read"
         is_outside = name.startswith("../") or os.path.isabs(name)
@@ -192,7 +206,10 @@ class FileTracer:
             self._gaps.add(f"the files that a step read after its first {MAX_READS:,}")
 
     def _remove(self, name: str, absolute: str) -> None:
-        """A link is backed up as a link, and a folder with all that it holds."""
+        """Back up and note a path that is about to be removed.
+
+        A link is backed up as a link, and a folder with all that it holds.
+        """
         top = os.path.join(os.path.realpath(os.path.dirname(absolute)), os.path.basename(absolute))
         paths = [top]
         for parent, folders, names in () if os.path.islink(top) else os.walk(top):
@@ -207,7 +224,10 @@ class FileTracer:
                 self._backups.keep(path)
 
     def _clear_own_folder(self, name: str, absolute: str) -> None:
-        """A repeat is about to make a folder that it made before, which is in the way."""
+        """Move a folder into the backups if a repeated step is about to create it again.
+
+        The step made the folder when it was recorded, and its `mkdir` would now fail.
+        """
         # Format 1 recorded no folders, but only the files in them.
         is_own = name in self._own_folders or any(
             c.path.startswith(f"{name}/") and c.how == "unknown" for c in self._expected
@@ -232,7 +252,7 @@ class FileTracer:
             self._patterns[pattern] = tuple(sorted(filter(files.is_data, names)))
 
     def _note(self, name: str) -> str:
-        """Return the state that a file had when the step first came to it."""
+        """Return the file's state when the step first used it, recording it on the first call."""
         if name not in self._before:
             path = os.path.join(self._root, name)
             self._before[name] = (signature(path), self._hasher.state(path))
@@ -267,7 +287,7 @@ class FileTracer:
             if change := self._change(name, *was):
                 changes.setdefault(self._real(name), change)
         changed = {change.path for change in changes.values()}
-        # A wildcard in the code is only a guess, which gives way to what was heard or changed.
+        # A wildcard in the code is only a guess. It is dropped if a match was read or changed.
         known = changed | self._reads.keys()
         guesses = {p: names for p, names in self._patterns.items() if known.isdisjoint(names)}
         patterns = {p: names for p, names in self._patterns.items() if p in self._listed} | guesses

@@ -36,7 +36,10 @@ def fingerprint(value: object) -> str:
 
 
 def fingerprints(values: Mapping[str, object]) -> dict[str, str]:
-    """Outline every value, then hash as many as time allows, the smallest first."""
+    """Return the fingerprint of each value, by name, within one time limit for them all.
+
+    Every value is sampled first. Then as many as time allows are hashed whole, the smallest first.
+    """
     deadline = time.monotonic() + TIME_LIMIT
     found = dict.fromkeys(values, PARTIAL)
     outlines: dict[str, _Hasher] = {}
@@ -66,7 +69,10 @@ class _OutOfTime(BaseException):
 
 
 class _Hasher:
-    """One walk over a value. An allowance of None takes every item, and a number takes a sample."""
+    """Hashes one value by walking through its parts.
+
+    The methods' `allowance` is how many items may be sampled, or None to hash every item.
+    """
 
     def __init__(self, deadline: float, ancestors: Iterable[int] = ()) -> None:
         self.skipped = 0
@@ -141,7 +147,7 @@ class _Hasher:
                     self.add(item, allowance)
 
     def _add_set(self, members: set[Any] | frozenset[Any], allowance: int | None) -> None:
-        """Sum the members' hashes, since their order differs from one process to the next."""
+        """Hash a set as the sum of its members' hashes, since their order varies by process."""
         if allowance is not None and len(members) > allowance:
             self.skipped += 50 * len(members)
             return

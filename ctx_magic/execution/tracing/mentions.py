@@ -1,5 +1,8 @@
-"""The files that code names. Compiled libraries and commands open files without Python's knowing,
-so the paths and wildcards that the code could hand them stand in for what they really opened."""
+"""Finding the files that a piece of code names.
+
+Compiled libraries and commands open files without Python's knowing. So the paths and wildcards in
+the code stand in for what they really opened.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +54,10 @@ SQL_WRITE = re.compile(
 
 @dataclass
 class Mentions:
-    """Paths as the code spells them. A folder is given as the wildcard `folder/**`."""
+    """The files and wildcards that some code names, and whether it seems to write files.
+
+    Paths are as the code spells them. A folder is given as the wildcard `folder/**`.
+    """
 
     files: list[str] = field(default_factory=list)  # some do not exist
     patterns: list[str] = field(default_factory=list)
@@ -63,10 +69,10 @@ class Mentions:
 
 
 def in_python(code: str, values: Mapping[str, object], root: Path) -> Mentions:
-    """Look in the code's strings, and in the variables and functions that it uses.
+    """Return the files named in the code's strings, and in the variables and functions it uses.
 
-    A comment such as `# reads 'data/*.csv'` counts too. No other comment does, since code that
-    was commented out must not bring its files into an export.
+    A comment such as `# reads 'data/*.csv'` counts too. No other comment does, since code that was
+    commented out must not bring its files into an export.
     """
     texts = list((spelling := Spelling(code, values)).strings())
     for comment in re.findall(r"# *[Rr]eads\b.*", code):
@@ -129,7 +135,10 @@ def matches(path: str, pattern: str) -> bool:
 
 
 def name_of(path: str, root: Path) -> str:
-    """Return the path as a trace holds it: from the workspace, unless it is absolute elsewhere."""
+    """Return the path as a trace records it, which is relative to the workspace.
+
+    An absolute path outside the workspace stays absolute.
+    """
     absolute = os.path.abspath(path)
     is_inside = f"{absolute}{os.sep}".startswith(f"{root}{os.sep}")
     name = os.path.relpath(absolute, root) if is_inside or not os.path.isabs(path) else absolute
@@ -171,7 +180,10 @@ def _words(text: str) -> list[str]:
 
 
 def _held(value: object, depth: int) -> Iterator[str]:
-    """Yield the paths that a variable may hold, and the names in a function of the user's."""
+    """Yield the strings in a value that may be paths, looking `depth` levels into it.
+
+    For the user's own functions and modules, also yield the names that their code uses.
+    """
     kind = type(value)
     if issubclass(kind, str | PurePath):
         yield str(value)[:10_000]

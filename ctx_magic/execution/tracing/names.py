@@ -47,7 +47,7 @@ class _NameVisitor(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> None:
-        """The likes of `df.query("a > @limit")` and `duckdb.sql("from df")` look variables up."""
+        """Count as read the names in strings like `df.query("a > @limit")` or `sql("from df")`."""
         if getattr(node.func, "attr", getattr(node.func, "id", "")) in EVALUATING:
             texts = (n.value for a in node.args for n in ast.walk(a) if isinstance(n, ast.Constant))
             code = " ".join(text for text in texts if isinstance(text, str))
@@ -89,7 +89,11 @@ class _NameVisitor(ast.NodeVisitor):
 
 
 def assigned_into(code: str) -> set[str]:
-    """Return `df` for `df.mass /= 2`, `df["a"] = 1`, `del df` and `df.fillna(0, inplace=True)`."""
+    """Return the variables that the code changes in place or deletes.
+
+    For example, `df.mass /= 2`, `df["a"] = 1`, `del df` and `df.fillna(0, inplace=True)` all give
+    `df`.
+    """
     names = set()
     for node in ast.walk(parsed(code) or ast.Pass()):
         root: ast.AST | None = None

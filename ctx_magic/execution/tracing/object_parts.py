@@ -44,7 +44,7 @@ FIT = ("params", "normalized_cov_params", "cov_params_default", "cov_type", "use
 
 @dataclass
 class Items:
-    """Values in a row: a collection, an iterator, or a function from a position to a value."""
+    """A sequence of values to hash: a collection, an iterator, or a function of the position."""
 
     count: int
     source: Callable[[int], object] | Iterable[object]
@@ -183,7 +183,10 @@ def _pickled(value: object) -> Iterator[object]:
 
 
 def _definition(value: Any) -> Iterator[object]:
-    """Yield a library's name, the source of the user's own module, or a notebook's code."""
+    """Yield the parts that identify a module, class or function.
+
+    For a library's, that is its name. For the user's own, it is also the source or the code.
+    """
     if isinstance(value, ModuleType):
         yield value.__name__
         if path := _own_source(getattr(value, "__file__", None)):

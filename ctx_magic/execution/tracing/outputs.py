@@ -16,11 +16,14 @@ from ctx_magic.execution.tracing.states import signature, state
 from ctx_magic.journal.events import FileChange
 from ctx_magic.workspace.paths import STORE
 
-MAX_REPORTED = 200  # of the newest outputs are looked at for edits
+MAX_REPORTED = 200  # Only this many of the newest outputs are checked for edits.
 
 
 class Outputs:
-    """Each line of `ctx_store/outputs.jsonl` is a path and a state in which the agent left it."""
+    """The record of the files that the agent wrote, which tells them from the user's edits.
+
+    Each line of `ctx_store/outputs.jsonl` is a path and a state in which the agent left it.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root, self._path = root, root / STORE / "outputs.jsonl"
@@ -47,7 +50,10 @@ class Outputs:
         return sorted(filter(self.is_edited, list(self._states)[-MAX_REPORTED:]))
 
     def add(self, changes: Iterable[FileChange], *, is_whole: bool = False) -> None:
-        """`is_whole` says that the new content is all the agent's, whoever made the file."""
+        """Record, in memory and on disk, the changes that leave only the agent's content in a file.
+
+        `is_whole` says that a write's content is all the agent's, even if the user made the file.
+        """
         with self._lock:
             lines = []
             for change in changes:
@@ -73,7 +79,7 @@ class Outputs:
                     data = file.read(size - self._read)
                 self._read = size
                 for line in filter(None, data.splitlines()):
-                    with suppress(ValueError, TypeError):  # a kill tore it
+                    with suppress(ValueError, TypeError):  # A kill left the line half written.
                         name, left = json.loads(line)
                         self._states.setdefault(name, set()).add(left)
 

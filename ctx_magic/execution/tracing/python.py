@@ -24,7 +24,7 @@ from ctx_magic.workspace.paths import STORE
 class Tracer:
     """Traces the files and variables of one step. `trace` is set even if it is interrupted.
 
-    The other fields are the arguments of `FileTracer`.
+    The other fields are passed on to `FileTracer`.
     """
 
     root: Path
@@ -65,7 +65,10 @@ class Tracer:
 
 
 def open_files(root: Path, except_modes: tuple[str, ...] = ("r",)) -> list[str]:
-    """Return the user's files that this process holds open for writing, such as databases."""
+    """Return the user's files that this process holds open, such as databases.
+
+    Files that are open in one of `except_modes` are left out, as are hidden ones and the store's.
+    """
     import psutil
 
     held = psutil.Process().open_files()
@@ -78,9 +81,9 @@ def open_files(root: Path, except_modes: tuple[str, ...] = ("r",)) -> list[str]:
 def _assigned(
     code: str, identities: dict[str, int], before: dict[str, str], values: Mapping[str, object]
 ) -> dict[str, tuple[str, str]]:
-    """Return the variables that were bound, changed or deleted, with both fingerprints.
+    """Return the variables that were bound, changed or deleted, with fingerprints before and after.
 
-    Where the fingerprints cannot tell, the code's own words decide.
+    If the fingerprints cannot tell whether a variable changed, the code's syntax decides.
     """
     rebound = {name for name, value in values.items() if identities.get(name) != id(value)}
     rebound |= variables_in(code)[1] & values.keys()

@@ -25,7 +25,7 @@ class _Bounded(io.BytesIO):
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
-        """A connection to a database file is saved as the call that opens it again."""
+        """Pickle a database connection as the call that reopens it, and refuse huge arrays."""
         if type(value) is sqlite3.Connection:
             path = value.execute("pragma database_list").fetchone()[2]
             return (sqlite3.connect, (path,)) if path else NotImplemented
@@ -46,7 +46,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def save(values: Mapping[str, object], store: Store) -> dict[str, str]:
-    """Return the stored version of each variable that is small and can be pickled."""
+    """Pickle each small variable into the store, and return the hash of each by its name.
+
+    Variables that are too large or cannot be pickled are left out.
+    """
     saved, room = {}, MAX_STEP_BYTES
     for name, value in values.items():
         with suppress(Exception):  # an object's own pickling may raise anything

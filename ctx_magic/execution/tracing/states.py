@@ -52,7 +52,10 @@ def state(path: str | Path, max_bytes: float = MAX_HASHED) -> str:
 
 
 def has_state(path: str | Path, recorded: str) -> bool | None:
-    """Return None where only the time differs, and no hash was recorded to settle it."""
+    """Whether the file is in the recorded state.
+
+    Return None if only its time differs, and no hash was recorded that could settle it.
+    """
     if ":" not in recorded:
         return state(path, float("inf") if recorded else -1) == recorded
     if (found := signature(path)) is None or not recorded.startswith(f"{found[0]}:"):
@@ -61,7 +64,10 @@ def has_state(path: str | Path, recorded: str) -> bool | None:
 
 
 class Hasher:
-    """Gives states within one step's limits. Past them, a state is the size and the time."""
+    """Computes the states of files, within one step's limits on bytes and time for hashing.
+
+    Past those limits, a state is the file's size and time instead of its hash.
+    """
 
     def __init__(self) -> None:
         self._bytes, self._seconds = MAX_HASHED, MAX_SECONDS

@@ -14,9 +14,10 @@ JOINING = ("Path", "pathlib.Path", "str", "os.path.join", "os.fspath")
 
 
 class Spelling:
-    """Joined paths and f-strings are put together, with `*` for each part that is not known.
+    """Works out the strings that some code builds, without running it.
 
-    `consumed` are the variables whose values went into them.
+    Joined paths and f-strings are put together, with `*` for each part that is not known.
+    `consumed` collects the variables whose values went into the strings.
     """
 
     def __init__(self, code: str, values: Mapping[str, object]) -> None:
