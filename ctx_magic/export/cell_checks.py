@@ -92,7 +92,10 @@ def _text(outputs: list[Any], is_step: bool) -> str:
 
 
 def _error_type(traceback: re.Match[str]) -> str:
-    """Python and IPython word an error differently, so only the last one's type is compared."""
+    """Return only the type of a traceback's last error.
+
+    Python and IPython word the rest differently, so it cannot be compared.
+    """
     names = re.findall(
         r"(?m)^(?:Traceback \(|  File \").*\n(?: .*\n)*(?:\w+\.)*(\w+)", traceback[0]
     )

@@ -27,9 +27,11 @@ def key_of(step: StepRecord) -> Key:
 def essential_steps(
     asked: list[AnswerInHistory], users_code: Mapping[int, str], root: Path
 ) -> set[Key]:
-    """Return the steps that gave a result, and those that made the variables which they need.
+    """Return the keys of the steps that a minimal export keeps.
 
-    `users_code` holds the user's cells by execution count. They are all kept, so their needs count.
+    Those are the steps that an answer rests on, those with effects, and those that made the
+    variables which kept code needs. `users_code` holds the user's cells by execution count, and all
+    of them are kept.
     """
     shown = {number.code for one in asked for number in one.answer.result.numbers}
     kept: set[Key] = set()

@@ -57,7 +57,7 @@ class Files:
     def trace_of(
         self, cell: CellTrace, code: str, later: dict[str, FileChange]
     ) -> tuple[Trace, set[str]]:
-        """Return a user's cell as a step's trace, and the files that it surely read.
+        """Return a user's cell's trace in the form of a step's, and the files that it surely read.
 
         A file that the cell names counts as written by it if it was modified while the cell ran. If
         the cell's start time is unknown, its code must also look as if it writes the file.
@@ -92,7 +92,7 @@ class Files:
         return trace, set(map(here, reads))
 
     def mismatches(self, trace: Trace) -> list[str]:
-        """Return the files that the step found in another state than earlier cells leave them."""
+        """Return the files that the step found in a state other than earlier cells leave."""
         return [
             name
             for name, found in self._needed(trace).items()
@@ -101,7 +101,7 @@ class Files:
         ]
 
     def read(self, trace: Trace, code: str = "", surely_read: set[str] | None = None) -> None:
-        """Take what a step needs as inputs, unless an earlier cell has made it."""
+        """Record the files that a step needs as inputs, except those that an earlier cell made."""
         self.corpora |= trace.corpus
         for name, found in self._needed(trace).items():
             if not found or name in self.made or self.workspace.in_store(self._root / name):
@@ -127,7 +127,10 @@ class Files:
                 self.made[name] = self._hashed(name, change.after)
 
     def add_modules(self, first: dict[str, FileChange]) -> None:
-        """Add the user's own modules as inputs, since no trace has those loaded from a cache."""
+        """Add the user's imported modules as inputs, since traces miss those loaded from a cache.
+
+        `first` holds the agent's first change to each file, which gives a module's original state.
+        """
         for path in filter(None, map(source_of, list(sys.modules.values()))):
             name = self.workspace.name(path)
             found = first[name].before if name in first else state(path, WHOLE)

@@ -33,7 +33,7 @@ def _inline(state: StateInline, silent: bool) -> bool:
 
 
 def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Take a formula of several lines whole, since a line such as `+ b` would start a list."""
+    """Parse a formula of several lines as one block, or a line such as `+ b` would start a list."""
     first = state.src[state.bMarks[start] + state.tShift[start] : state.eMarks[start]]
     closer = _CLOSERS.get(first[:2])
     if closer is None or closer in first[2:] or state.is_code_block(start):

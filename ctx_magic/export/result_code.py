@@ -52,7 +52,7 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
 
 
 def _corrections(asked: AnswerInHistory) -> Iterator[str]:
-    """Yield code that makes people's corrections of a map again."""
+    """Yield code that applies people's corrections to a map's results."""
     answer = asked.answer
     if answer.batch:
         schema = TypeAdapter[Any](Any) if asked.schema else None
@@ -90,7 +90,10 @@ def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
 
 
 def _bare(event: Event, wanted: set[str]) -> Event:
-    """Leave out an item's steps, and its numbers unless the user's code wants them."""
+    """Return a sub-agent's event without its steps and trace, and any other event unchanged.
+
+    Its numbers are left out too, unless they are `wanted`.
+    """
     bare = {"steps": (), "trace": Trace()} | ({} if "numbers" in wanted else {"numbers": ()})
     return event.model_copy(update=bare) if isinstance(event, Child) else event
 

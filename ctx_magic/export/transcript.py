@@ -164,9 +164,10 @@ class Transcript:
             self._note_reads(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
 
     def _add_step(self, step: StepRecord, event: Event, *, has_run: bool) -> None:
-        """Add a step as a code cell if it can run again, and otherwise as a record.
+        """Add a step as a code cell if it can run again.
 
-        An action that a replay only showed is not run if the files have since moved on.
+        Otherwise describe it in Markdown, and add cells that write its recorded files. An action is
+        not run if its files are no longer as it found them.
         """
         trace, code, is_own = step.trace, step.argument, event.kind == "observation"
         if is_own:
@@ -210,7 +211,10 @@ class Transcript:
         )
 
     def _prepare(self, title: str, code: str, trace: Trace, surely_read: set[str]) -> None:
-        """Give code that will be run its recorded data, and note what it would still lack."""
+        """Add the cells that supply the recorded files and variables that this code needs.
+
+        Its input files are recorded too, and whatever it would still lack is added to `problems`.
+        """
         if names := self.files.mismatches(trace):
             self.problems.append(
                 f"{title} found {some(names)} otherwise than the cells above leave it"
@@ -248,7 +252,7 @@ class Transcript:
         self.files.read(Trace(reads=reads, corpus=trace.corpus))
 
     def _write(self, change: FileChange) -> None:
-        """Add a cell that writes the file's recorded content.
+        """Add a cell that writes the file's recorded content, or deletes the file.
 
         If the content is private, lost or too large, a later read makes the file an input.
         """

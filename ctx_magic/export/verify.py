@@ -40,7 +40,10 @@ __import__({_PLOTS!r})"""
 
 
 def verify(path: Path, seconds: int) -> str:
-    """Return an account of what agreed. Raises `Differs` at the first thing that does not."""
+    """Run an export in a temporary folder, and return a summary of what agreed with the record.
+
+    Raise `Differs` at the first thing that does not agree.
+    """
     book = read_export(path)
     facts = book.metadata[NAME]
     changes = _changed_setup(facts)
@@ -72,7 +75,7 @@ def _tally(counts: dict[str, int]) -> str:
 
 
 def _check_file(path: Path, facts: Any, folder: Path, name: str, is_same_setup: bool) -> str:
-    """Return how far the file agrees with the recorded one."""
+    """Return in words how closely a file matches the recorded one, or raise `Differs`."""
     if not (found := state(folder / name, WHOLE)):
         raise Differs(f"The file {name} was not made.")
     recorded = facts["outputs"][name] or facts.get("renderings", {}).get(name)
@@ -155,7 +158,10 @@ def _started_client(book: Any, folder: Path, seconds: int, stack: ExitStack) -> 
 
 
 def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Counter[str]:
-    """Return how many cells were run and compared, and how many plots were compared in each way."""
+    """Run the notebook's cells in a new kernel, and raise `Differs` if one fails or differs.
+
+    Return how many cells were run and compared, and how many plots were compared in each way.
+    """
     from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
     made = {part for name in book.metadata[NAME]["outputs"] for part in name.split("/")}

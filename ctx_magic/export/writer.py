@@ -44,7 +44,7 @@ def export(
     allows_secrets: bool,
     is_minimal: bool = False,
 ) -> str:
-    """Write the file, and return an account of what went in."""
+    """Write the session as a notebook or a .zip bundle, and return a summary for the user."""
     workspace = transcript.workspace
     path = _destination(name, workspace, notebook)
     if not any(one.answer.executed for one in transcript.asked):
@@ -100,7 +100,10 @@ def _summary(transcript: Transcript) -> str:
 
 
 def _inputs(transcript: Transcript, is_bundle: bool) -> dict[str, bytes]:
-    """Return what a bundle holds of the inputs, and note those that verify would not find."""
+    """Return the content of each input file that goes in the bundle.
+
+    An input that `verify` would not find is added to the transcript's problems or warnings.
+    """
     files, workspace, bundled = transcript.files, transcript.workspace, {}
     sizes = (now[0] for name in files.inputs if (now := signature(workspace.root / name)))
     if is_bundle and sum(sizes) > MAX_BUNDLE:
@@ -144,7 +147,7 @@ def _recorded(files: Files) -> dict[str, bytes]:
 
 
 def _folders(transcript: Transcript) -> list[Any]:
-    """Return a cell that makes the folders which the code writes into and takes for granted."""
+    """Return a cell, if one is needed, that creates the output folders that no code creates."""
     code = "\n".join(cell.source for cell in transcript.cells if cell.cell_type == "code")
     making = set(re.findall(r"[\w.-]+", " ".join(re.findall(r".*(?:mkdir|makedirs).*", code))))
     parents = {Path(name).parent for name in _outputs(transcript.files)}
@@ -154,7 +157,10 @@ def _folders(transcript: Transcript) -> list[Any]:
 
 
 def _note_listed(transcript: Transcript) -> None:
-    """Tell verify which entries of a listing are no inputs, and so need not be in its folder."""
+    """Note in each cell that lists a folder which of the names that it shows are not inputs.
+
+    `verify` ignores those names, since they need not be in its folder.
+    """
     cells = [c for c in transcript.cells if NAME in c.metadata and lists_folder(c.source)]
     names = [*listing(transcript.workspace.root), *transcript.files.made] if cells else []
     parts = {part for name in names for part in name.split("/")}

@@ -21,7 +21,10 @@ _CODE_OR_FORMULA = re.compile(r"(`+)[\s\S]*?\1|\\.|(?P<formula>\$\$[\s\S]*?\$\$|
 
 
 def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
-    """`made_safe` disables the raw HTML and the remote images in a model's Markdown."""
+    """Return the report as the bytes of a Markdown file.
+
+    `made_safe` disables the raw HTML and the remote images in a model's Markdown.
+    """
     pictures: list[str] = []
 
     def drawn(before: str, item: Item) -> str:

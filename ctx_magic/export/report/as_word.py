@@ -79,7 +79,7 @@ class _Writer:
             self._text(self.file.add_paragraph(), node.content.strip("\n"), {"code"})
 
     def _list(self, node: SyntaxTreeNode, depth: int) -> None:
-        """Items get their numbers as text, since Word would count on from one list to the next."""
+        """Write a list with its numbers as text, since Word would count on from the last list."""
         numbers = count(int(node.attrs.get("start", 1)))
         for item in node.children:
             blocks = list(item.children)
@@ -191,7 +191,7 @@ def _blank(title: str) -> Any:
 
 
 def _add_footnotes(file: Any, notes: list[Footnote]) -> None:
-    """python-docx has no footnotes, so their part of the file is written here."""
+    """Add the footnotes to the Word file as raw XML, since python-docx does not support them."""
     separators = [
         f'<w:footnote w:type="{kind}" w:id="{number}">'
         f"<w:p><w:r><w:{kind}/></w:r></w:p></w:footnote>"

@@ -1,4 +1,7 @@
-"""A report before it has a format: Markdown, with marks for its notes, numbers and figures."""
+"""A report before it has a format: Markdown, with marks for its notes, numbers and figures.
+
+A mark is a placeholder in the text, which each format draws in its own way.
+"""
 
 from __future__ import annotations
 
@@ -76,11 +79,11 @@ class Document:
         return [item for item in self.marks.items if isinstance(item, Number)]
 
     def footnote(self, citation: Citation) -> str:
-        """Return the mark of a new footnote."""
+        """Add a footnote, and return the mark that stands for it in the text."""
         return self.marks.add(Footnote(len(self.footnotes) + 1, citation))
 
     def picture(self, data: bytes, caption: str) -> str:
-        """Return the mark of a new figure, or "" if the data is no picture that can be shown."""
+        """Add a figure and return its mark, or return "" if the data is not a readable image."""
         try:
             with Image.open(io.BytesIO(data)) as image:
                 image.convert("RGBA").save(png := io.BytesIO(), "PNG")
@@ -123,10 +126,13 @@ def formula_and_marks(content: str) -> tuple[str, str]:
 
 
 def untraced_label(number: Number, before: str) -> str:
-    """Return the mark of an untraced number, which names it unless it stands right before."""
+    """Return the warning for a number with no known source.
+
+    The warning repeats the number, unless the text `before` it ends with that number.
+    """
     return "[untraced]" if before.endswith(number.text) else f"[untraced: {number.text}]"
 
 
 def is_web_link(address: object) -> bool:
-    """Only these stay links, since a report is read away from its folder."""
+    """Whether the address is a web link. Other links would break outside the workspace."""
     return str(address).startswith(("https://", "http://"))

@@ -137,7 +137,10 @@ class ReportBody:
         folder: Path,
         depth: int,
     ) -> str:
-        """Return a model's Markdown with its marks, and its headings `depth` levels lower."""
+        """Return a model's Markdown with marks for its numbers, citations and pictures.
+
+        Those are added to the document. The headings are moved `depth` levels lower.
+        """
 
         def picture(found: re.Match[str]) -> str:
             path = self._workspace.resolve(str(folder / unquote(MARK.sub("", found[2]))))
@@ -185,7 +188,7 @@ class ReportBody:
 
 
 def _heading(prompt: str) -> str:
-    """Return the prompt, or as many of its sentences as fit. The methods give it whole."""
+    """Return the prompt as a heading, cut at a sentence or a word if it is too long."""
     if len(words := " ".join(prompt.split())) <= MAX_HEADING:
         return words
     sentences = re.match(r".*[.?!](?= [A-Z])", words[:MAX_HEADING])
@@ -193,7 +196,10 @@ def _heading(prompt: str) -> str:
 
 
 def _nested(text: str, depth: int) -> str:
-    """Lower the headings, and close a block of code that would swallow what follows."""
+    """Return Markdown fit to go in a section `depth` levels deep.
+
+    Its headings are lowered, and a code block that was left open is closed.
+    """
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     tokens = parser().parse("\n".join([*lines, "", "end"]))
     headings = [t for t in tokens if t.type == "heading_open" and t.markup.startswith("#")]

@@ -48,7 +48,7 @@ def as_mathml(tex: str, is_displayed: bool) -> str | None:
 
 
 def as_office_math(tex: str) -> str | None:
-    """Return the content of an `m:oMath` element."""
+    """Convert TeX to the content of Word's `m:oMath` element, or return None if that fails."""
     try:
         return None if (tree := _parsed(tex, False)) is None else _office(tree)
     except (LookupError, ValueError):
@@ -72,7 +72,10 @@ def _parsed(tex: str, is_displayed: bool) -> Element | None:
 
 
 def _office(node: Element, *, is_alone: bool = False) -> str:
-    """Raise `LookupError` or `ValueError` for a layout that has no equal here."""
+    """Convert a MathML element to Word's equation XML.
+
+    Raise `LookupError` or `ValueError` for a layout that cannot be converted.
+    """
     if node.tag in _TOKENS or node.tag == "mspace":
         return _run(node, is_alone)
     if node.tag == "mtable":
@@ -106,7 +109,10 @@ def _bracketed(nodes: list[Element]) -> str:
 
 
 def _run(token: Element, is_alone: bool) -> str:
-    """Words are set as text. So are brackets and lone signs, which LibreOffice cannot parse."""
+    """Convert one MathML token to a run of a Word equation.
+
+    Words are set as plain text. So are brackets and lone signs, which LibreOffice cannot parse.
+    """
     text = token.text or " "
     is_word = token.tag != "mn" and (len(text) > 1 or token.get("mathvariant") == "normal")
     is_text = token.tag == "mtext" or is_word or text in _AS_TEXT or (is_alone and text in "+−")

@@ -34,7 +34,10 @@ def write_report(
     made_safe: Callable[[str], str],
     allows_secrets: bool,
 ) -> str:
-    """Write the conversation's answers, or the agent's file `source`, and return an account."""
+    """Write a report of the conversation's answers, and return a summary for the user.
+
+    If `source` names a file that the agent wrote, the report is made from that file instead.
+    """
     renderers: dict[str, Callable[[Document], bytes]] = {
         ".html": as_html.render,
         ".docx": as_word.render,
