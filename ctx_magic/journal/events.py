@@ -212,7 +212,7 @@ class Trace(Frozen):
     reads: dict[str, str] = {}  # path -> state
     patterns: dict[str, tuple[str, ...]] = {}  # a wildcard or a listing -> the paths that matched
     changes: tuple[FileChange, ...] = ()
-    folders: tuple[str, ...] = ()  # those that it made with a call that fails if they exist
+    folders: tuple[str, ...] = ()  # folders made by a call that fails if they exist
     variables: dict[str, str] = {}  # name -> fingerprint, of those that it used
     assigned: dict[str, tuple[str, str]] = {}  # name -> fingerprints before and after, or ""
     saved: dict[str, str] = {}  # name -> the stored version of a variable that an action left
@@ -302,7 +302,8 @@ class Child(Node):
     message: str = ""
     citations: tuple[Citation, ...] = ()
     steps: tuple[StepRecord, ...] = ()  # its own, and those of its sub-agents
-    trace: Trace = Trace()  # of what no step holds: its item's file, or files from an executor
+    # Reads and changes that belong to no step: its item's file, or files from an executor.
+    trace: Trace = Trace()
     position: int | None = None  # of its item in a map
     label: str = ""  # of that item, if it has one: a file's name, a key or a row's index
     key: str = ""  # the hash of the item, the prompt and all else that shapes a worker's answer

@@ -72,6 +72,10 @@ class Journal:
 
     @property
     def is_busy(self) -> bool:
+        """Whether another writer holds the lock.
+
+        To find out, this takes the lock briefly, which also reads what others have added.
+        """
         try:
             with self.locked():
                 return False
@@ -109,7 +113,7 @@ class Journal:
         return cast(E, self.copy_in(timed, parent, trusted=trusted))
 
     def copy_in(self, event: Event, parent: int | None, *, trusted: bool) -> Event:
-        """Append an event that keeps its own time."""
+        """Append an event with its time unchanged. Unless `trusted`, it is marked as foreign."""
         appended = event.model_copy(update={"id": len(self.events), "parent": parent})
         body, running = EVENT.dump_json(appended)[:-1], self._hash.copy()
         running.update(body)

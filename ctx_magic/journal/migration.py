@@ -71,7 +71,10 @@ class Migration:
 
 
 def text_in(inside: Path, address: str) -> str | None:
-    """Return the text at an address of the store that holds the file `inside`, if it is there."""
+    """Return the text of the stored file at `address`, or None if there is none.
+
+    `inside` is any path within the same `ctx_store/`.
+    """
     store = next((folder for folder in inside.parents if folder.name == STORE), None)
     if store and (path := (store.parent / address).resolve()).is_relative_to(store.resolve()):
         return path.read_text("utf-8", "replace") if path.is_file() else None
@@ -126,8 +129,9 @@ def _trace(event: Json, is_delegated: bool) -> Json:
 
 
 def _action(changes: list[Json], created: set[str], read: set[str]) -> str:
-    """Return why these changes make a step an action, or "". Set `how` on those examined.
+    """Return why these changes make a step an action, or "" if they do not.
 
+    This also sets `how` on each change to an existing file, up to the first edit in place.
     Overwriting an earlier output of the agent's, which was not read, is not an action.
     """
     for change in changes:

@@ -23,7 +23,7 @@ _NO_TRACE = Trace()
 
 
 def whole_text(observation: Observation, root: Path) -> str:
-    """Return what the tool gave, before any of it was offloaded."""
+    """Return a tool's full output, reading it from the store if it was saved to a file."""
     path = (root / observation.saved).resolve() if observation.saved else None
     if path and path.is_relative_to(root / STORE) and path.is_file():
         return path.read_bytes().decode(errors="replace")
@@ -56,7 +56,11 @@ def steps_in(events: list[Event], root: Path) -> Iterator[tuple[Event, StepRecor
 
 
 def steps_of(child: Child) -> list[StepRecord]:
-    """Return a sub-agent's steps, after one with no tool that holds the rest of its trace."""
+    """Return a sub-agent's steps.
+
+    If it has reads or changes that belong to no step, an extra step comes first and holds them.
+    That step's `tool` is "".
+    """
     if child.trace == _NO_TRACE:
         return list(child.steps)
     return [StepRecord(tool="", process=child.name, trace=child.trace), *child.steps]

@@ -1,4 +1,4 @@
-"""A conversation's folder, `ctx_store/<name>/`, in which files serve as memory."""
+"""A conversation's folder, `ctx_store/<name>/`, and the files that are kept in it."""
 
 from __future__ import annotations
 
@@ -123,16 +123,20 @@ def _put_version(path: Path, data: bytes) -> None:
 
 
 def _versions_of_secrets_files(journal: Path) -> set[str]:
-    """Find the versions that only the journal shows to be of secrets files.
+    """Return the hashes of the versions that the journal records under a secrets file's name.
 
-    Format 1 stored these like any other, and so does a caller that gives no name.
+    They may lie in `ctx_store/`, since format 1 stored them like any other version. So does
+    `keep_version` when it is given no name.
     """
     return _read_secret_versions(journal, journal.stat().st_size) if journal.exists() else set()
 
 
 @lru_cache(maxsize=16)
 def _read_secret_versions(journal: Path, size: int) -> set[str]:
-    """The journal only grows, so `size` tells the cache when to read it again."""
+    """Scan the journal for the hashes of secrets files.
+
+    `size` serves only as part of the cache's key, so that a journal that has grown is read again.
+    """
     found: set[str] = set()
 
     def note(record: dict[str, Any]) -> None:
