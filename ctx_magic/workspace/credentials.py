@@ -45,8 +45,8 @@ def credentials_of(api: object) -> Iterator[str]:
 def _secrets(name: str, value: object) -> Iterator[str]:
     """Yield the credentials in one named value.
 
-    Only headers, parameters and lists of keys are opened, since reading another mapping may make it
-    load data.
+    Only headers, parameters and lists of keys are looked into, since reading another mapping may
+    make it load data.
     """
     pairs: list[tuple[object, object]] = [(name, value)]
     if name.lower().endswith(("headers", "params")) and isinstance(value, Mapping):
@@ -68,7 +68,10 @@ def _is_from_library(holder: Any) -> bool:
 
 
 def _members(holder: Any) -> Members:
-    """Yield the name and value of all that the object refers to. Its class has the name ""."""
+    """Yield a name and a value for each thing that the object refers to.
+
+    The object's class is yielded too, under the name "".
+    """
     if isinstance(holder, type):
         yield from (pair for base in holder.__mro__[:-1] for pair in list(vars(base).items()))
         return

@@ -90,7 +90,11 @@ class Workspace:
         return self._linked
 
     def _is_data_folder(self, target: Path) -> bool:
-        """A link can arrive with someone else's project, so it must not open up too much."""
+        """Whether a linked folder outside the workspace may be read without approval.
+
+        A link can arrive with someone else's project. So hidden and system folders do not count,
+        nor does one that contains the home folder or the workspace.
+        """
         home = Path.home().resolve()
         is_broad = home.is_relative_to(target) or self.root.is_relative_to(target)
         is_private = any(part[0] == "." or part in ("Library", "AppData") for part in target.parts)

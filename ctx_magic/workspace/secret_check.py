@@ -40,7 +40,10 @@ def refuse(parts: Iterable[tuple[str, str]], *, allows_lookalikes: bool) -> None
 
 
 def _lookalike(text: str) -> str | None:
-    """Describe the first thing in the text that looks like a secret, to end a sentence."""
+    """Describe the first thing in the text that looks like a secret, or return None.
+
+    The description ends with punctuation, since it ends the caller's sentence.
+    """
     if kind := recognise(text):
         return f"someone's {kind}."
     for what, pattern in LOOKALIKES.items():

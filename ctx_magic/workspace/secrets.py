@@ -55,7 +55,8 @@ def guard(values: Iterable[str], name: str) -> None:
 def secrets_under(name: str, value: object) -> list[str]:
     """Return the credentials in the value of an attribute, argument or header of this name.
 
-    A name such as `sort_key` proves little, so unless the name is sure the value must look random.
+    Under a name such as `password`, any text counts. Under a vaguer one such as `sort_key`, the
+    value must also look random.
     """
     if isinstance(value, tuple) and name.lower().endswith("auth"):
         name, value = "password", value[-1] if value else None
@@ -109,9 +110,10 @@ def placeholder_in(text: str) -> str | None:
 
 
 def redact(value: T) -> T:
-    """Return a copy of text, data or an event without secrets, or anything that JSON refuses.
+    """Return a copy of text, data or an event with its secrets replaced by placeholders.
 
-    Secrets are found by value and by form. An event's `data` is base64, in which no form occurs.
+    What JSON refuses is replaced too: lone surrogates, NaN and infinity. Secrets are found by value
+    and by form. A field named `data` holds base64, so it is searched only by value.
     """
     secrets = known_secrets()
 

@@ -11,8 +11,9 @@ from ctx_magic.workspace.paths import Workspace
 
 
 def as_on_disk(path: Path) -> Path:
-    """Return the one existing path that looks the same, such as a screenshot's name with a narrow
-    space in it. If there is none, return the path as it is.
+    """Return the existing path that looks the same as this one, if there is exactly one.
+
+    For example, a screenshot's name may hold a narrow space. Otherwise return the path as it is.
     """
     if os.path.lexists(path) or path == path.parent:
         return path
