@@ -5,6 +5,7 @@ They are worked out from the journal each time, so a replayed or old answer has 
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from dataclasses import replace
 from ctx_magic.evidence.numbers import figures, figures_of
 from ctx_magic.evidence.report_files import MAX_REPORT, reports_in, with_written
 from ctx_magic.evidence.shown import Shown, is_map, of_last_run, shown_in
-from ctx_magic.evidence.tracing import Number, NumberTracer
+from ctx_magic.evidence.tracing import ARITHMETIC, Number, NumberTracer
 from ctx_magic.journal.events import Citation, Event, Observation
 from ctx_magic.journal.store import Store
 
@@ -43,12 +44,17 @@ def stated(
     shown = shown_in(branch, store.root) if shown is None else shown
     tracer = NumberTracer(with_written(shown, reports, store), citations)
     numbers = tracer.in_text(prose)
+    worked = {n.text.replace(",", ""): n for n in numbers if n.source == ARITHMETIC}
     parts = list(leaves(values[0])) if values else []
     for key, leaf in parts[:MAX_VALUES]:
         if isinstance(leaf, str):
             numbers += [replace(number, key=key) for number in tracer.in_text(leaf)]
         elif isinstance(leaf, int | float) and not isinstance(leaf, bool):
-            numbers += [replace(tracer.trace(one, key), key=key) for one in figures_of(leaf)]
+            for figure in figures_of(leaf):
+                number = tracer.trace(figure, key)
+                if not number.traced and number.text in worked:
+                    number = replace(worked[number.text], text=number.text, start=number.start)
+                numbers.append(replace(number, key=key))
     if any(re.search(r"\d", str(leaf)) for _, leaf in parts[MAX_VALUES:]):
         numbers.append(replace(TOO_LONG, text="every later number", key=parts[MAX_VALUES][0]))
     for name, text in reports.items():
@@ -66,14 +72,8 @@ def delivered(events: list[Event]) -> list[object]:
 
 
 def is_only_value(answer: str, values: list[object]) -> bool:
-    """Whether the answer seems to be just the submitted value, with no prose from the model.
-
-    It does if a value was submitted, and the answer either equals it as text or starts as JSON
-    does, with a brace, a bracket or a double quote. The answer is not parsed.
-    """
-    return bool(values) and (
-        answer.lstrip().startswith(("{", "[", '"')) or answer == f"{values[0]}"
-    )
+    """Whether the answer is just the submitted value, as text or as JSON, with no prose."""
+    return any(answer in (f"{value}", json.dumps(value, ensure_ascii=False)) for value in values)
 
 
 def leaves(value: object, key: str = "value") -> Iterator[tuple[str, object]]:

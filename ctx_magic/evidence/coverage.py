@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatch
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown, shown_in
 from ctx_magic.journal.events import Event
 from ctx_magic.journal.steps import changes_in
+from ctx_magic.sources.search.corpus import glob_matcher
 from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret
 
@@ -61,7 +61,7 @@ def coverage(events: list[Event], workspace: Workspace) -> str:
     if opened := by_code & files.keys() - read:
         parts.append(f"ran code on {len(opened):,} more")
     if searches:
-        count = sum(any(_covers(*search, path) for search in searches) for path in files.values())
+        count = len({p for top, step in searches for p in _covered(top, step, files.values())})
         parts.append("searched all" if count == len(files) else f"searched {count:,}")
         if any("Not searched:" in step.text for _, step in searches):
             parts[-1] += " but for parts with no readable text"
@@ -75,11 +75,10 @@ def _files(folder: Path) -> Iterator[Path]:
         yield from (p for p in paths if not is_secret(p) and p.suffix.lower() not in PICTURES)
 
 
-def _covers(top: Path, search: Shown, path: Path) -> bool:
-    glob = str(search.input.get("glob") or "*").lower().replace("**/", "*")
-    if not path.is_relative_to(top):
-        return False
-    return any(fnmatch(name.lower(), glob) for name in (path.name, str(path.relative_to(top))))
+def _covered(top: Path, search: Shown, paths: Iterable[Path]) -> set[Path]:
+    """Return those of the paths that a search of the folder `top` took in."""
+    fits = glob_matcher(str(search.input.get("glob") or "*"))
+    return {p for p in paths if p.is_relative_to(top) and fits(p.relative_to(top).as_posix())}
 
 
 def _is_whole(reads: list[Shown]) -> bool:

@@ -71,7 +71,7 @@ class NumberTracer:
                     # A result of -12 is also restated as "a fall of 12".
                     for written in (figure.text, figure.text.lstrip("-−–")):
                         worked[written] = Number(written, True, ARITHMETIC, excerpt=excerpt)
-                    traced[figure] = figure.value
+                    traced |= {one: one.value for one in line if one.text == figure.text}
             numbers += [self._number(figure, places[figure]) for figure in line]
         return [
             replace(worked[n.text], start=n.start) if not n.traced and n.text in worked else n

@@ -142,8 +142,9 @@ def test_coverage_says_how_much_was_read(api, agent, folder):
     reads = call("file_read", path="papers/0.txt") + call("file_read", path="papers/1.txt", lines=1)
     api.play(call("file_search", pattern="two", path="papers"), reads, say("So."))
     assert agent.run("Go.").coverage == "read 2 of 5 files in papers/ (1 in part), searched all"
-    api.play(call("file_search", pattern="two", path="papers", glob="[01].txt"), say("So."))
-    assert agent.run("Go.").coverage == "read 0 of 5 files in papers/, searched 2"
+    for glob in ("[01].txt", "{0,1}.TXT", "./**/[01].*"):
+        api.play(call("file_search", pattern="two", path="papers", glob=glob), say("So."))
+        assert agent.run("Go.").coverage == "read 0 of 5 files in papers/, searched 2"
     api.play(call("file_read", path="papers/0.txt"), say("So."))
     assert agent.run("Go.").coverage == ""
 
@@ -240,6 +241,7 @@ def test_a_report_that_is_too_long_to_check_does_not_pass_for_checked(api, agent
     [
         "It is negative $1,561 million: 1,250 - 2,811 = -1,561.",
         "It fell by 55.5%.\n\n(1,250 − 2,811) / 2,811 = −55.5%",
+        "First 1,250 + 944 = 2,194, and then 2,811 - 2,194 = 617.",
         "The mean is (1,250 + 2,811 + 944) / 3 = 1,668.3.",
     ],
 )
@@ -249,6 +251,20 @@ def test_arithmetic_that_is_spelled_out_costs_no_turn(api, agent, folder, answer
     result = agent.run("Go.")
     assert result.text == answer
     assert result.numbers[-1].source == "arithmetic"
+
+
+@pytest.mark.parametrize(("value", "source"), [(2194, "arithmetic"), (2195, "")])
+def test_a_value_is_traced_to_the_arithmetic_beside_it(api, agent, value, source):
+    reply = say("So 1,250 + 944 = 2,194.") + call("result_submit", value=value)
+    api.play(reply, reply)
+    result = agent.run("Add 1,250 and 944.", schema=int, model="claude-haiku-4-5")
+    assert (result.numbers[-1].text, result.numbers[-1].source) == (str(value), source)
+
+
+def test_prose_beside_a_value_is_checked_however_it_starts(api, agent):
+    reply = say('"Rows" number 4,217.') + call("result_submit", value=True)
+    api.play(reply, reply)
+    assert verdicts(agent.run("Go.", schema=bool, model="claude-haiku-4-5")).keys() == {"4,217"}
 
 
 def test_a_script_is_told_of_untraced_numbers(api, agent, capsys):

@@ -150,8 +150,7 @@ class Corpus:
         return source
 
     def _walk(self) -> Iterator[tuple[str, Path]]:
-        glob = re.sub(r"^(\./)+", "", self.glob.lower().replace("\\", "/")).replace("**/", "*")
-        fits = re.compile("|".join(map(translate, _alternatives(glob or "*")))).match
+        fits = glob_matcher(self.glob)
         linked, prefix = self.workspace.linked_folders(), self.workspace.name(self.top)
         prefix = "" if prefix == "." else f"{prefix.rstrip('/')}/"
         folders, entered = [(self.top, "")], [self.top]
@@ -165,7 +164,7 @@ class Corpus:
             inner = []
             for entry in (entry for entry in entries if entry.name not in UNMENTIONED):
                 path, name, is_folder = folder / entry.name, relative + entry.name, entry.is_dir()
-                is_selected = fits(entry.name.lower()) or fits(name.lower())
+                is_selected = fits(name)
                 if not (is_folder or is_selected):
                     continue
                 if is_folder and (entry.name[0] == "." or entry.name in NOT_WALKED):
@@ -189,6 +188,13 @@ class Corpus:
                 elif entry.is_file():
                     yield prefix + name, path
             folders += reversed(inner)
+
+
+def glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Return a test of whether a relative path, or its last part, fits the glob in any case."""
+    glob = re.sub(r"^(\./)+", "", glob.lower().replace("\\", "/")).replace("**/", "*")
+    match = re.compile("|".join(map(translate, _alternatives(glob or "*")))).match
+    return lambda path: bool(match(path.lower()) or match(path.rpartition("/")[2].lower()))
 
 
 def _alternatives(glob: str) -> list[str]:
