@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
 from fnmatch import translate
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 from ctx_magic.errors import AgentError
@@ -23,6 +25,7 @@ SECRET_FILES = (
     *(".databrickscfg", ".dockercfg", ".cdsapirc", "rclone.conf", "*.tfstate", "id_dsa*"),
     *("*.ppk", "*.jks", "*.keystore"),
 )
+SETTLED = 3  # Seconds after a change, within which a file can change again and keep its times.
 KEY_SEARCH_BYTES = 65_536  # This much of a file's start is searched for a private key.
 _BACKUP = re.compile(r"(~|\.(bak|backup|old|orig))$", re.IGNORECASE)
 RUNNABLE_FILES = (
@@ -167,10 +170,21 @@ def holds_private_key(path: str | Path) -> bool:
     try:
         if not stat.S_ISREG((status := os.stat(path)).st_mode) or not status.st_size:
             return False
-        with open(path, "rb", buffering=0) as file:
-            start = file.read(KEY_SEARCH_BYTES)
+        if time.time() - status.st_ctime < SETTLED:
+            return _starts_with_key.__wrapped__(path)
+        return _starts_with_key(path, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
     except (OSError, ValueError):
         return False
+
+
+@lru_cache(maxsize=4096)
+def _starts_with_key(path: str | Path, *version: int) -> bool:
+    """Search a file's start for a key. Each confined command asks this of thousands of files.
+
+    `version` serves only to make the cache forget a file that has changed.
+    """
+    with open(path, "rb", buffering=0) as file:
+        start = file.read(KEY_SEARCH_BYTES)
     return b"PRIVATE KEY" in start and any(PRIVATE_KEY.spans(start.decode(errors="replace")))
 
 

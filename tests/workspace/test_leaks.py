@@ -4,10 +4,12 @@ import base64
 import json
 import os
 import random
+import time
 import zipfile
 from pathlib import Path
 
 import pytest
+import time_machine
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -159,6 +161,14 @@ def test_a_secrets_file_is_not_read_unasked(api, shell, folder, name):
     api.play(call("file_read", path=name, line=2, lines=4))
     assert "--approve auto" in shell.run("%%agent\nLook.").error
     assert_nothing_left(api, folder)
+
+
+def test_a_file_that_comes_to_hold_a_key_is_no_longer_searched(use, folder):
+    for text, is_found in (("hay\n" + "x" * len(PEM), True), ("hay\n" + PEM, False)):
+        (folder / "a.txt").write_text(text)
+        with time_machine.travel(time.time() + 60):  # The verdict on an older file is cached.
+            assert ("a.txt:1" in use("file_search", pattern="hay")) == is_found
+            assert ("a.txt:1" in use("file_search", pattern="hay")) == is_found
 
 
 def test_the_items_of_a_map_are_redacted(api, folder):
