@@ -61,6 +61,8 @@ def first_lines(prompt: str, names: list[str], workspace: Workspace) -> dict[str
                 if (encoding := encoding_of(start)) and start:
                     line = re.split(r"[\r\n]", start.decode(encoding, "replace"), maxsplit=1)[0]
                     shown = json.dumps(clip(redact(line), MAX_HEADER), ensure_ascii=False)
+                    if encoding != "utf-8":  # The model needs this in order to load the file.
+                        shown += f" (read as {encoding})"
                     notes[name] = _as_data(HEADER_OF.format(name) + shown)
     return notes
 

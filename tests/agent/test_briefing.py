@@ -16,6 +16,7 @@ def test_a_named_table_comes_with_its_header_and_no_row(api, agent, folder, name
     api.play(say("Two."))
     agent.run(f"How many columns has {name}? And missing.csv?")
     assert f'The first line of {name}: "espèce;masse"' in api.seen()
+    assert ("(read as " in api.seen()) == (encoding != "utf-8")
     assert "The folder has: " in api.seen()
     assert "3750" not in api.seen()
     assert "unasked" not in api.seen()
