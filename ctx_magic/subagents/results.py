@@ -198,13 +198,13 @@ class Results(list[Result]):
         """Write a .csv or .xlsx file, with each value's evidence, page and corrections."""
         if (writer := WRITERS.get(Path(path).suffix.lower())) is None:
             raise AgentError(f"Results are saved as .csv or .xlsx, not as {os.fspath(path)!r}.")
-        write_atomically(Path(path).expanduser().absolute(), writer(self.rows(), self.fields))
+        write_atomically(_absolute(path), writer(self.rows(), self.fields))
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path).absolute(), table_files.as_csv(self.rows(), self.fields))
+        write_atomically(_absolute(path), table_files.as_csv(self.rows(), self.fields))
 
     def to_excel(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path).absolute(), table_files.as_excel(self.rows(), self.fields))
+        write_atomically(_absolute(path), table_files.as_excel(self.rows(), self.fields))
 
     def _item(self, position: int) -> str:
         child = self._children[position]
@@ -273,3 +273,7 @@ class Results(list[Result]):
 def _field_of(number: Number) -> str:
     """Return the field in which a number stands: `arms` for the key `arms[0].size`."""
     return re.split(r"[.\[]", number.key)[0] or "text"
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().absolute()

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shutil
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -176,6 +177,8 @@ def test_saved_text_stays_text(api, agent, folder):
     results = agent.map("Extract", "*.txt", Trial)
     results.save("out.csv")
     results.save("out.xlsx")
+    results.to_csv("~/out.csv")
+    assert Path("~/out.csv").expanduser().read_bytes() == (folder / "out.csv").read_bytes()
     [row] = csv.DictReader((folder / "out.csv").read_text("utf-8-sig").splitlines())
     assert (row["drug"], row["n (evidence)"], row["n (check)"]) == ("'=1+1", "40 women", "verified")
     cells = openpyxl.load_workbook("out.xlsx").active[2]
