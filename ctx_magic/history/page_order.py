@@ -210,7 +210,7 @@ class PageOrder(CellLocator):
 def _answers_in(
     conversation: Conversation, marks: Bookmarks, known: set[str], hints: Hints
 ) -> Iterator[AnsweredCell]:
-    """Yield the answers on the last used branch, and the bookmarked ones, but for `known` cells."""
+    """Yield the last used branch's answers and the bookmarked ones, except for `known` cells."""
     journal = conversation.journal
     on_branch = cells_up_to(conversation, marks, marks.tip, hints)
     yield from (answered for answered in on_branch if answered.cell not in known)

@@ -17,6 +17,7 @@ from ctx_magic.journal.events import Json, Reply
 from ctx_magic.models import features
 from ctx_magic.models.base import Model, Transient
 from ctx_magic.models.claude import TRANSIENT_TYPES, Claude
+from ctx_magic.models.failures import is_transient
 
 MAX_REQUESTS = 100_000
 MAX_BYTES = 200_000_000  # The limit is 256 MB, which leaves room for the envelope.
@@ -133,7 +134,7 @@ class BatchApi:
             message = f"{endpoint} says: {(error.api_message or error.message):.400}"
             if error.status_code in (404, 405):
                 raise Gone(message) from None
-            if error.status_code >= 500 or error.status_code in (408, 429):
+            if is_transient(error.status_code):
                 raise Transient(message, throttled=error.status_code in (429, 529)) from None
             raise Rejected(message) from None
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:

@@ -133,9 +133,10 @@ def stale_files(replay: CellReplay) -> list[str]:
 
 
 def _delegated_again(replay: CellReplay) -> set[str]:
-    """Return the id of the call to a sub-agent or map that the refresh makes again, as a set.
+    """Return the ids of the calls that the refresh makes again. There is at most one.
 
-    It is empty for a single sub-agent that took an action, since the model must decide on that.
+    It is the call to a sub-agent or map at which the replay found a difference, if it found one
+    there. A single sub-agent that took an action is left out, since the model must decide on that.
     """
     if not replay.stop or not replay.played or not replay.played[-1].difference:
         return set()

@@ -87,7 +87,10 @@ def _will_be_swallowed(error: BaseException, frame: FrameType) -> bool:
 
 
 def _handlers_around(filename: str, line: int) -> list[ast.ExceptHandler]:
-    """Return the clauses of each `try` whose body holds the line, the innermost first."""
+    """Return the clauses of each `try` whose body holds the line, the innermost first.
+
+    The list is empty if nothing in the file could catch an interrupt.
+    """
     source = "".join(linecache.getlines(filename))
     if not any(words in source for words in ("except:", "BaseException", "KeyboardInterrupt")):
         return []  # Parsing a library's large files would hold up every Stop.

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-Chunks = Iterator[tuple[Any, ...]]
+Chunks = Iterator[tuple[Any, ...]]  # Each tuple holds the buffers to hash for some rows.
 NESTED_ROW_BYTES = 1024  # Nested values become Python objects, so few are read at a time.
 
 
@@ -38,7 +38,10 @@ def text_size(column: Any) -> int:
 
 
 def text(column: Any, start: int, end: int) -> Chunks:
-    """Read pandas' text, with the same bytes whether Python or Arrow stores it."""
+    """Yield a tuple of the null mask, joined bytes and lengths of some rows of pandas' text.
+
+    They are the same whether Python or Arrow stores the column.
+    """
     if column.dtype.storage != "python":
         yield from arrow(column.__arrow_array__(), start, end)
         return

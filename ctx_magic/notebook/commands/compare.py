@@ -19,7 +19,7 @@ from ctx_magic.notebook.display_slot import DisplaySlot
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import unbroken
 from ctx_magic.notebook.views.markup import dollars, quiet, table
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 from ctx_magic.workspace.text import clip
 
 USAGE = "Name two runs that were stored with --to, as in: %agent compare first second"
@@ -58,7 +58,7 @@ class OpenComparison:
             OpenComparison.current.close("No pick was made.")
         OpenComparison.current = self
         self._root, self._entries = root, entries
-        self._live: tuple[BaseWidget, DisplaySlot] | None = None
+        self._live: tuple[LiveWidget, DisplaySlot] | None = None
         display(comparison.side_by_side(entries), raw=True)
         if kernel is None:
             print(HOW_TO_PICK)
@@ -68,7 +68,7 @@ class OpenComparison:
         def place() -> None:
             slot.show(hint | {"text/html": widget.mount(hint["text/html"])})
 
-        widget = BaseWidget("pick", dict, self._hear, place)
+        widget = LiveWidget("pick", dict, self._hear, place)
         self._live = (widget, slot)
         widget.show_in(slot, hint)
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from ctx_magic.context.statistics import Totals
 from ctx_magic.journal.events import Event, Json
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 
 
@@ -21,7 +21,7 @@ class FinishedCharts:
         self._runs: dict[str, tuple[Conversation, list[Event], Totals]] = {}
         self._numbers = count()
         self._picked: tuple[str, Dashboard] | None = None
-        self._widget = BaseWidget("bars", self._parts, self._hear)
+        self._widget = LiveWidget("bars", self._parts, self._hear)
 
     def mount(
         self, conversation: Conversation, requests: list[Event], summed: Totals, chart: Markup

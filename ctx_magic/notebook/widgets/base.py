@@ -34,8 +34,11 @@ def _ignore(_: Json) -> None:
     pass
 
 
-class BaseWidget(AnyWidget):
-    """A widget that shows what `parts` returns, and passes each user action to `act`."""
+class LiveWidget(AnyWidget):
+    """The one class of all our widgets, which is given two callbacks and is not subclassed.
+
+    It shows what the callback `parts` returns, and passes each user action to the callback `act`.
+    """
 
     _esm = "\n".join(path.read_text("utf-8") for path in sorted(_HERE.glob("script/*.js")))
     _css = (_HERE / "widget.css").read_text("utf-8")

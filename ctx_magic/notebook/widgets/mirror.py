@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.display_slot import CellOutputs, ExecuteRequest
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 
 
 @dataclass
@@ -30,10 +30,10 @@ class OutputMirror:
         self.clients: dict[str, str] = {}  # the notebook's path, by each client that said hello
         self._runs: dict[str, _Copy] = {}
         self._lock = threading.Lock()
-        self.widget = BaseWidget("mirror", self._parts, self._hear)
+        self.widget = LiveWidget("mirror", self._parts, self._hear)
 
     def begin(self, request: ExecuteRequest, outputs: CellOutputs) -> str:
-        """Start to copy a run's outputs, and return the run's key."""
+        """Start to copy a running cell's outputs to other pages, and return the key for `end`."""
         with self._lock:
             self._runs = {k: r for k, r in self._runs.items() if r.request.cell != request.cell}
             self._runs[key := uuid4().hex] = _Copy(request, outputs)

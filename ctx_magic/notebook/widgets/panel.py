@@ -15,7 +15,7 @@ from ctx_magic.notebook.views.escaping import as_html
 from ctx_magic.notebook.views.markup import footer
 from ctx_magic.notebook.widgets import stars
 from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.running_cell import WHEN, RunningCell
 from ctx_magic.settings import AgentSettings
@@ -35,7 +35,7 @@ class Panel:
         self._agent, self._settings = agent, settings
         self._dashboard = Dashboard(agent().conversation, has_budget=False)
         self._slot = DisplaySlot(kernel)
-        self.widget = BaseWidget("panel", self._parts, self._hear, self._save)
+        self.widget = LiveWidget("panel", self._parts, self._hear, self._save)
         self.widget.show_in(self._slot, static.overview(self._dashboard.conversation))
 
     def follow(self, running: RunningCell | None) -> None:

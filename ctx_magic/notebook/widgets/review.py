@@ -16,7 +16,7 @@ from ctx_magic.execution.python import current_shell
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
 from ctx_magic.notebook.views import review as view
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 from ctx_magic.subagents.maps.rows import FieldValue, as_text
 from ctx_magic.subagents.results import Results
 
@@ -50,7 +50,7 @@ class Review:
         def mounted() -> Json:
             return {"text/html": self._widget.mount(), "text/plain": ""}
 
-        self._widget = BaseWidget("review", self.parts, self.act, lambda: live.show(mounted()))
+        self._widget = LiveWidget("review", self.parts, self.act, lambda: live.show(mounted()))
         self._save()
         self._widget.show_in(live, mounted())  # A page that opens later needs the mount too.
 

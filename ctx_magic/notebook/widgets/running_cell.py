@@ -18,7 +18,7 @@ from ctx_magic.notebook.display_slot import CellOutputs
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.widgets import clicks
 from ctx_magic.notebook.widgets.adjustments import Inbox, adjust
-from ctx_magic.notebook.widgets.base import HANDLERS, BaseWidget
+from ctx_magic.notebook.widgets.base import HANDLERS, LiveWidget
 from ctx_magic.notebook.widgets.connection import ClientLink
 from ctx_magic.notebook.widgets.dashboard import Dashboard
 from ctx_magic.notebook.widgets.mirror import output_mirror
@@ -48,7 +48,7 @@ class RunningCell:
         self.connection = ClientLink(self._slot.request)
         self._open = ExitStack()
         self._open.enter_context(clicks.delivered(kernel, HANDLERS))
-        self.widget = BaseWidget("cell", self._parts, self._hear, self._mount)
+        self.widget = LiveWidget("cell", self._parts, self._hear, self._mount)
         if (
             self._slot.request.is_jupyterlab
             and self._slot.request.client in output_mirror().clients

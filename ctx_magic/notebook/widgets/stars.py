@@ -9,7 +9,7 @@ from markupsafe import Markup
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook import ratings
-from ctx_magic.notebook.widgets.base import BaseWidget
+from ctx_magic.notebook.widgets.base import LiveWidget
 
 _runs: dict[str, tuple[Conversation, int]] = {}
 
@@ -28,8 +28,8 @@ def refresh() -> None:
 
 
 @cache
-def _widget() -> BaseWidget:
-    return BaseWidget("stars", _parts, _hear)
+def _widget() -> LiveWidget:
+    return LiveWidget("stars", _parts, _hear)
 
 
 def _parts() -> Json:
