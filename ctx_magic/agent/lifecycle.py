@@ -93,7 +93,7 @@ def failure(error: BaseException, host: Host) -> Result:
 def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     """Record the prompt, do the task's work, and record how it ended."""
     conversation = run.conversation
-    _approve_new_host(run)
+    _approve_new_server(run)
     origin = conversation.head or 0
     try:
         with noting_interrupts(run):
@@ -184,26 +184,30 @@ def _may_look_around(run: Run, task: Task) -> bool:
     return not is_map and "file_read".startswith(prefixes)
 
 
-def _approve_new_host(run: Run) -> None:
+def _approve_new_server(run: Run) -> None:
     """Ask the user before the conversation so far is sent to a different server."""
     if run.model.endpoint == LOCAL:
         return
-    new = _host_of(run.model.endpoint)
-    if others := sorted(_hosts_since_last_request(run.conversation) - {new}):
+    new = _hostname(run.model.endpoint)
+    if others := sorted(_earlier_servers(run.conversation) - {new}):
         title = f"Send this conversation, so far held with {', '.join(others)}, to {new}"
         run.approvals.require(Action(f"history to {new}", title))
 
 
-def _hosts_since_last_request(conversation: Conversation) -> set[str]:
-    """Return the host that last got the history, and those of the answers copied in since."""
+def _earlier_servers(conversation: Conversation) -> set[str]:
+    """Return the hostnames of the model servers with which the conversation was last held.
+
+    These are the server of the last request that was really sent, and those of any recorded
+    answers that have been copied onto the branch since.
+    """
     hosts: list[str] = []
     for event in conversation.branch():
         if isinstance(event, Setup):
-            hosts.append(_host_of(event.endpoint))
+            hosts.append(_hostname(event.endpoint))
         elif isinstance(event, Reply) and not event.copied:
             del hosts[:-1]
     return set(hosts)
 
 
-def _host_of(endpoint: str) -> str:
+def _hostname(endpoint: str) -> str:
     return urlsplit(endpoint).hostname or endpoint

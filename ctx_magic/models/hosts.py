@@ -29,7 +29,7 @@ def key_variable(host: str) -> str:
 
 
 def check_address(url: httpx2.URL, source: str) -> None:
-    """Refuse an address that is not an HTTP(S) URL. `source` names the setting that it came from."""
+    """Refuse an address that is not an HTTP(S) URL. `source` names the setting that gave it."""
     if url.scheme not in ("http", "https") or not url.host:
         raise AgentError(
             f"{source} must start with http:// or https://, not {str(url)!r}. Mend it, or unset it."

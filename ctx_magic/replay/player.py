@@ -83,6 +83,7 @@ class Player:
         """Play one step, by running it again or else by checking its trace.
 
         If `skip` gives a reason, a Python step is only checked, even if it could be run.
+        `is_foreign` means that the step was recorded on another machine or by another user.
         """
         self._run.check_stop()
         self._is_foreign = is_foreign

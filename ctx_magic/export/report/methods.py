@@ -43,7 +43,11 @@ def sources(document: Document, branch: list[Event]) -> Iterator[str]:
 
 
 def numbers(document: Document) -> Iterator[str]:
-    """Yield a table of each number with the line in which the model saw it."""
+    """Yield the report's section on where its numbers came from.
+
+    A row gives a number's source and the line that the model saw, or why it is untraced. Untraced
+    numbers come first, and at most `MAX_LISTED` are shown.
+    """
     rows = {
         (n.text, n.source): [
             plain(n.text),

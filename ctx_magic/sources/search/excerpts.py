@@ -117,7 +117,7 @@ class Excerpts:
         return Hit(self._name, self._first + index, label + text, numbered)
 
     def _beside(self, index: int, step: int, count: int) -> list[int]:
-        """Return the nearest lines before or after one, without blanks and a table's rule."""
+        """Return the indexes of the nearest lines on one side, less blanks and a table's rule."""
         ahead = range(index + step, -1 if step < 0 else len(self._lines), step)[: 2 * count + 1]
         lines = self._lines
         return [n for n in ahead if lines[n].strip() and not lines[n].startswith("|---")][:count]
