@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -20,7 +21,13 @@ from ctx_magic.loop.result import numbers_after
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.sources.documents.marks import QUOTES, cited, pages_named, without_locator
+from ctx_magic.sources.documents.marks import (
+    QUOTES,
+    cited,
+    pages_named,
+    quoted_before,
+    without_locator,
+)
 from ctx_magic.sources.documents.quotes import Haystack
 from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import is_address
@@ -98,11 +105,7 @@ def _looked_up(run: Run, answer: str) -> tuple[Citation, ...]:
         for path in _reports(run, events):
             with suppress(AgentError, OSError):
                 texts[run.workspace.name(path)] = sources.text(path)
-        return tuple(
-            sources.check(Citation(source=source, quote=quote, report=report))
-            for report, text in texts.items()
-            for source, quote in cited(text)
-        )
+        return tuple(c for report, text in texts.items() for c in sources.check_all(text, report))
 
 
 def _reports(run: Run, events: list[Event]) -> list[Path]:
@@ -120,6 +123,17 @@ class _Sources:
     def __init__(self, run: Run, branch: list[Event], converter: Converter) -> None:
         self._run, self._branch, self._converter = run, branch, converter
         self._haystack = cache(lambda path, raw: Haystack(self.text(path, raw)))
+
+    def check_all(self, text: str, report: str) -> Iterator[Citation]:
+        """Check a text's citations. One fails if words that are quoted beside it are not found."""
+        beside = quoted_before(text)
+        for source, quote in cited(text):
+            citation = self.check(Citation(source=source, quote=quote, report=report))
+            for words in beside.get((source, quote), ()) if citation.verified else ():
+                if not self.check(Citation(source=source, quote=words)).verified:
+                    problem = f"the words quoted before it, “{words:.200}”, are not in it"
+                    citation = citation.model_copy(update={"verified": False, "problem": problem})
+            yield citation
 
     def check(self, citation: Citation) -> Citation:
         if not citation.source or (not citation.quote and _QUOTING.search(citation.source)):

@@ -37,6 +37,25 @@ def test_a_true_quotation_costs_no_turn_and_comes_with_its_passage(api, agent):
     assert numbered(result.text, result.citations) == "It works [1], twice [1]."
 
 
+@pytest.mark.parametrize(
+    ("before", "is_verified"),
+    [
+        ('They say "the effect was completely absent"', False),
+        ("They say “**the effect was completely absent**.”", False),
+        ('It "was large in all groups", and "the effect was significant", they say', False),
+        ('They say "We found that the effect … was never there at all"', False),
+        ('They say "we found that the effect was significant."', True),
+        ('They say "We found that the … significant in all groups [of mice]"', True),
+        ('It is a "big deal"', True),
+        ('You asked "is there any effect at all". There is', True),
+    ],
+)
+def test_words_quoted_beside_a_citation_must_be_in_its_source(api, agent, before, is_verified):
+    api.play(say(f"{before} {TRUE}."), say(f"{before} {TRUE}."))
+    assert verdicts(agent.run("Go.")) == [is_verified]
+    assert ("the words quoted before it" in api.seen()) != is_verified
+
+
 def test_a_miss_goes_back_once(api, agent):
     api.play(say(ALTERED), say(f"{TRUE} {ALTERED}"), say(ALTERED), say(TRUE))
     result = agent.run("Go.")

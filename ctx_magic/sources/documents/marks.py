@@ -15,6 +15,10 @@ PLACE = re.compile(r"^\[((?:page|slide|cell) \d+|sheet [^\n]+)(?:, \w+)?\]$", re
 LOCATOR = re.compile(r"(#.*|:[\d-]+|,? \(?(pp?\.|pages?|lines?|slide) ?[\d–-]+\)?)$")
 _PAGES = re.compile(r"[ (#](?:pp?\.|pages?|slide)[ =]?(\d{1,9})(?:[-–](\d{1,9}))?\)?$")
 QUOTES = '"“”„«»「」『』'
+MIN_QUOTED_WORDS = 4
+_QUOTED = re.compile(rf"[{QUOTES}]([^{QUOTES}]*)[{QUOTES}]")
+_SENTENCE_END = re.compile(r"[.!?|][*_]* +(?=\w|\*)")
+_OMISSION = re.compile(r"…|\.\.\.|\[[^\]]*\]")
 CITATION = re.compile(
     rf"""\[source: (?:
         \s* (?P<source> (?: [^{QUOTES}\[\]\n] | \[(?!source:)[^"\[\]\n]*\] ){{1,2000}}+ )
@@ -49,6 +53,25 @@ def cited(text: str) -> list[tuple[str, str]]:
     For a malformed citation, the source is its whole content and the quotation is "".
     """
     return list(dict.fromkeys(map(_parts, CITATION.finditer(text))))
+
+
+def quoted_before(text: str) -> dict[tuple[str, str], list[str]]:
+    """Return, for each citation, the phrases in quotation marks in the sentence that it ends.
+
+    A reader takes those for the source's words, and sees the citation's own only in a note. An
+    ellipsis or a remark in brackets ends a phrase, and short phrases are taken for mere terms.
+    """
+    phrases: dict[tuple[str, str], list[str]] = {}
+    start = 0
+    for found in CITATION.finditer(text):
+        line, start = text[start : found.start()].rpartition("\n")[2], found.end()
+        masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
+        opening = max((end.end() for end in _SENTENCE_END.finditer(masked)), default=0)
+        for quoted in _QUOTED.findall(line, opening):
+            parts = (part.strip(" *_.,;:!?") for part in _OMISSION.split(quoted.replace("**", "")))
+            long = [part for part in parts if len(part.split()) >= MIN_QUOTED_WORDS]
+            phrases.setdefault(_parts(found), []).extend(long)
+    return phrases
 
 
 def without_citations(text: str) -> str:
