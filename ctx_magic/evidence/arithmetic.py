@@ -82,7 +82,7 @@ def derivation(text: str, figure: Figure, line: list[Figure], traced: Traced) ->
 
 
 def _gives(figure: Figure, value: Decimal, shifts: tuple[int, ...]) -> bool:
-    has_sign = figure.value >= 0 or value < 0
+    has_sign = value < 0 if figure.value < 0 else value >= 0 or not figure.has_plus
     return has_sign and any(figure.is_rounding_of(value.scaleb(shift)) for shift in shifts)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ctx_magic.evidence.numbers import Figure, Occurrence, occurrences
-from ctx_magic.evidence.shown import Shown
+from ctx_magic.evidence.shown import SESSION, Shown
 from ctx_magic.sources.documents.marks import PLACE
 
 _HIT = re.compile(
@@ -20,15 +20,16 @@ DATE_LENGTH = 19  # characters, with the time
 def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
     """Yield each occurrence of the figure in a step's text.
 
-    Dates, and the page and line numbers that a tool adds, are skipped.
+    Dates are skipped, and so are page numbers and the line numbers that a tool adds.
     """
     text = step.text
     for found in occurrences(figure, text):
         is_label = any(
             text.endswith(before, 0, found.start) and text.startswith(after, found.end)
-            for before, after in (("[page ", "]"), (":", ": "), ("  ", "- "))
+            for before, after in (("[page ", "]"), (":", ": "), ("  ", "- "), ("\n- ", " -\n"))
         )
-        if not (is_label or _is_in_date(text, found)):
+        is_name = step.name == SESSION and text[found.start].isalpha()  # A variable may be `one`.
+        if not (is_label or is_name or _is_in_date(text, found)):
             yield found
 
 

@@ -18,6 +18,7 @@ from ctx_magic.evidence.labels import without_labels
 LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
 _IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9][0.][0.].)"  # No significant digit is before it.
 _GAP = r"\W?"  # A separator may stand between two digits.
+_PLUS = re.compile(r"(?<![\w)%])\+[$€£]?$")
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
     r"|(?:more|less|fewer) than|close to)|[~≈])[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
@@ -36,6 +37,7 @@ class Figure:
     power: int = 0  # of ten: 6 before "million", and -2 before "%"
     unit: str = ""  # the word after it
     is_approximate: bool = False  # a word such as "about" stands before it
+    has_plus: bool = False  # it is written as +5, so no negative number is its source
 
     @cached_property
     def digits(self) -> str:
@@ -162,11 +164,14 @@ def _figure(text: str, found: re.Match[str]) -> Figure:
         if is_approximate or (len(digits) >= 2 and int(zeros) >= 2):
             value = value.normalize()
     power, unit = notation.scale_after(text, end)
-    return Figure(found[0], start, end, value, power, unit, is_approximate)
+    has_plus = bool(_PLUS.search(text, max(0, start - 2), start))
+    return Figure(found[0], start, end, value, power, unit, is_approximate, has_plus)
 
 
 def _compare(figure: Figure, reading: notation.Reading, text: str) -> Occurrence | None:
     if figure.value < 0 and not reading.is_negative:
+        return None
+    if figure.has_plus and reading.is_negative and text.endswith(tuple("-−–"), 0, reading.start):
         return None
     is_bare = text[reading.start : reading.end].isdigit() and not reading.power
     if is_bare and "." in figure.text and reading.value == abs(figure.value):

@@ -130,9 +130,13 @@ class NumberTracer:
             return Number(figure.text, problem=SETTING, start=figure.start, is_minor=True)
         is_count = not figure.power and figure.text.isdigit() and figure.value <= MAX_COUNTED
         is_rough = figure.power <= 0 and len(figure.digits) == 1
+        is_unit = was_echoed and figure.text in ("10", "100", "1,000")  # as in "per 100 people"
         problem = ECHOED if was_echoed else UNSEEN
         return Number(
-            figure.text, problem=problem, start=figure.start, is_minor=is_count or is_rough
+            figure.text,
+            problem=problem,
+            start=figure.start,
+            is_minor=is_count or is_rough or is_unit,
         )
 
 

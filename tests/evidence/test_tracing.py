@@ -261,6 +261,22 @@ def test_a_value_is_traced_to_the_arithmetic_beside_it(api, agent, value, source
     assert (result.numbers[-1].text, result.numbers[-1].source) == (str(value), source)
 
 
+@pytest.mark.parametrize(
+    ("answer", "is_traced"),
+    [("r = +0.58", False), ("r = -0.58", True), ("a fall of 0.58", True), ("It was 41", False)],
+)
+def test_a_sign_must_agree_and_a_page_number_is_no_source(api, agent, folder, answer, is_traced):
+    (folder / "a.txt").write_text("r -0.575\n- 41 -\nmore\n")
+    result = insisting(api, agent, answer, call("file_read", path="a.txt"))
+    assert [number.traced for number in result.numbers] == [is_traced]
+
+
+def test_a_unit_in_a_label_costs_no_turn(api, agent):
+    api.play(python("print('per 10 points', 71 * 43)"), say("It is 3,053 for each 10 percent."))
+    assert agent.run("Go.").status == "done"
+    assert len(api.requests) == 2
+
+
 def test_prose_beside_a_value_is_checked_however_it_starts(api, agent):
     reply = say('"Rows" number 4,217.') + call("result_submit", value=True)
     api.play(reply, reply)
