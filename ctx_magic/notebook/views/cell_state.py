@@ -182,7 +182,7 @@ class CellState:
         """The footer, which tells what was paid now from what was paid before."""
         line, paid = footer(self.totals), self.paid.dollars
         if self.replaying:
-            return f"When recorded: {line}" if self.totals.prompt else "Replayed"
+            return f"When recorded: {line}" if self.totals.prompt else "Nothing paid now"
         is_mixed = self.paid.prompt < self.totals.prompt and paid is not None
         return line + (f" · {dollars(paid or 0)} paid now" if is_mixed else "")
 
