@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,12 +19,13 @@ from ctx_magic.history.page_order import PageOrder
 from ctx_magic.history.run_order import RunOrder
 from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
 from ctx_magic.journal.events import Event, Prompt
+from ctx_magic.journal.steps import traces_in
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
-from ctx_magic.replay.kernel_memory import KernelMemory
+from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
 from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.maps.items import MapItems
@@ -93,6 +94,13 @@ class AgentCells:
     @property
     def last(self) -> AnsweredCell | None:
         return self.timeline.cells[-1] if self.timeline.cells else None
+
+    def changed_variables(self, cell: AnsweredCell, values: Mapping[str, object]) -> list[str]:
+        """Return the variables that a cell's answer used, and that the user has changed since."""
+        traces = [trace for _, trace in traces_in(cell.events())]
+        used = inputs_of(traces).keys() | cell.prompt.named.keys()
+        changed = self._memory.changed_since(cell.prompt.time, values)
+        return [name for name in changed if name in used and name in values]
 
     def recall(self, hints: Hints) -> None:
         """After a restart, rebuild the timeline and move the agent to its last cell."""

@@ -140,8 +140,11 @@ class KernelMemory:
         Later edits by the agent's other runs are allowed for. A run that this kernel has neither
         made nor replayed gives False.
         """
-        if (left := self._left.get(run)) is None:
-            return False
+        return run in self._left and not self.changed_since(run, values)
+
+    def changed_since(self, run: float, values: Mapping[str, object]) -> list[str]:
+        """Return the variables that the run used or made, and that the user has changed since."""
+        left = self._left.get(run, {})
         now = fingerprints({name: values[name] for name in left if name in values})
 
         def is_as_left(name: str, mark: str) -> bool:
@@ -152,7 +155,7 @@ class KernelMemory:
                 not differs(mark, now[name]) if mark and name in now else mark == now.get(name, "")
             )
 
-        return all(is_as_left(name, mark) for name, mark in left.items())
+        return [name for name, mark in left.items() if not is_as_left(name, mark)]
 
     def leftovers(self, kept: set[float], values: Mapping[str, object], root: Path) -> Leftovers:
         """Return the changes of discarded runs that none of the `kept` runs was told about."""

@@ -186,3 +186,29 @@ def test_an_untraced_number_in_a_maps_text_is_marked(api, shell, folder):
     shell.run_all("items = ['Payables 46,092']", "%%agent --map items\nHow much?")
     assert not shell.run("%agent report out.html").error
     assert "not 977. [untraced: 977]" in as_page(folder / "out.html").table.get_text()
+
+
+def test_the_file_behind_a_variable_is_an_input_and_later_changes_are_marked(api, shell, folder):
+    def report():
+        said = shell.run("%agent report out.html").text
+        text = as_page(folder / "out.html").get_text()
+        assert ("out of date" in said) == ("out of date" in text)
+        return text
+
+    (folder / "mass.csv").write_text("3600\n3602\n")
+    (folder / "unit.txt").write_text("g")
+    load = "masses = list(map(int, open('mass.csv'))); open('made.txt', 'w').close()"
+    code = "total = sum(masses); print(total, open('unit.txt').read())"
+    api.play(call("python_run", code=code), say("They sum to 7,202 g."))
+    for _ in ("live", "replayed"):
+        shell.restart().run_all(load, CELL, "total = 0")
+        text = report()
+        assert f"mass.csv{digest((folder / 'mass.csv').read_bytes())}" in text.replace("\n", "")
+        assert "made.txt" not in text and "out of date" not in text
+        shell.run("masses = masses[:1]")
+        assert "the variable masses has changed since" in report()
+    shell.run(load)
+    (folder / "unit.txt").write_text("kg")
+    (folder / "mass.csv").write_text("1\n")
+    assert "unit.txt has changed since" in (text := report())
+    assert "mass.csvchanged since it was read" in text.replace("\n", "")

@@ -19,6 +19,7 @@ from ctx_magic.evidence.report_files import version, with_written
 from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
 from ctx_magic.evidence.tracing import Number, NumberTracer
 from ctx_magic.export.report.document import Document, parser, plain, table
+from ctx_magic.export.report.input_files import changed_since
 from ctx_magic.journal.events import Child, Citation, End, Event, Observation, Prompt
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
@@ -32,6 +33,7 @@ from ctx_magic.workspace.text import clip, some
 PICTURES = (".png", ".jpg", ".jpeg")
 MAX_HEADING = 140  # characters of a prompt
 MAX_ROWS = 500
+OUT_OF_DATE = "may be out of date:"
 NOT_CHECKED = "it was not there when the quotations were checked"
 _IMAGE = re.compile(r"!\[([^\]\n]*)\]\(<?([^)>\n]+?)>?(?: \"[^\"\n]*\")?\)")
 
@@ -70,8 +72,9 @@ class ReportBody:
         events, blocks = of_last_run(branch), self._document.blocks
         prompts = [e for e in branch if isinstance(e, Prompt) and not e.continues]
         blocks.append(f"## {len(prompts)}. {plain(_heading(prompts[-1].text))}")
-        if stale:
-            blocks.append(f"**This answer may be out of date:** {plain(some(stale))}.")
+        changed = changed_since(events, self._branch, self._workspace.root)
+        if stale := stale or [f"{name} has changed since" for name in changed]:
+            blocks.append(f"**This answer {OUT_OF_DATE}** {plain(some(stale))}.")
         if is_map(events):
             blocks += [plain(end.text.partition("\nThe results are in")[0]), *self._items(events)]
             return

@@ -1,19 +1,21 @@
 """The end of a report: its sources, where its numbers came from, and a statement of methods.
 
-All of it is read from the journal. No model writes any of it.
+It is read from the journal, and from the traces of the user's cells. No model writes any of it.
 """
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctx_magic.evidence import provenance
 from ctx_magic.evidence.shown import SESSION, USER
 from ctx_magic.evidence.tracing import CAVEAT, tally
+from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.report.document import Document, plain, table
+from ctx_magic.export.report.input_files import read_by_cells
 from ctx_magic.export.report.oversight import oversight
 from ctx_magic.journal.events import End, Event, Observation, Prompt
 from ctx_magic.journal.steps import steps_in, traces_in
@@ -74,7 +76,11 @@ def _with_bold(excerpt: tuple[str, str, str]) -> str:
 
 
 def statement(
-    document: Document, branch: list[Event], root: Path, edits: list[str]
+    document: Document,
+    branch: list[Event],
+    root: Path,
+    edits: list[str],
+    cells: Iterable[CellTrace],
 ) -> Iterator[str]:
     """Yield the statement of methods. `edits` are sentences on what a person changed later."""
     steps = [step for _, step in steps_in(branch, root) if step.tool]
@@ -101,6 +107,8 @@ def statement(
             yield f"These are the first {MAX_LISTED} of {len(rows):,}. The journal has them all."
     if variables := _variables(branch):
         yield f"The code also used these variables of the notebook: {plain(some(variables, 30))}."
+        if rows := list(_rows(read_by_cells(cells, root).items(), "changed since it was read")):
+            yield table(["Read by the notebook's own cells", "SHA-256"], rows[:MAX_LISTED])
 
 
 def _checks(document: Document) -> Iterator[str]:
@@ -161,10 +169,17 @@ def _inputs(branch: list[Event]) -> Iterator[list[str]]:
         inputs |= dict.fromkeys(pair for pair in read if not pair[0].startswith(f"{STORE}/"))
         written |= {change.path for change in trace.changes}
     inputs |= dict.fromkeys((page["url"], page["sha256"]) for page in _pages(branch))
-    for name, state in sorted(inputs):
+    yield from _rows(inputs)
+
+
+def _rows(states: Iterable[tuple[str, str]], unknown: str = "") -> Iterator[list[str]]:
+    """Yield each file with its hash. One with no state gets the words `unknown`, or is left out."""
+    for name, state in sorted(states):
         size, is_stamp, _ = state.partition(":")
         if is_stamp or len(state) == 64:
             yield [plain(name), f"not hashed, {plain(size)} bytes" if is_stamp else f"`{state}`"]
+        elif unknown:
+            yield [plain(name), unknown]
 
 
 def _variables(branch: list[Event]) -> list[str]:

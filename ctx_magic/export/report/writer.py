@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.tracing import tally
+from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
-from ctx_magic.export.report.findings import ReportBody
+from ctx_magic.export.report.findings import OUT_OF_DATE, ReportBody
+from ctx_magic.export.report.input_files import changed_since
 from ctx_magic.journal.events import End, Event
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
@@ -31,12 +33,14 @@ def write_report(
     source: str,
     title: str,
     stale: Mapping[str, list[str]],
+    cells: Iterable[CellTrace],
     made_safe: Callable[[str], str],
     allows_secrets: bool,
 ) -> str:
     """Write a report of the conversation's answers, and return a summary for the user.
 
     If `source` names a file that the agent wrote, the report is made from that file instead.
+    `stale` gives what has changed since each answer, and `cells` traces the user's own cells.
     """
     renderers: dict[str, Callable[[Document], bytes]] = {
         ".html": as_html.render,
@@ -56,8 +60,10 @@ def write_report(
     if source:
         text, edits = _source_text(source, branch, workspace)
         findings.add_file(workspace.resolve(source), text)
-        if changes := sorted({change for news in stale.values() for change in news}):
-            warning = f"**This report may be out of date:** {plain(', '.join(changes))}."
+        changed = changed_since(branch, branch, workspace.root)
+        changes = sorted({change for news in stale.values() for change in news})
+        if changes := changes or [f"{name} has changed since" for name in changed]:
+            warning = f"**This report {OUT_OF_DATE}** {plain(', '.join(changes))}."
             document.blocks.append(warning)
     else:
         document.blocks.append(f"# {plain(title)}")
@@ -65,7 +71,7 @@ def write_report(
     document.closing = [
         *methods.sources(document, branch),
         *methods.numbers(document),
-        *methods.statement(document, branch, workspace.root, [*edits, *findings.reviews]),
+        *methods.statement(document, branch, workspace.root, [*edits, *findings.reviews], cells),
     ]
     texts = [document.body, document.appendix, *(note.text for note in document.footnotes)]
     whole = printable("\n".join(texts)).replace("\\", "")
@@ -77,7 +83,8 @@ def write_report(
     verified = sum(note.citation.verified for note in document.footnotes)
     notes = f"{verified} of {len(document.footnotes)} quotations verified"
     counts = [tally(document.numbers), *([notes] if document.footnotes else [])]
-    return f"Wrote {workspace.name(path)}: {'; '.join(counts)}."
+    advice = " Some of it is marked as out of date. Run All first." if OUT_OF_DATE in whole else ""
+    return f"Wrote {workspace.name(path)}: {'; '.join(counts)}.{advice}"
 
 
 def _protect(path: Path, workspace: Workspace) -> None:

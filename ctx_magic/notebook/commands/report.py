@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ctx_magic.export.report.writer import write_report
+from ctx_magic.journal.events import End
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.workspace.secret_check import ALLOW
+from ctx_magic.workspace.text import some
 
 
 def run(session: Session, arguments: str) -> None:
@@ -17,6 +19,10 @@ def run(session: Session, arguments: str) -> None:
     stale = {
         r.text: [news for news in r.stale if not news.startswith(OTHER_HISTORY)] for r in results
     }
+    for cell in session.cells.timeline.cells:
+        changed = session.cells.changed_variables(cell, session.shell.user_ns)
+        if changed and (end := next((e for e in cell.events()[::-1] if isinstance(e, End)), None)):
+            stale.setdefault(end.text, []).append(f"the variable {some(changed)} has changed since")
     account = write_report(
         name,
         session.agent.conversation,
@@ -24,6 +30,7 @@ def run(session: Session, arguments: str) -> None:
         source=flags.get("--from", ""),
         title=f"Findings of {notebook.name}" if notebook else "Findings",
         stale=stale,
+        cells=session.front_end.tracer.traces.values(),
         made_safe=as_markdown,
         allows_secrets=ALLOW in flags,
     )
