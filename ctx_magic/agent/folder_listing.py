@@ -9,7 +9,9 @@ import json
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
+from ctx_magic.errors import AgentError
 from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import NOT_WALKED, Workspace, is_secret_name
 from ctx_magic.workspace.secrets import redact
@@ -21,7 +23,7 @@ SAMPLE = 1 << 16  # bytes from which a table's encoding is judged
 MAX_TABLES = 3
 MAX_HEADER = 600  # characters
 HEADER_OF = "The first line of {}: "
-_TABLE = re.compile(r"(?i)[\w./-]+\.[ct]sv\b")
+_TABLE = re.compile(r"(?i)(?<![\w./-])[\w./-]+\.[ct]sv\b")
 
 
 def folder_listing(workspace: Workspace) -> list[str]:
@@ -53,18 +55,25 @@ def first_lines(prompt: str, names: list[str], workspace: Workspace) -> dict[str
     spaced = [name for name in names if " " in name and _TABLE.search(name) and name in prompt]
     notes: dict[str, str] = {}
     for name in dict.fromkeys([*spaced, *_TABLE.findall(prompt)]):
-        with suppress(OSError):
+        with suppress(AgentError, OSError):  # A word of the prompt need not be a valid path.
             path = workspace.resolve(name)
-            if len(notes) < MAX_TABLES and path.is_file() and not workspace.read_risk(path):
-                with path.open("rb") as file:
-                    start = file.read(SAMPLE)
-                if (encoding := encoding_of(start)) and start:
-                    line = re.split(r"[\r\n]", start.decode(encoding, "replace"), maxsplit=1)[0]
-                    shown = json.dumps(clip(redact(line), MAX_HEADER), ensure_ascii=False)
-                    if encoding != "utf-8":  # The model needs this in order to load the file.
-                        shown += f" (read as {encoding})"
-                    notes[name] = _as_data(HEADER_OF.format(name) + shown)
+            is_open = len(notes) < MAX_TABLES and path.is_file() and not workspace.read_risk(path)
+            if is_open and (line := _first_line(path)):
+                notes[name] = _as_data(HEADER_OF.format(name) + line)
     return notes
+
+
+def _first_line(path: Path) -> str:
+    """Return a file's first line in quotes, with its encoding unless that is UTF-8, or else ""."""
+    with path.open("rb") as file:
+        start = file.read(SAMPLE)
+    if not (encoding := encoding_of(start)):
+        return ""
+    line = redact(re.split(r"[\r\n]", start.decode(encoding, "replace"), maxsplit=1)[0])
+    shown = json.dumps(line[:MAX_HEADER], ensure_ascii=False)
+    if len(line) > MAX_HEADER:
+        shown += " and more"
+    return shown if encoding == "utf-8" else f"{shown} (read as {encoding})"
 
 
 def _as_data(text: str) -> str:

@@ -34,6 +34,31 @@ def test_a_header_is_data_and_needs_the_right_to_read_it(api, folder):
     assert "first line" not in api.seen()
 
 
+@pytest.mark.parametrize(
+    "word",
+    [
+        "https://a.invalid/b.csv",
+        "x" * 5000 + ".csv",
+        "C:\\data\\a.csv",
+        "ACGT" * 30_000,
+        "loop.csv",
+    ],
+    ids=["address", "long name", "Windows path", "long word", "link to itself"],
+)
+def test_a_word_that_is_no_readable_table_does_no_harm(api, agent, folder, word):
+    (folder / "loop.csv").symlink_to("loop.csv")
+    api.play(say("Fine."))
+    assert agent.run(f"Look at {word}").status == "done"
+    assert "first line" not in api.seen()
+
+
+def test_a_long_header_is_cut_and_says_so(api, agent, folder):
+    (folder / "genes.csv").write_text(",".join(f"g{n}" for n in range(50_000)))
+    api.play(say("Fine."))
+    agent.run("Look at genes.csv.")
+    assert '"g0,g1,' in api.seen() and '" and more' in api.seen() and len(api.seen()) < 1000
+
+
 def test_imports_are_not_listed_as_variables(api, agent):
     api.play(call("python_run", code="import json; kept = 1"), say("One."), say("Two."))
     agent.run("Go.")
