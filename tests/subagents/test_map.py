@@ -384,3 +384,28 @@ def test_a_map_cell_shows_a_table_live_and_replayed(api, shell):
         shown = shell.run("%%agent --map birds --schema dict[str, str]\nName it.").text
         assert ">owl | hawk</td>" in shown
         assert ">&lt;b&gt;wren</td>" in shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id;site;mass\n1;Dream;3750\n",
+        "id\tsite\tmass\r\n1\tDream\t3750\r\n",
+        "sep=;\nid;site;mass\n1;Dream;3750\n",
+        "Season one,,\n,,\nid,site,mass\n1,Dream,3750\n,,\n  \n",
+        "# Exported today; by hand\nid, site, mass,\n1, Dream, 3750,\n",
+    ],
+    ids=["semicolons", "tabs", "sep line", "title and empty rows", "comment and spaces"],
+)
+def test_a_table_as_spreadsheets_save_it_has_the_same_records(api, agent, folder, text):
+    (folder / "birds.csv").write_text(text)
+    api.play(say("Fine."))
+    assert len(agent.map("Describe it.", "birds.csv")) == 1
+    assert '{"id":"1","site":"Dream","mass":"3750"}' in api.seen()
+
+
+def test_a_header_may_begin_like_a_comment(api, agent, folder):
+    (folder / "birds.csv").write_text("# of eggs,site\n2,Dream\n")
+    api.play(say("Fine."))
+    agent.map("Describe it.", "birds.csv")
+    assert '{"# of eggs":"2","site":"Dream"}' in api.seen()

@@ -6,6 +6,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -66,17 +67,28 @@ def duplicates(records: Sequence[Json]) -> dict[int, int]:
 
 
 def _rows(file: TextIO, delimiter: str) -> Iterator[Json]:
+    """Yield a table's rows by its header, without empty rows and the lines above the header."""
     csv.field_size_limit(max(MAX_FIELD, csv.field_size_limit()))
-    if delimiter == ",":  # Spreadsheets in much of Europe write semicolons.
-        delimiter = max(",;", key=file.readline().count)
+    if delimiter == ",":  # Spreadsheets also save a CSV file with semicolons or tabs.
+        line = next((line for line in file if line.strip() and not line.startswith("# ")), "")
+        delimiter = max(",;\t", key=line.count)
         file.seek(0)
-    reader = csv.DictReader(file, delimiter=delimiter)
-    if len(set(names := reader.fieldnames or ())) < len(names):
-        raise ValueError("two columns have the same name")
-    for row in reader:
-        if None in row:
-            raise ValueError(f"line {reader.line_num} has more cells than the header")
-        yield row
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+    rows = (row for row in reader if any(map(str.strip, row)))
+    names = [name.strip() for name in next(dropwhile(_is_preamble, rows), [])]
+    if len(set(names)) < len(names):
+        raise ValueError(f"two columns of the header on line {reader.line_num} have the same name")
+    for row in rows:
+        if len(row) > len(names):
+            raise ValueError(
+                f"line {reader.line_num} has more cells than the header, unless that is a title"
+            )
+        yield {name: cell for name, cell in zip_longest(names, row) if name or cell}
+
+
+def _is_preamble(row: list[str]) -> bool:
+    """Whether a row above the header is a comment, Excel's `sep=` line, or a sheet's title."""
+    return not any(row[1:]) and (len(row) > 2 or row[0].startswith(("# ", "sep=")))
 
 
 def _ris(text: str) -> list[Json]:
