@@ -108,7 +108,7 @@ def statement(
     if variables := _variables(branch):
         yield f"The code also used these variables of the notebook: {plain(some(variables, 30))}."
         if rows := list(_rows(read_by_cells(cells, root).items(), "changed since it was read")):
-            yield table(["Read by the notebook's own cells", "SHA-256"], rows[:MAX_LISTED])
+            yield table(["Used by the notebook's own cells", "SHA-256"], rows[:MAX_LISTED])
 
 
 def _checks(document: Document) -> Iterator[str]:
