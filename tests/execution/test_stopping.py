@@ -2,6 +2,8 @@
 
 import pytest
 
+from ctx_magic import Agent
+from ctx_magic.execution import deadline
 from tests.support.endpoint import call, say
 
 AUTO = "%%agent --approve auto"
@@ -84,3 +86,14 @@ def test_the_time_limit_holds_inside_a_module_that_is_slow_to_parse(api, shell, 
     api.play(call("python_run", code="work()"), say("Too slow."))
     assert not shell.run(f"{AUTO} --timeout 0.2\nGo.").error
     assert "time limit" in api.results()[0]
+
+
+def test_awaited_code_is_stopped_even_if_the_limit_strikes_again_meanwhile(api, monkeypatch):
+    monkeypatch.setattr(deadline, "RETRY_SECONDS", 0.015)
+    steps = ("import asyncio", "await asyncio.sleep(0)\nwhile True: pass")
+    api.play(*(call("python_run", code=code) for code in steps), say("Stopped."))
+    api.play(call("python_run", code="await asyncio.sleep(0)\n6 * 7"), say("Done."))
+    agent = Agent(approve="auto", noise=0)
+    agent.run("Spin.", timeout=0.3)
+    agent.run("Go on.", timeout=5)
+    assert api.results()[-1].strip() == "42"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Coroutine
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ctx_magic.execution.deadline import throw_into
+from ctx_magic.execution.deadline import TimeUp, throw_into
 from ctx_magic.execution.tracing.threads import AWAIT_THREAD
 
 
@@ -19,7 +20,13 @@ def _loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     All steps share it, so that a client made in one step still works in the next.
     """
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name=AWAIT_THREAD, daemon=True)
+
+    def serve() -> None:
+        while True:
+            with suppress(TimeUp):  # It was meant for a coroutine that has ended or is waiting.
+                return loop.run_forever()
+
+    thread = threading.Thread(target=serve, name=AWAIT_THREAD, daemon=True)
     thread.start()
     return loop, thread
 
@@ -43,8 +50,12 @@ def finish(coroutine: Coroutine[Any, Any, object]) -> object:
     try:
         value, error = future.result()
     finally:
-        if future.cancel() and not ended.wait(0.02):
-            throw_into(thread)  # it is computing, and will not see the cancellation
+        try:
+            if future.cancel():
+                ended.wait(0.02)
+        finally:  # The time limit strikes repeatedly, so it may end that wait too.
+            if not ended.is_set():
+                throw_into(thread)  # It is computing, and will not see the cancellation.
     if error:
         raise error
     return value
