@@ -8,8 +8,8 @@ We wait for √k, because the rewrite is certain and the saving is not: the work
 model may need the text again.
 
 Two things keep a model that compares documents from being starved. What it may still be using stays
-whole: see `View.in_use_from`. And once it goes back for something that was dropped, compaction
-backs off. None comes while it is reading again, and what it reads again delays the next one.
+whole: see `View.in_use_from`. And once it goes back for what was dropped, compaction backs off.
+None comes while it is reading again, and reading several results again delays the next one.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ def by_price(
 
     `prices_at` gives the prices for a prompt of some size.
     """
-    if view.exchanges[-1].goes_back:
+    if view.exchanges[-1].rereads:
         return None
     plan = _forecast_at(view, view.in_use_from())
     shrinking = (o for e in view.exchanges[view.compacted : plan.cut] for o in e.observations)
@@ -108,8 +108,17 @@ def by_price(
         # One more turn pushes the oldest out of the tail, and the latest is then cached too.
         after_next = _forecast_at(view, view.in_use_from(KEEP - 1)).after
         rewritten_next = after_next - round(view.stable_size * view.scale)
-    dead = plan.freed - round(BACK_OFF * view.reread * view.scale)
+    dead = plan.freed - _still_wanted(view)
     return plan.because(reason) if pays(dead, rewritten, rewritten_next, prices) else None
+
+
+def _still_wanted(view: View) -> int:
+    """Estimate the old tokens that the model still wants, from what it has read again.
+
+    One look back is ordinary, and says nothing of the other results.
+    """
+    sizes = [size for exchange in view.exchanges[view.compacted :] for size in exchange.rereads]
+    return round(BACK_OFF * sum(sizes) * view.scale) if len(sizes) > 1 else 0
 
 
 def when_full(view: View, keep: int, limits: Limits) -> Forecast:

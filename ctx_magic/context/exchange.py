@@ -62,7 +62,7 @@ class Exchange:
     effort: str = ""  # what a message has changed the effort to by its end, if any has
     thinks: bool = True  # its thinking is still sent
     is_stale: bool = False  # its thinking is sent though history has changed, so the API drops it
-    goes_back: bool = False  # it reads again something that a compaction dropped
+    rereads: list[int] = field(default_factory=list)  # the sizes of results that were once dropped
     observations: list[Observation] = field(default_factory=list)
     texts: list[Prompt | Note] = field(default_factory=list)
     _renderings: dict[tuple[bool, bool, int], Rendering] = field(default_factory=dict)

@@ -58,7 +58,6 @@ class View:
         self.breaks: list[str] = []  # what has changed the prefix since the last turn
         self.lifetime = FIVE_MINUTES  # of what the last request cached
         self.effort = "default"  # that of the request itself, which a later message may override
-        self.reread = 0  # the size of the dropped results read again since the last compaction
         self.scale = UNMEASURED_SCALE  # reported tokens for each estimated one
         self.observed = 0  # the number of results so far
         self.call_ids: set[str] = set()
@@ -95,8 +94,7 @@ class View:
                 latest.observations.append(event)
                 self.observed += 1
                 if not self._dropped.isdisjoint(_sources(latest, event)):
-                    latest.goes_back = True
-                    self.reread += tokens(event.text) + sum(i.tokens for i in event.images)
+                    latest.rereads.append(tokens(event.text) + sum(i.tokens for i in event.images))
                 if is_answer(event):
                     self.words.append(event.details["exchange"])
             case Plan():
@@ -249,7 +247,6 @@ class View:
         for exchange in self.exchanges[self.compacted : cut]:
             self._stable.update(exchange.form(compact=True).sizes)
             self._dropped.update(*(_sources(exchange, o) for o in exchange.observations))
-            self.reread = 0
             if any(text is self.recited for text in exchange.texts):
                 self.recited = None
         self.compacted = max(cut, self.compacted)

@@ -59,6 +59,22 @@ def test_a_comparison_ends_for_little_more_than_with_no_compaction(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("looks_back", "is_compacted"), [(1, True), (4, False)])
+def test_compaction_backs_off_for_several_looks_back_but_not_for_one(
+    api, agent, folder, looks_back, is_compacted
+):
+    sizes = [3000, *[1000] * 6]
+    for n, lines in enumerate(sizes):
+        (folder / f"paper{n}.txt").write_text(f"Paper {n}.\n" + "plain words here\n" * lines)
+    reads = [call("file_read", path=f"paper{n}.txt") for n in range(len(sizes))]
+    small = [call("python_run", code=f"{n}") for n in range(6)]
+    works(api, [*reads[:4], *small])
+    assert reductions(agent.run("Read."))
+    works(api, [*reads[4:], *reads[:looks_back], *small])
+    assert bool(reductions(agent.run("Compare."))) == is_compacted
+
+
+@pytest.mark.slow
 def test_notes_are_streamed_and_outlive_compaction_and_the_open_turn_is_unchanged(api, agent):
     class Host(Console):
         streamed = ""
