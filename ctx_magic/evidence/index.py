@@ -9,20 +9,20 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
-from ctx_magic.evidence import notation
+from ctx_magic.evidence.notation import DASHES
 from ctx_magic.evidence.numbers import Figure, occurrences
 
 # The first digit comes before the conditions on what precedes it, since a pattern that begins so
 # is searched for several times faster.
-_FIRST_DIGIT = r"[0-9](?<![^ \n\t\[(=,|$-].)(?<![eE^{]-.)(?<!\d[, ].)"
+_FIRST_DIGIT = rf"[0-9](?<![^ \n\t\[(=,|$-].)(?<![eE^{{]-.)(?<!\d[, ].)(?<![\s\\{DASHES}],.)"
 _FRACTION = r"\.[0-9]++"
 _ROW_OF_DECIMALS = rf"{_FRACTION}(?: -?[0-9]++{_FRACTION})++"
 _ROW_WITH_COMMAS = rf"(?:{_FRACTION})?+(?:,-?[0-9]++(?:{_FRACTION})?+)*+"  # or a lone number
 _END = r"(?=  | \||,[^\d.]|\]|\n(?![×x\\])|\Z)"
 _PLAIN = re.compile(rf"({_FIRST_DIGIT}[0-9]*+(?:{_ROW_OF_DECIMALS}|{_ROW_WITH_COMMAS})){_END}")
-_NEGATIVE = re.compile(r"[-−–(] ?[$€£]?\.?[0-9]")
+_NEGATIVE = re.compile(rf"[{DASHES}(]\s?[$€£]? ?[.,]?[0-9]|\\textminus")
 _NOT_DIGITS = bytes(set(range(128)) - set(b"0123456789"))
 
 
@@ -32,21 +32,26 @@ class NumberIndex:
     def __init__(self, text: str) -> None:
         parts = _PLAIN.split(text)
         self._values = sorted(map(float, _readings(" ".join(parts[1::2]).replace("-", ""))))
-        self._rest = "\0".join(parts[::2])
-        self._rest_digits = self._rest.encode("ascii", "ignore").translate(None, _NOT_DIGITS)
+        rest = "".join(parts[::2]).encode("ascii", "ignore")
+        self._other_digits = rest.translate(None, _NOT_DIGITS)
         self._text = text
 
     def may_hold(self, figure: Figure) -> bool:
         """Whether the figure may be in the text. If not, the text need not be searched."""
-        has_digits = any(digits in self._rest_digits for digits in figure.leading_digits)
-        if has_digits and any(occurrences(figure, self._rest)):
+        has_digits = any(digits in self._other_digits for digits in figure.leading_digits)
+        within = self._without_plain if self._other_digits and has_digits else "\0"
+        if has_digits and any(occurrences(figure, self._text, within)):
             return True
-        for low, high, scale in figure.ranges:
+        for low, high, conditions in figure.ranges:
             position = bisect_left(self._values, low)
             is_in_range = position < len(self._values) and self._values[position] <= high
-            if is_in_range and (not scale or notation.names(scale, self._text)):
+            if is_in_range and all(condition(self._text) for condition in conditions):
                 return figure.value >= 0 or bool(_NEGATIVE.search(self._text))
         return False
+
+    @cached_property
+    def _without_plain(self) -> str:
+        return _PLAIN.sub(lambda found: "\0" * len(found[0]), self._text)
 
 
 def _readings(numbers: str) -> Iterator[str]:

@@ -1,4 +1,9 @@
-"""How numbers are written: separators, signs, powers of ten, scale words and number words."""
+"""How the digits of a number are written: separators, decimal marks and powers of ten.
+
+Answers and sources are read by this one grammar, so they agree on what a number is. It cuts a text
+into runs of digits and separators. A run may be read in several ways: 1,234 is one number in
+English, another in German, and two in a CSV file.
+"""
 
 from __future__ import annotations
 
@@ -9,153 +14,165 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MAX_LENGTH = 60  # characters that are read on each side of a digit in a source
-_SPACES = "\u00a0\u2009\u202f'’"
-METRIC_UNITS = frozenset(["kg", "km", "ms", "mg", "ml", "mL", "kW", "kWh", "MW", "MWh", "GWh"])
+DASHES = "-−–‐‑‒－"
+CURRENCY_CODES = ("USD", "EUR", "GBP", "CHF")
+_TEX_OPERATORS = ("pm", "approx", "sim", "le", "leq", "ge", "geq", "textminus")
 
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺−–", "0123456789-+--")
-_EXPONENT = (
-    r"(?:[eE][-−+]?\d{1,3}(?!\w)"
-    r"|\s?(?:[×x]|\\times)\s?10(?:\^\{?[-−–+]?\d{1,3}\}?|[⁺⁻]?[⁰¹²³⁴-⁹]{1,3}))"
+_ASCII = str.maketrans(f"⁰¹²³⁴⁵⁶⁷⁸⁹⁻{DASHES}", "0123456789-" + "-" * len(DASHES))
+_WHOLE = rf"[{DASHES}+]?[0-9]{{1,3}}(?![0-9])"
+_RAISED = (
+    rf"(?:\^(?:{_WHOLE}|\{{{_WHOLE}\}}|\({_WHOLE}\))|<sup>{_WHOLE}</sup>|[⁺⁻]?[⁰¹²³⁴-⁹]{{1,3}})"
 )
+_EXPONENT = rf"(?:\.?[eE]{_WHOLE}(?!\w)|\s?(?:[×x*·⋅]|\\times|\\cdot)\s?10{_RAISED})"
+
 # Letters of scripts without spaces may touch a number. After any other, digits belong to a name.
 _NAME = r"[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
-_SIGN = r"(?<![\w%)\-−–])(?<![\d%] )[-−–]"
-_SEPARATOR = rf"(?:[,{_SPACES}]|\{{,\}}|\\,)"  # of thousands. The last two are TeX's.
-STATED = re.compile(
-    rf"(?:{_SIGN})?(?<!{_NAME})(?<!{_NAME}[_.])"
-    rf"(?:(?:[0-9]{{1,3}}(?:{_SEPARATOR}[0-9]{{3}})+(?![0-9])|[0-9]{{1,40}}(?:,[0-9]{{1,2}}\b)?)"
-    rf"(?:\.[0-9]{{1,40}})?|(?<!\.)\.[0-9]{{1,40}}){_EXPONENT}?"
+_NO_NAMES = (*CURRENCY_CODES, *(rf"\\{operator}" for operator in _TEX_OPERATORS))
+_AFTER_NAME = rf"(?<={_NAME}){''.join(f'(?<!{word})' for word in _NO_NAMES)}"
+_IN_NAME = re.compile(rf"{_AFTER_NAME}|(?<={_NAME}_)")
+# A point before digits is a decimal point, unless it ends a word, a bracket or a row of dots.
+_LEADING_POINT = rf"(?<!\d)\.(?=0)|(?!{_AFTER_NAME})(?<![.)\]%”])(?<!\. \. )\."
+_LEADING_COMMA = rf"(?<=[ \t{DASHES}]),(?=[0-9]++(?![.,]\S))"  # as SPSS writes in German
+
+_GAP = r"(?:[\u00a0\u2009\u202f'’_]|\\,)"  # It only ever groups thousands. The last is TeX's.
+_COMMA = r"(?:,|\{,\})"
+SEPARATOR = rf"(?:[.·]|{_COMMA}|{_GAP})"
+_DIGITS = "[0-9]{1,40}"
+_RUN = re.compile(
+    rf"(?=[0-9.,])(?:(?P<power>10{_RAISED})|(?P<digits>"
+    rf"(?<![\d.,])[1-9][0-9]{{0,2}}(?: [0-9]{{3}}){{1,12}}(?:[.,]{_DIGITS})?(?![.,]?\d)"
+    rf"|(?:{_LEADING_POINT}|{_LEADING_COMMA})?{_DIGITS}(?:(?!{_EXPONENT}){SEPARATOR}{_DIGITS})*"
+    rf"){_EXPONENT}?)"
+)
+_PLAIN = re.compile(r"(?<![\d.·])\d*[.·]?\d+")
+_ENGLISH = re.compile(
+    rf"\d*[.·]?\d+|[1-9]\d{{0,2}}(?:(?:{_COMMA}|{_GAP}| )\d{{3}}|,\d\d(?=,)){{1,12}}(?:[.·]\d+)?"
+)
+_CONTINENTAL = re.compile(
+    rf"(?:[1-9]\d{{0,2}}(?:(?:[. ]|{_GAP})\d{{3}}){{1,12}}|\d*)(?:{_COMMA}\d+)?"
 )
 
-_POWERS = {
-    -2: r"\\?%|per ?cent|percentage[ -]points?|pp\b|pct\b",
-    3: r"thousands?\b|(?<=\d)[kK]\b",
-    6: r"millions?\b|mn\b|mio\b|(?<=\d)M\b",
-    9: r"billions?\b|bn\b|(?<=\d)B\b",
-    12: r"trillions?\b|tn\b|(?<=\d)T\b",
-}
-# In "3 to 5 million", the scale belongs to both ends.
-_SCALE = re.compile(
-    r"(?:(?:[-–]| to | – )[\d.,]+)?[*_)]*[^\S\n]?(?:"
-    + "|".join(f"({words})" for words in _POWERS.values())
-    + r"|([A-Za-z]+))"
+# These find the numbers that can be read in only one convention.
+_DECIMAL_POINT = re.compile(r"(?<![\d.])(?:0?\.\d+|\d+\.(?:\d\d?|\d{4,}))(?!\.?\d)")
+_DECIMAL_COMMA = re.compile(
+    r"(?<![^\s;|=*])-?(?:0?,\d+|\d+(?:\.\d{3})*,(?:\d\d?|\d{4,})|\d{4,},\d+)(?!\d|[.,]\S)"
 )
-_SCALE_NAMES = {
-    3: re.compile(r"thousand|'000|’000|\(000|000s"),
-    6: re.compile(r"m(?:illion|(?<!\wm)(?:n|io)\b|(?<=[$€£_(]m)\b)"),
-    9: re.compile(r"b(?:illion|n\b|(?<=[$€£_(]b)\b)"),
-    12: re.compile(r"trillion"),
-}
-
-_RUN = re.compile(rf"\.?[0-9]+(?:[.,·{_SPACES}][0-9]+)*")
-_SPACED = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)")
-_PLAIN = re.compile(r"[0-9]*[.·]?[0-9]+")
-_GROUPED = re.compile(rf"[1-9]\d{{0,2}}(?:[,{_SPACES}]\d{{3}}|,\d\d(?=,))+(?:\.\d+)?")
-_CONTINENTAL = re.compile(rf"(?:[1-9]\d{{0,2}}(?:[. {_SPACES}]\d{{3}})+|\d+)(?:,\d+)?")
-_POWER = re.compile(_EXPONENT)
-_AFTER_NAME = re.compile(rf"(?<={_NAME})(?<!USD|EUR|GBP)|(?<={_NAME}_)")
-_NEGATIVE = re.compile(r"(?:(?<![\d%])[-−–] ?|\()[$€£]?$")
-
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-_WORDS = [*_UNITS.split(), "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
-_WORDS += [f"{tens}-{unit}".removesuffix("-zero") for tens in _TENS for unit in _WORDS[:10]]
+_CSV_HEADER = re.compile(r"""[A-Za-z"],[A-Za-z"]""")
+_DEGREES_OF_FREEDOM = re.compile(r"\bF[ _*]{0,2}[(\[{]\Z")
 
 
-class Reading(NamedTuple):
-    """One way to read a number in a source."""
+class Spelling(NamedTuple):
+    """One number in a run, without its sign."""
 
     start: int
     end: int
-    value: Decimal  # without its sign
-    power: int
-    is_negative: bool
-    is_doubtful: bool  # another reading is likelier, so this one counts only digit for digit
+    plain: str  # as `Decimal` reads it, with as many digits as were written
+    is_doubtful: bool = False  # another reading is likelier, so this counts only digit for digit
+
+    @property
+    def value(self) -> Decimal:
+        return Decimal(self.plain)
 
 
-def value_of(written: str) -> Decimal:
-    """Return the value of a match of `STATED`, with as many digits as were written."""
-    plain = written.translate(_SUPERSCRIPTS).replace("·", ".")
-    plain = re.sub(r"\s?(?:[×x]|\\times)\s?10\^?", "e", plain)
-    plain = re.sub(r",(?=\d\d?$)", ".", plain)
-    return Decimal(re.sub(r"[^\d.eE-]", "", plain))
+Way = list[Spelling]  # one way to read a whole run
 
 
-def scale_after(text: str, end: int) -> tuple[int, str]:
-    """Read the word after the number that ends at `end`.
+def runs(text: str) -> Iterator[list[Way]]:
+    """Yield the ways to read each run of the text, with the likeliest first."""
+    return filter(None, (_ways(run) for run in _RUN.finditer(text)))
 
-    Return its power of ten and "" for a scale such as "million" or "%". Otherwise return 0 and the
-    word, which may be a unit.
-    """
-    found = _SCALE.match(text, end)
-    if not found or not found.lastindex:
-        return 0, ""
-    if found.lastindex > len(_POWERS):
-        return 0, found[found.lastindex]
-    return list(_POWERS)[found.lastindex - 1], ""
+
+def spellings_at(text: str, position: int) -> list[Spelling]:
+    """Return each number that the digit at this position may belong to, if it is in no exponent."""
+    for run in _RUN.finditer(text, max(0, position - MAX_LENGTH), position + MAX_LENGTH):
+        if run.end() > position:
+            ways = _ways(run) if position < max(run.end("digits"), run.start() + 1) else []
+            return [one for way in ways for one in way if one.start <= position < one.end]
+    return []
+
+
+def _ways(run: re.Match[str]) -> list[Way]:
+    text, (start, end) = run.string, run.span("digits")
+    if run["power"]:
+        ways = [[Spelling(*run.span(), f"1e{_exponent_of(run[0])}")]]
+    else:
+        ways = list(_ways_of_digits(text, start, end))
+        exponent = f"e{_exponent_of(text[end : run.end()])}" if end < run.end() else ""
+        for way in ways if exponent else ():
+            way[-1] = way[-1]._replace(end=run.end(), plain=way[-1].plain + exponent)
+    ways = [[one for one in way if not _IN_NAME.match(text, one.start)] for way in ways]
+    return [way for way in ways if way]
+
+
+def _exponent_of(written: str) -> int:
+    return int(re.findall(r"-?\d+", re.sub(r"10(?=[⁰-⁹⁺⁻¹²³])", "", written).translate(_ASCII))[-1])
+
+
+def _ways_of_digits(text: str, start: int, end: int) -> Iterator[Way]:
+    """Yield the run as one number in each convention that fits it, and then as a list."""
+    written = text[start:end]
+    numbers = _as_one_number(text, start, end)
+    if "," not in written or not _DEGREES_OF_FREEDOM.search(text, max(0, start - 4), start):
+        yield from ([number] for number in numbers)
+        if numbers and not _may_be_list(text, start, end):
+            return
+    if " " in written:
+        first, _, _ = written.partition(" ")
+        for way in _ways_of_digits(text, start + len(first) + 1, end):
+            yield [Spelling(start, start + len(first), first), *way]
+    else:
+        parts = _PLAIN.finditer(written)
+        yield [Spelling(start + p.start(), start + p.end(), p[0].replace("·", ".")) for p in parts]
+
+
+def _as_one_number(text: str, start: int, end: int) -> list[Spelling]:
+    """Return the run's English and continental readings. If both fit, the whole text decides."""
+    written, numbers = text[start:end], []
+    if _ENGLISH.fullmatch(written):
+        numbers.append(Spelling(start, end, re.sub(r"[^\d.]", "", written.replace("·", "."))))
+    marks = written.replace("\\,", "")
+    if not (("," in marks or "." in marks) and _CONTINENTAL.fullmatch(written)):
+        return numbers
+    continental = Spelling(start, end, re.sub(r"[^\d,]", "", marks).replace(",", "."))
+    if not numbers or _lead_of_commas(text) > 0:
+        return [continental, *numbers]
+    if "," not in marks and may_be_continental(text):
+        return [*numbers, continental._replace(is_doubtful=True)]
+    return numbers
+
+
+def _may_be_list(text: str, start: int, end: int) -> bool:
+    """Whether a run that makes one number may also be several, as in a row or an array."""
+    written, before, after = text[start:end], text[max(0, start - 2) : start], text[end : end + 2]
+    if " " in written:
+        return True
+    if not re.search(r"(?<![{\\]),", written):
+        return False
+    is_field = before.endswith(",") or re.match(r",\S", after)
+    is_array = re.search(r"(?:\[|\w\()-?\Z", before) and after.startswith(("]", ")"))
+    is_line = before.rstrip("-")[-1:] in "\n" and after[:1] in "\r\n"
+    if is_field or is_array or (is_line and _has_csv_header(text)):
+        return True
+    return not _ENGLISH.fullmatch(written) and (is_line or _lead_of_commas(text) < 2)
+
+
+def may_be_continental(text: str) -> bool:
+    """Whether 1.234 may be a whole number in this text, as it is in German."""
+    return _decimal_commas(text) > 0 or not _DECIMAL_POINT.search(text)
 
 
 @lru_cache(maxsize=2048)
-def names(power: int, text: str) -> bool:
-    """Whether the text mentions this power of ten, as "(in millions)" does for 6."""
-    return power in _SCALE_NAMES and bool(_SCALE_NAMES[power].search(text.lower()))
+def _lead_of_commas(text: str) -> int:
+    """Return how many more decimal commas than decimal points the text has, or 0."""
+    commas = _decimal_commas(text)
+    return commas and max(0, commas - len(_DECIMAL_POINT.findall(text)))
 
 
-def readings(text: str, position: int) -> Iterator[Reading]:
-    """Yield each way to read the number that has a digit at this position.
-
-    There may be several: 1,234 is one number in English, another in German, and two in a CSV file.
-    """
-    for start, end, digits, is_doubtful in _spellings(text, position):
-        if _AFTER_NAME.match(text, start):
-            continue
-        if exponent := _POWER.match(text, end):
-            digits, end = digits + exponent[0], exponent.end()
-        is_negative = bool(_NEGATIVE.search(text, max(0, start - 3), start))
-        power, _ = scale_after(text, end)
-        yield Reading(start, end, value_of(digits), power, is_negative, is_doubtful)
+@lru_cache(maxsize=2048)
+def _decimal_commas(text: str) -> int:
+    return len(_DECIMAL_COMMA.findall(text)) if "," in text else 0
 
 
-def _spellings(text: str, position: int) -> Iterator[tuple[int, int, str, bool]]:
-    """Yield the span and the plain digits of each reading, and whether it is doubtful."""
-    low, high = max(0, position - MAX_LENGTH), position + MAX_LENGTH
-    if spaced := _around(_SPACED, text, position, low, high):
-        yield *spaced.span(), spaced[0].replace(" ", "").replace(",", "."), False
-    if not (run := _around(_RUN, text, position, low, high)):
-        return
-    start, end = run.span()
-    if text[start] == "." and text[start - 1 : start].strip(" \n\t=<>(-−"):
-        start += 1  # The point ends a sentence or an abbreviation.
-    written = text[start:end]
-    is_grouped = bool(_GROUPED.fullmatch(written))
-    if is_grouped:
-        yield start, end, re.sub(r"[^\d.]", "", written), False
-    is_plain = bool(_PLAIN.fullmatch(written))
-    if not written.isdigit() and _CONTINENTAL.fullmatch(written):
-        digits = re.sub(r"[^\d,]", "", written).replace(",", ".")
-        yield start, end, digits, is_grouped or is_plain
-    is_in_csv = text[start - 1 : start] == "," or bool(re.match(r",\S", text[end : end + 2]))
-    if (is_in_csv or not is_grouped) and (part := _around(_PLAIN, text, position, start, end)):
-        yield *part.span(), part[0], False
-
-
-def _around(
-    pattern: re.Pattern[str], text: str, position: int, low: int, high: int
-) -> re.Match[str] | None:
-    for found in pattern.finditer(text, low, high):
-        if found.end() > position:
-            return found if found.start() <= position else None
-    return None
-
-
-def word_for(value: Decimal) -> str:
-    """Return the English word for a whole number below a hundred, or else ""."""
-    return _WORDS[int(value)] if value.as_tuple().exponent == 0 and 0 <= value < len(_WORDS) else ""
-
-
-def spelled_out(word: str, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the spans of a number word, but not where it is part of one such as "twenty-one"."""
-    for form in (word, word.capitalize()):
-        if form in text:
-            pattern = rf"(?<!ty-)\b{form}\b(?!-(?:{'|'.join(_WORDS[1:10])})\b)"
-            yield from (found.span() for found in re.finditer(pattern, text))
+@lru_cache(maxsize=2048)
+def _has_csv_header(text: str) -> bool:
+    return bool(_CSV_HEADER.search(text))

@@ -7,21 +7,23 @@ percentage or a fraction, or in millions or units. A figure without a sign is fo
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 
-from ctx_magic.evidence import notation
+from ctx_magic.evidence import affixes, notation, number_words
+from ctx_magic.evidence.implied_scales import implied_powers
 from ctx_magic.evidence.labels import without_labels
 
 LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
 _IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9][0.][0.].)"  # No significant digit is before it.
-_GAP = r"\W?"  # A separator may stand between two digits.
-_PLUS = re.compile(r"(?<![\w)%])\+[$€£]?$")
+_GAP = r"(?:[\W_]|\{,\}|\\,)?"  # A separator may stand between two digits.
+_FLOAT_POINT = re.compile(r"\.(?: *[,\]]| +[-\d])")  # NumPy writes 37.0 as "37." in an array.
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
-    r"|(?:more|less|fewer) than|close to)|[~≈])[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
+    r"|(?:more|less|fewer) than|close to|rund|etwa|knapp|ca\.)|[~≈])"
+    r"[\s*_$€£¥+\-−]*(?:[\d.,]+(?:[-–]| to ))?$",
     re.IGNORECASE,
 )
 
@@ -38,6 +40,12 @@ class Figure:
     unit: str = ""  # the word after it
     is_approximate: bool = False  # a word such as "about" stands before it
     has_plus: bool = False  # it is written as +5, so no negative number is its source
+    is_doubtful: bool = False  # another reading is likelier, so this counts only digit for digit
+
+    @cached_property
+    def unsigned(self) -> str:
+        """Its text without a sign."""
+        return re.sub(r"^[^\d.,]+", "", self.text)
 
     @cached_property
     def digits(self) -> str:
@@ -55,21 +63,25 @@ class Figure:
         A bare single digit may not: "3 groups" is a count, so a 2.7 somewhere is no evidence for
         it.
         """
-        return len(self.text.lstrip("-−–")) > 1 or self.is_approximate or self.power != 0
+        is_count = len(self.unsigned) == 1 and not (self.is_approximate or self.power)
+        return not (is_count or self.is_doubtful)
 
     @cached_property
-    def ranges(self) -> list[tuple[float, float, int]]:
+    def ranges(self) -> list[tuple[float, float, list[Callable[[str], bool]]]]:
         """The ranges in which a source number with no scale word must lie to match this figure.
 
-        Each is a low end, a high end, and the power of ten that the source must mention, or 0.
+        Each is a low end, a high end, and the conditions that the source's text must meet.
         """
         size, half = abs(self.value), self._half_step if self.may_be_rounded else 0
         ranges = []
         for shift in _shifts(self, 0):
-            low, exact, high = ((size + step).scaleb(-shift) for step in (-half, 0, half))
-            ranges.append((float(low), float(high), scale := _scale_to_name(self, shift, 0)))
-            if 1000 <= exact < 1_000_000:  # In German, 1.234 is a whole number.
-                ranges.append((float(exact / 1000), float(exact / 1000), scale))
+            low, high = ((size + step).scaleb(-shift) for step in (-half, half))
+            scale = _scale_to_name(self, shift, 0)
+            needs: list[Callable[[str], bool]] = [partial(affixes.names, scale)] if scale else []
+            ranges.append((float(low), float(high), needs))
+            if high >= 1000 and low < 1_000_000:  # In German, 1.234 is a whole number.
+                in_german = [*needs, notation.may_be_continental]
+                ranges.append((float(low / 1000), float(high / 1000), in_german))
         return ranges
 
     @cached_property
@@ -86,7 +98,7 @@ class Figure:
 
     @cached_property
     def _word(self) -> str:
-        return notation.word_for(self.value)
+        return number_words.word_for(self.value)
 
     @cached_property
     def _starts(self) -> list[tuple[str, str]]:
@@ -122,9 +134,26 @@ class Occurrence:
 
 
 def figures(text: str) -> list[Figure]:
-    """Return the figures of a text in Markdown, but not its dates, list numbers and the like."""
+    """Return the figures of a text in Markdown, each in its likeliest reading."""
+    return [figure for ways in readings(text) for figure in next(ways)]
+
+
+def readings(text: str) -> Iterator[Iterator[list[Figure]]]:
+    """Yield the ways to read each run of digits in a text in Markdown, with the likeliest first.
+
+    Dates, list numbers and the like are left out.
+    """
     prose = without_labels(text)
-    return [_figure(prose, found) for found in notation.STATED.finditer(prose)]
+    return (_readings(prose, ways) for ways in notation.runs(prose))
+
+
+def _readings(text: str, ways: list[notation.Way]) -> Iterator[list[Figure]]:
+    for way in ways:
+        yield (found := [_figure(text, spelling) for spelling in way])
+        # A single digit would be found by chance in some scale.
+        if all(not one.power and len(one.unsigned) > 1 for one in found):
+            for power in implied_powers(text, way[0].start):
+                yield [replace(one, power=power) for one in found]
 
 
 def is_found(number: float | str, text: str) -> bool:
@@ -139,54 +168,65 @@ def is_found(number: float | str, text: str) -> bool:
 def figures_of(value: float | str) -> list[Figure]:
     """Return every number in a value, including those that `figures` skips, such as years."""
     written = value if isinstance(value, str) else repr(value).removesuffix(".0")
-    return [_figure(written, found) for found in notation.STATED.finditer(written)]
+    return [_figure(written, one) for ways in notation.runs(written) for one in ways[0]]
 
 
-def occurrences(figure: Figure, text: str) -> Iterator[Occurrence]:
-    """Yield each place in the text at which a number stands that the figure may have come from."""
+def occurrences(figure: Figure, text: str, within: str | None = None) -> Iterator[Occurrence]:
+    """Yield each place in the text at which a number stands that the figure may have come from.
+
+    `within` is a copy of the text in which the numbers to pass over are blanked.
+    """
     for beginning in figure._beginnings:
-        for found in beginning.finditer(text):
-            for reading in notation.readings(text, found.start()):
-                if occurrence := _compare(figure, reading, text):
+        for found in beginning.finditer(within or text):
+            for spelling in notation.spellings_at(text, found.start()):
+                if occurrence := _compare(figure, spelling, text):
                     yield occurrence
                     break
-    for start, end in notation.spelled_out(figure._word, text) if figure._word else ():
+    for start, end in number_words.spelled_out(figure._word, text) if figure._word else ():
         yield Occurrence(start, end, True, figure.value)
 
 
-def _figure(text: str, found: re.Match[str]) -> Figure:
-    start, end = found.span()
-    value = notation.value_of(found[0])
+def _figure(text: str, spelling: notation.Spelling) -> Figure:
+    start, end, value = spelling.start, spelling.end, spelling.value
     is_approximate = bool(_HEDGE.search(text, max(0, start - LOOKBACK), start))
     # Final zeros may stand for rounding: always after "about", and otherwise as in 46,000.
-    if found[0].endswith("0") and "." not in found[0]:
+    if spelling.plain.isdigit() and spelling.plain.endswith("0"):
         _, digits, zeros = value.normalize().as_tuple()
         if is_approximate or (len(digits) >= 2 and int(zeros) >= 2):
             value = value.normalize()
-    power, unit = notation.scale_after(text, end)
-    has_plus = bool(_PLUS.search(text, max(0, start - 2), start))
-    return Figure(found[0], start, end, value, power, unit, is_approximate, has_plus)
+    has_plus = affixes.has_plus(text, start)
+    if (minus := affixes.minus_before(text, start)) is not None:
+        start, value = minus, value.copy_negate()
+    power, unit = affixes.scale_of(text, spelling)
+    written, is_doubtful = text[start:end], spelling.is_doubtful
+    return Figure(written, start, end, value, power, unit, is_approximate, has_plus, is_doubtful)
 
 
-def _compare(figure: Figure, reading: notation.Reading, text: str) -> Occurrence | None:
-    if figure.value < 0 and not reading.is_negative:
-        return None
-    if figure.has_plus and reading.is_negative and text.endswith(tuple("-−–"), 0, reading.start):
-        return None
-    is_bare = text[reading.start : reading.end].isdigit() and not reading.power
-    if is_bare and "." in figure.text and reading.value == abs(figure.value):
-        return None  # A bare 37 is a count or a date, and does not say 37.0.
-    for shift in _shifts(figure, reading.power):
-        amount = reading.value.scaleb(shift)
+def _compare(figure: Figure, number: notation.Spelling, text: str) -> Occurrence | None:
+    value, (power, _) = number.value, affixes.scale_of(text, number)
+    for shift in _shifts(figure, power):
+        amount = value.scaleb(shift)
         is_exact = amount == abs(figure.value)
-        may_round = figure.may_be_rounded and not reading.is_doubtful
+        may_round = figure.may_be_rounded and not number.is_doubtful
         if not (is_exact or (may_round and figure.is_rounding_of(amount))):
             continue
-        scale = _scale_to_name(figure, shift, reading.power)
-        if scale and not notation.names(scale, text):
+        scale = _scale_to_name(figure, shift, power)
+        if scale and not affixes.names(scale, text):
             continue
-        return Occurrence(reading.start, reading.end, is_exact, amount.copy_sign(figure.value))
+        is_bare = text[number.start : number.end].isdigit() and not power
+        has_decimals = int(figure.value.as_tuple().exponent) < 0
+        if is_bare and has_decimals and not shift and not _FLOAT_POINT.match(text, number.end):
+            continue  # A bare 37 is a count or a date, and does not say 37.0.
+        if _signs_agree(figure, number, text):
+            return Occurrence(number.start, number.end, is_exact, amount.copy_sign(figure.value))
     return None
+
+
+def _signs_agree(figure: Figure, number: notation.Spelling, text: str) -> bool:
+    if figure.value < 0:
+        has_minus = affixes.may_have_minus(text, number.start)
+        return has_minus or affixes.is_bracketed_amount(text, number)
+    return not (figure.has_plus and affixes.may_have_minus(text, number.start))
 
 
 def _scale_to_name(figure: Figure, shift: int, source_power: int) -> int:
@@ -195,7 +235,7 @@ def _scale_to_name(figure: Figure, shift: int, source_power: int) -> int:
     Without this, a short figure would often be found by chance in some scale.
     """
     scale = figure.power + shift
-    is_guess = scale > 0 and not source_power and figure.unit not in notation.METRIC_UNITS
+    is_guess = scale > 0 and not source_power and figure.unit not in affixes.METRIC_UNITS
     is_distinctive = figure.power > 0 and len(figure.digits) > 2
     return scale if is_guess and not is_distinctive else 0
 
@@ -208,6 +248,6 @@ def _shifts(figure: Figure, source_power: int) -> list[int]:
         return [power - figure.power for power in range(0, figure.power + 4, 3)]
     if figure.power or source_power:
         return [0, source_power - figure.power]
-    if figure.unit in notation.METRIC_UNITS and len(figure.digits) > 1:
+    if figure.unit in affixes.METRIC_UNITS and len(figure.digits) > 1:
         return [0, -3, 3]
     return [0, 3, 6] if figure.value >= 1000 and figure.text.endswith("00") else [0]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 from ctx_magic.evidence.arithmetic import derivation
 from ctx_magic.evidence.index import index_of
 from ctx_magic.evidence.locations import content, source_of
-from ctx_magic.evidence.numbers import Figure, Occurrence, figures
+from ctx_magic.evidence.numbers import Figure, Occurrence, readings
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
 from ctx_magic.evidence.typed import is_echo, is_setting
 from ctx_magic.journal.events import Citation
@@ -54,13 +54,14 @@ class NumberTracer:
     def __init__(self, shown: list[Shown], citations: Sequence[Citation] = ()) -> None:
         self._steps = [*shown, *(_passage(c) for c in citations if c.verified)]
         self._newest_first = [i for i, s in enumerate(self._steps) if s.is_evidence][::-1]
-        self._places = cache(self._find)
+        self._found = cache(self._find)
 
     def in_text(self, text: str) -> list[Number]:
         """Trace each figure of a text in Markdown."""
         numbers: list[Number] = []
         worked: dict[str, Number] = {}  # What one line works out may stand on the others too.
-        for _, group in groupby(figures(text), lambda one: text.rfind("\n", 0, one.start)):
+        figures = (figure for ways in readings(text) for figure in self._first_seen(ways))
+        for _, group in groupby(figures, lambda one: text.rfind("\n", 0, one.start)):
             line = list(group)
             places = {figure: self._best_place(figure, _near(text, figure)) for figure in line}
             traced = {one: place[1].amount for one, place in places.items() if place}
@@ -69,7 +70,7 @@ class NumberTracer:
                 if figure not in traced and (formula := derivation(text, figure, line, traced)):
                     excerpt = (f"{formula} gives ", figure.text, "")
                     # A result of -12 is also restated as "a fall of 12".
-                    for written in (figure.text, figure.text.lstrip("-−–")):
+                    for written in (figure.text, figure.unsigned):
                         worked[written] = Number(written, True, ARITHMETIC, excerpt=excerpt)
                     traced |= {one: one.value for one in line if one.text == figure.text}
             numbers += [self._number(figure, places[figure]) for figure in line]
@@ -82,6 +83,15 @@ class NumberTracer:
         """Trace one figure. `context` holds words that tell what it is."""
         return self._number(figure, self._best_place(figure, context))
 
+    def _first_seen(self, ways: Iterator[list[Figure]]) -> list[Figure]:
+        """Return the first way to read some digits in which all was seen, or else the likeliest."""
+        likeliest = next(ways)
+        seen = (way for way in chain([likeliest], ways) if all(self._places(f)[0] for f in way))
+        return next(seen, likeliest)
+
+    def _places(self, figure: Figure) -> tuple[list[Place], bool]:
+        return self._found(replace(figure, start=0, end=0))
+
     def _best_place(self, figure: Figure, context: str) -> Place | None:
         """Of the places at which the figure was seen, return the one most like its context."""
         words = _words(context)
@@ -91,11 +101,11 @@ class NumberTracer:
             is_whole = step.text[found.start : found.end] == figure.text
             return 2 * len(words & _words(_near(step.text, found))) + found.is_exact + is_whole
 
-        return max(self._places(replace(figure, start=0, end=0))[0], key=likeness, default=None)
+        return max(self._places(figure)[0], key=likeness, default=None)
 
     def _number(self, figure: Figure, place: Place | None) -> Number:
         if place is None:
-            return self._untraced(figure, self._places(replace(figure, start=0, end=0))[1])
+            return self._untraced(figure, self._places(figure)[1])
         step, found = place
         return Number(
             figure.text,

@@ -27,8 +27,8 @@ def is_echo(figure: Figure, steps: list[Shown], index: int) -> bool:
     """
     is_in_report = steps[index].file.lower().endswith(REPORT_SUFFIXES)
     return any(
-        any(occurrences(figure, text))
-        and (is_in_report or any(occurrences(figure, _typed(step.tool, text))))
+        any(occurrences(figure, _typed(step.tool, text)))
+        or (is_in_report and any(occurrences(figure, text)))
         for step in _lineage(steps, index)
         if (text := _written(step))
     )
