@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 
 from ctx_magic.evidence.affixes import CURRENCIES, SCALE_NAMES, names
+from ctx_magic.evidence.labels import BLANK
 from ctx_magic.evidence.notation import DASHES
 
 REACH = 48  # characters on each side of an interval's end
 _END = rf"[{DASHES}+]?[{CURRENCIES}]?[\d.,]*\d"
 _INTERVAL = re.compile(rf"{_END}(?: ?[{DASHES}±] ?|[,;] | to | and ){_END}")
 _SCALE_AFTER = re.compile(r"[)\]]? ?(?:\\?%|\w+)")
-_SCALE_BEFORE = re.compile(r"\d ?(\\?%|\w+)\**[ ,;]*[(\[\0][^\d\n]*\Z")
+_SCALE_BEFORE = re.compile(rf"\d ?(\\?%|\w+)\**[ ,;]*[(\[{BLANK}][^\d\n]*\Z")
 
 
 def implied_powers(text: str, position: int) -> list[int]:

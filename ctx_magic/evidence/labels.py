@@ -22,14 +22,15 @@ _KINDS = "phase|stage|type|grade|wave|option|level|cluster|group"
 _WHOLE = r"(?![.,]?\d|\s?%)"
 _TO = "(?:[-–]| and | to )"
 _YEAR = r"(?:1[6-9]|20)\d\d"
-_THRESHOLD = r"(?:0?[.,]0*[15]\b|1e-\d+|10(?:\^\{?[-−]\d+|⁻[⁰¹²³⁴-⁹]+))"
+_THRESHOLD = r"(?:0?[.,]0*[15]\b|1e-\d+|10(?:\^\{?[-−]\d+|⁻))"
 _LABELS = (
     # Code, unless it is a bare number or a block of output
     r"^[ \t]*(?P<fence>```|~~~)(?!text|\s)(?s:.*?)(?:^[ \t]*(?P=fence)|\Z)",
-    r"(?<!`)`(?![-−$]?[\d.,]+%?`)[^`\n]+`(?!`)|`[-−$]?(?=[\d.,]+%?`)|(?<=[\d%])`",
+    r"(?<!`)`(?![-−$]?[\d.,]+%?`)[^`\n]+`(?!`)|`(?=[-−$]?[\d.,]+%?`)|(?<=[\d%])`",
+    # Footnote marks, powers and indices
+    r"<sup>[^<]*</sup>|\^\{?\d+\}?|_\{\d+\}|(?<=[^\W\d]\.)[1-9]\d?(?![.,]?\d)",
     # Addresses, files, markup and references
-    r"\b(?:https?://|www\.|doi:|10\.\d{4,}/)\S+|\]\([^)\s]*\)|(?!</?sup>)</?[a-z][^<>\n]*>",
-    r"&#?\w+;|(?<!10)<sup>[^<]*</sup>|(?<=[^\W\d]\.)[1-9]\d?(?![.,]?\d)",
+    r"\b(?:https?://|www\.|doi:|10\.\d{4,}/)\S+|\]\([^)\s]*\)|</?[a-z][^<>\n]*>|&#?\w+;",
     r"(?<![\w./-])[\w./-]+\.[a-z][a-z0-9]{1,6}\b|\[\^?\d{1,2}\]|[#§] ?\d[\d.]*",
     # The numbers of list items, headings and a table's rows
     r"^[ \t>*_]*\d{1,3}[.)](?=[\s*])|^#+ +\d[\d.]*|^\| *\d\d? *(?=\|)|(?<!\S)\(\d\)(?= [^\W\d])",
@@ -47,7 +48,6 @@ _LABELS = (
     r"\b[A-Z][A-Za-z]*\d*-\d+(?:\.\d+)?|\b\d+-[A-Z]\b|\b\d+(?:st|nd|rd|th|D)\b",
     r"\b\d+(?!e\d+\b)[a-z]+\d\w*",
     r"(?<![$€£\d.,])\b\dM\b",
-    r"(?<!10)\^\{?\d\}?|_\{\d+\}",
     # Conventions of statistics
     r"\b(?:90|95|99) ?\\?%(?=(?: [\w-]+){0,2} ?\(?(?:CI|CrI|HDI|[Cc]onfidence|interval|level))",
     rf"(?:\b[pPq]\b[*_]?(?:-values?)? ?[<>≤≥]|(?:α|alpha) ?=) ?{_THRESHOLD}|\bper 10*(?:,000)*\b",
@@ -56,10 +56,8 @@ _LABEL = re.compile("|".join(_LABELS), re.MULTILINE)
 _FORMULA = re.compile(
     r"(?s)\$\$.{1,4000}?\$\$|\\\[.{1,4000}?\\\]|\\\(.{1,400}?\\\)|\$[^\s\d$][^$\n]*\$"
 )
-# As in the n - 1 of a variance, but not in a power of ten, or as a result such as "n = 2".
-_CONSTANT = re.compile(
-    rf"(?<![\d.,])(?<!= )(?<!10\^)(?<!10\^[{{-])(?<!10\^\{{-)[012](?!{SEPARATOR}?\d|\\?%)"
-)
+# As in the n - 1 of a variance, but not as a result such as "n = 2".
+_CONSTANT = re.compile(rf"(?<![\d.,])(?<!= )[012](?!{SEPARATOR}?\d|\\?%)")
 
 
 def without_labels(text: str) -> str:

@@ -26,7 +26,7 @@ def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
     for found in occurrences(figure, text):
         is_label = any(
             text.endswith(before, 0, found.start) and text.startswith(after, found.end)
-            for before, after in (("[page ", "]"), (":", ": "), ("  ", "- "), ("\n- ", " -\n"))
+            for before, after in (("[page ", "]"), (":", ": "), ("\n  ", "- "), ("\n- ", " -\n"))
         )
         is_name = step.name == SESSION and text[found.start].isalpha()  # A variable may be `one`.
         if not (is_label or is_name or _is_in_date(text, found)):

@@ -14,12 +14,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MAX_LENGTH = 60  # characters that are read on each side of a digit in a source
-DASHES = "-−–‐‑‒－"
+DASHES = r"\-−–‐‑‒－"  # for a class of characters
 CURRENCY_CODES = ("USD", "EUR", "GBP", "CHF")
 _TEX_OPERATORS = ("pm", "approx", "sim", "le", "leq", "ge", "geq", "textminus")
 
-_ASCII = str.maketrans(f"⁰¹²³⁴⁵⁶⁷⁸⁹⁻{DASHES}", "0123456789-" + "-" * len(DASHES))
-_WHOLE = rf"[{DASHES}+]?[0-9]{{1,3}}(?![0-9])"
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+_WHOLE = rf"[{DASHES}+]?[0-9]{{1,3}}(?!\.?[0-9])"
 _RAISED = (
     rf"(?:\^(?:{_WHOLE}|\{{{_WHOLE}\}}|\({_WHOLE}\))|<sup>{_WHOLE}</sup>|[⁺⁻]?[⁰¹²³⁴-⁹]{{1,3}})"
 )
@@ -94,18 +94,19 @@ def spellings_at(text: str, position: int) -> list[Spelling]:
 def _ways(run: re.Match[str]) -> list[Way]:
     text, (start, end) = run.string, run.span("digits")
     if run["power"]:
-        ways = [[Spelling(*run.span(), f"1e{_exponent_of(run[0])}")]]
+        ways = [[Spelling(*run.span(), f"1{_exponent_of(run[0])}")]]
     else:
         ways = list(_ways_of_digits(text, start, end))
-        exponent = f"e{_exponent_of(text[end : run.end()])}" if end < run.end() else ""
+        exponent = _exponent_of(text[end : run.end()]) if end < run.end() else ""
         for way in ways if exponent else ():
             way[-1] = way[-1]._replace(end=run.end(), plain=way[-1].plain + exponent)
     ways = [[one for one in way if not _IN_NAME.match(text, one.start)] for way in ways]
     return [way for way in ways if way]
 
 
-def _exponent_of(written: str) -> int:
-    return int(re.findall(r"-?\d+", re.sub(r"10(?=[⁰-⁹⁺⁻¹²³])", "", written).translate(_ASCII))[-1])
+def _exponent_of(written: str) -> str:
+    digits = re.findall(r"[0-9]+|[⁰¹²³⁴-⁹]+", written)[-1].translate(_SUPERSCRIPTS)
+    return f"e-{digits}" if re.search(f"[{DASHES}⁻]", written) else f"e{digits}"
 
 
 def _ways_of_digits(text: str, start: int, end: int) -> Iterator[Way]:

@@ -7,18 +7,19 @@ percentage or a fraction, or in millions or units. A figure without a sign is fo
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property, partial
 
 from ctx_magic.evidence import affixes, notation, number_words
 from ctx_magic.evidence.implied_scales import implied_powers
-from ctx_magic.evidence.labels import without_labels
+from ctx_magic.evidence.labels import BLANK, without_labels
 
 LOOKBACK = 24  # characters before a number in which its sign or a word such as "about" stands
-_IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9][0.][0.].)"  # No significant digit is before it.
-_GAP = r"(?:[\W_]|\{,\}|\\,)?"  # A separator may stand between two digits.
+# No significant digit is before it.
+_IS_FIRST = r"(?<![1-9].)(?<![1-9][0.].)(?<![1-9]0[0.].)(?<![1-9]\.0.)"
+_GAP = r"\D{0,3}"  # A separator may stand between two digits. The longest is TeX's {,}.
 _FLOAT_POINT = re.compile(r"\.(?: *[,\]]| +[-\d])")  # NumPy writes 37.0 as "37." in an array.
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|approx\w*\.?|nearly|almost|some|circa|over|under|near"
@@ -116,9 +117,10 @@ class Figure:
     @cached_property
     def _beginnings(self) -> list[re.Pattern[str]]:
         """Patterns for the beginning of any number that rounds to it, in any scale."""
-        # A pattern that begins with a plain character is searched for many times faster.
+        # A pattern that begins with a plain character is searched for many times faster. It takes
+        # only that one, so that a false start in "1 11" does not hide the number after it.
         return [
-            re.compile(_GAP.join([start[0] + _IS_FIRST, *start[1:]]) + following)
+            re.compile(f"{start[0]}{_IS_FIRST}(?={_GAP.join(['', *start[1:]])}{following})")
             for start, following in self._starts
         ]
 
@@ -144,15 +146,18 @@ def readings(text: str) -> Iterator[Iterator[list[Figure]]]:
     Dates, list numbers and the like are left out.
     """
     prose = without_labels(text)
-    return (_readings(prose, ways) for ways in notation.runs(prose))
+    for run in notation.runs(text):
+        ways = [[one for one in way if prose[one.start] != BLANK] for way in run]
+        if any(ways):
+            yield _readings(text, prose, filter(None, ways))
 
 
-def _readings(text: str, ways: list[notation.Way]) -> Iterator[list[Figure]]:
+def _readings(text: str, prose: str, ways: Iterable[notation.Way]) -> Iterator[list[Figure]]:
     for way in ways:
         yield (found := [_figure(text, spelling) for spelling in way])
         # A single digit would be found by chance in some scale.
         if all(not one.power and len(one.unsigned) > 1 for one in found):
-            for power in implied_powers(text, way[0].start):
+            for power in implied_powers(prose, way[0].start):
                 yield [replace(one, power=power) for one in found]
 
 
