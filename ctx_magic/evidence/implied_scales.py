@@ -10,7 +10,7 @@ from ctx_magic.evidence.notation import DASHES
 
 REACH = 48  # characters on each side of an interval's end
 _END = rf"[{DASHES}+]?[{CURRENCIES}]?[\d.,]*\d"
-_INTERVAL = re.compile(rf"{_END}(?: ?[{DASHES}±] ?|[,;] | to | and ){_END}")
+_INTERVAL = re.compile(rf"{_END}(?: ?[{DASHES}±] ?|[,;] | (?:to|and|bis|und) ){_END}")
 _SCALE_AFTER = re.compile(r"[)\]]? ?(?:\\?%|\w+)")
 _SCALE_BEFORE = re.compile(rf"\d ?(\\?%|\w+)\**[ ,;]*[(\[{BLANK}][^\d\n]*\Z")
 

@@ -22,6 +22,7 @@ _KINDS = "phase|stage|type|grade|wave|option|level|cluster|group"
 _WHOLE = r"(?![.,]?\d|\s?%)"
 _TO = "(?:[-–]| and | to )"
 _YEAR = r"(?:1[6-9]|20)\d\d"
+_INTERVAL = "(?:CI|CrI|HDI|[Cc]onfidence|interval|level|KI|Konfidenz)"
 _THRESHOLD = r"(?:0?[.,]0*[15]\b|1e-\d+|10(?:\^\{?[-−]\d+|⁻))"
 _LABELS = (
     # Code, unless it is a bare number or a block of output
@@ -30,7 +31,7 @@ _LABELS = (
     # Footnote marks, powers and indices
     r"<sup>[^<]*</sup>|\^\{?\d+\}?|_\{\d+\}|(?<=[^\W\d]\.)[1-9]\d?(?![.,]?\d)",
     # Addresses, files, markup and references
-    r"\b(?:https?://|www\.|doi:|10\.\d{4,}/)\S+|\]\([^)\s]*\)|</?[a-z][^<>\n]*>|&#?\w+;",
+    r"\b(?:https?://|www\.|doi:|10\.\d{4,}/)\S+|\]\([^)\s]*\)|</?[a-z][^<>\n]*>|&[#A-Za-z]\w*;",
     r"(?<![\w./-])[\w./-]+\.[a-z][a-z0-9]{1,6}\b|\[\^?\d{1,2}\]|[#§] ?\d[\d.]*",
     # The numbers of list items, headings and a table's rows
     r"^[ \t>*_]*\d{1,3}[.)](?=[\s*])|^#+ +\d[\d.]*|^\| *\d\d? *(?=\|)|(?<!\S)\(\d\)(?= [^\W\d])",
@@ -49,7 +50,7 @@ _LABELS = (
     r"\b\d+(?!e\d+\b)[a-z]+\d\w*",
     r"(?<![$€£\d.,])\b\dM\b",
     # Conventions of statistics
-    r"\b(?:90|95|99) ?\\?%(?=(?: [\w-]+){0,2} ?\(?(?:CI|CrI|HDI|[Cc]onfidence|interval|level))",
+    rf"\b(?:90|95|99)[ -]?\\?%(?=(?: [\w-]+){{0,2}}[ -]?\(?{_INTERVAL})",
     rf"(?:\b[pPq]\b[*_]?(?:-values?)? ?[<>≤≥]|(?:α|alpha) ?=) ?{_THRESHOLD}|\bper 10*(?:,000)*\b",
 )
 _LABEL = re.compile("|".join(_LABELS), re.MULTILINE)

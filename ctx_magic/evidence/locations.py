@@ -12,7 +12,7 @@ from ctx_magic.sources.documents.marks import PLACE
 _HIT = re.compile(
     r"^(\S.*?):(\d+): (?:\[((?:page|slide|cell) \d+|sheet [^\]\n]+)\] )?", re.MULTILINE
 )
-_CONTEXT = re.compile(r"  (\d+)- ")  # a line that a search shows beside a hit
+_CONTEXT = re.compile(r"(?m)^  (\d+)- ")  # a line that a search shows beside a hit
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?")
 DATE_LENGTH = 19  # characters, with the time
 
@@ -24,9 +24,9 @@ def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
     """
     text = step.text
     for found in occurrences(figure, text):
-        is_label = any(
+        is_label = _CONTEXT.match(text, max(0, found.start - 2)) or any(
             text.endswith(before, 0, found.start) and text.startswith(after, found.end)
-            for before, after in (("[page ", "]"), (":", ": "), ("\n  ", "- "), ("\n- ", " -\n"))
+            for before, after in (("[page ", "]"), (":", ": "), ("\n- ", " -\n"))
         )
         is_name = step.name == SESSION and text[found.start].isalpha()  # A variable may be `one`.
         if not (is_label or is_name or _is_in_date(text, found)):

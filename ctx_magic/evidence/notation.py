@@ -23,7 +23,8 @@ _WHOLE = rf"[{DASHES}+]?[0-9]{{1,3}}(?!\.?[0-9])"
 _RAISED = (
     rf"(?:\^(?:{_WHOLE}|\{{{_WHOLE}\}}|\({_WHOLE}\))|<sup>{_WHOLE}</sup>|[⁺⁻]?[⁰¹²³⁴-⁹]{{1,3}})"
 )
-_EXPONENT = rf"(?:\.?[eE]{_WHOLE}(?!\w)|\s?(?:[×x*·⋅]|\\times|\\cdot)\s?10{_RAISED})"
+# An e with no sign must end the word, since 3e4a is a hash.
+_EXPONENT = rf"(?:\.?[eE](?![0-9]+[^\W\d]){_WHOLE}|\s?(?:[×x*·⋅]|\\times|\\cdot)\s?10{_RAISED})"
 
 # Letters of scripts without spaces may touch a number. After any other, digits belong to a name.
 _NAME = r"[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
@@ -40,7 +41,8 @@ SEPARATOR = rf"(?:[.·]|{_COMMA}|{_GAP})"
 _DIGITS = "[0-9]{1,40}"
 _RUN = re.compile(
     rf"(?=[0-9.,])(?:(?P<power>10{_RAISED})|(?P<digits>"
-    rf"(?<![\d.,])[1-9][0-9]{{0,2}}(?: [0-9]{{3}}){{1,12}}(?:[.,]{_DIGITS})?(?![.,]?\d)"
+    rf"(?<![\d.,])[1-9][0-9]{{0,2}}(?: [0-9]{{3}}){{1,12}}"
+    rf"(?:(?!{_EXPONENT}){SEPARATOR}{_DIGITS})?(?!{SEPARATOR}?\d)"
     rf"|(?:{_LEADING_POINT}|{_LEADING_COMMA})?{_DIGITS}(?:(?!{_EXPONENT}){SEPARATOR}{_DIGITS})*"
     rf"){_EXPONENT}?)"
 )
@@ -67,7 +69,7 @@ class Spelling(NamedTuple):
     start: int
     end: int
     plain: str  # as `Decimal` reads it, with as many digits as were written
-    is_doubtful: bool = False  # another reading is likelier, so this counts only digit for digit
+    is_doubtful: bool = False  # another reading is likelier, so a source must match it exactly
 
     @property
     def value(self) -> Decimal:

@@ -41,7 +41,6 @@ class Figure:
     unit: str = ""  # the word after it
     is_approximate: bool = False  # a word such as "about" stands before it
     has_plus: bool = False  # it is written as +5, so no negative number is its source
-    is_doubtful: bool = False  # another reading is likelier, so this counts only digit for digit
 
     @cached_property
     def unsigned(self) -> str:
@@ -64,8 +63,7 @@ class Figure:
         A bare single digit may not: "3 groups" is a count, so a 2.7 somewhere is no evidence for
         it.
         """
-        is_count = len(self.unsigned) == 1 and not (self.is_approximate or self.power)
-        return not (is_count or self.is_doubtful)
+        return len(self.unsigned) > 1 or self.is_approximate or self.power != 0
 
     @cached_property
     def ranges(self) -> list[tuple[float, float, list[Callable[[str], bool]]]]:
@@ -203,8 +201,7 @@ def _figure(text: str, spelling: notation.Spelling) -> Figure:
     if (minus := affixes.minus_before(text, start)) is not None:
         start, value = minus, value.copy_negate()
     power, unit = affixes.scale_of(text, spelling)
-    written, is_doubtful = text[start:end], spelling.is_doubtful
-    return Figure(written, start, end, value, power, unit, is_approximate, has_plus, is_doubtful)
+    return Figure(text[start:end], start, end, value, power, unit, is_approximate, has_plus)
 
 
 def _compare(figure: Figure, number: notation.Spelling, text: str) -> Occurrence | None:

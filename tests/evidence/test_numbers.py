@@ -92,12 +92,13 @@ def test_a_rounding_is_found_and_its_neighbours_are_not():
 
 def test_the_index_never_rules_out_a_text_that_holds_the_figure():
     rng = random.Random(0)
-    numbers = ["5", "15", "500", "0.05", "4.96", "1.500", "1500", "0", "05", "1.5", "500.0"]
+    numbers = ["5", "15", "500", "0.05", "4.96", "1.500", "1500", "0", "05", "1.5", "500.0", ".5"]
     between = ["  ", "  ", "\n", " ", ", ", ",", ".", " | ", "[", "]", " -", "e-", "- ", "(", "%"]
     between += [" million", " to ", "\nx 10^", " five ", "\n(in thousands)\n", "\u00a0"]
-    stated = figures("5; 5.0; 5%; -5; $5 million; 1,500; 1.5 kg; about 500; 0; 0.05; 15,500; -1.5")
+    between += ["{,}", "\\,", "\t,", " ‐"]
+    stated = figures("5; 5.0; 5%; -5; $5 million; 1,500; 1.5 kg; about 500; 0; 0.5; 15,500; -1.5")
     held = ruled_out = 0
-    for _ in range(700):
+    for _ in range(1500):
         text = "".join(rng.choice(numbers) + rng.choice(between) for _ in range(3))
         index = NumberIndex(text)
         for figure in stated:

@@ -61,6 +61,7 @@ def test_a_figure_that_is_sent_back_can_be_computed(api, agent):
     [
         [python("print('rows:', 4217)")],
         [python("print(f'{4217.2:.0f}')")],
+        [python("a, b = 4_217,555; print(a)")],
         [python("n = 4217"), python("m = n"), python("m")],
         [call("shell_run", command="echo 4217")],
         [call("file_write", path="n.csv", content="4217"), call("file_read", path="n.csv")],
