@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
+from ctx_magic.evidence.affixes import CURRENCIES
 from ctx_magic.evidence.notation import DASHES
 from ctx_magic.evidence.numbers import Figure, occurrences
 
@@ -22,12 +23,12 @@ _ROW_OF_DECIMALS = rf"{_FRACTION}(?: -?[0-9]++{_FRACTION})++"
 _ROW_WITH_COMMAS = rf"(?:{_FRACTION})?+(?:,-?[0-9]++(?:{_FRACTION})?+)*+"  # or a lone number
 _END = r"(?=  | \||,[^\d.]|\]|\n(?![×x\\])|\Z)"
 _PLAIN = re.compile(rf"({_FIRST_DIGIT}[0-9]*+(?:{_ROW_OF_DECIMALS}|{_ROW_WITH_COMMAS})){_END}")
-_NEGATIVE = re.compile(rf"[{DASHES}(]\s?[$€£]? ?[.,]?[0-9]|\\textminus")
+_NEGATIVE = re.compile(rf"[{DASHES}(]\s?[{CURRENCIES}]? ?[.,]?[0-9]|\\textminus")
 _NOT_DIGITS = bytes(set(range(128)) - set(b"0123456789"))
 
 
 class NumberIndex:
-    """The plain numbers of one text in order of size, and the text without them."""
+    """The plain numbers of one text in order of size, and the digits of all its others."""
 
     def __init__(self, text: str) -> None:
         parts = _PLAIN.split(text)
@@ -39,8 +40,7 @@ class NumberIndex:
     def may_hold(self, figure: Figure) -> bool:
         """Whether the figure may be in the text. If not, the text need not be searched."""
         has_digits = any(digits in self._other_digits for digits in figure.leading_digits)
-        within = self._without_plain if self._other_digits and has_digits else "\0"
-        if has_digits and any(occurrences(figure, self._text, within)):
+        if has_digits and any(occurrences(figure, self._text, self._without_plain)):
             return True
         for low, high, conditions in figure.ranges:
             position = bisect_left(self._values, low)
@@ -51,6 +51,9 @@ class NumberIndex:
 
     @cached_property
     def _without_plain(self) -> str:
+        """The text with its plain numbers blanked, or "" if it has no other digits."""
+        if not self._other_digits:
+            return ""
         return _PLAIN.sub(lambda found: "\0" * len(found[0]), self._text)
 
 

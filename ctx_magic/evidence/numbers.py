@@ -180,7 +180,7 @@ def occurrences(figure: Figure, text: str, within: str | None = None) -> Iterato
     `within` is a copy of the text in which the numbers to pass over are blanked.
     """
     for beginning in figure._beginnings:
-        for found in beginning.finditer(within or text):
+        for found in beginning.finditer(text if within is None else within):
             for spelling in notation.spellings_at(text, found.start()):
                 if occurrence := _compare(figure, spelling, text):
                     yield occurrence

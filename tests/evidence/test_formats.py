@@ -88,6 +88,7 @@ CASES = {
         "In group 2, 12 lived. In the other group 523 died, at level 83.6.",
         ["523", "83.6"],
     ),
+    "thousands of groups": ("7", "It is 1" + ",000" * 1500, ["1", *["000"] * 1500]),
     "a dash after a number": ("Tax  731- paid", "731, not 732", ["732"]),
 }
 
