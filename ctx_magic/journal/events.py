@@ -227,12 +227,22 @@ class Trace(Frozen):
         return self.model_copy(update=fields)
 
 
+class Approval(Frozen):
+    """A person's answer to a request for approval."""
+
+    title: str  # what was asked, as in "Run Python"
+    scope: Literal["once", "cell", "conversation", "no"]
+    reason: str = ""  # for a denial
+    time: float = 0
+
+
 class Begun(Node):
     """A call is about to have effects. With no `Observation` after it, they are unknown."""
 
     kind: Literal["begun"] = "begun"
     call: str
     changes: tuple[FileChange, ...] = ()  # what a file tool is about to do
+    approvals: tuple[Approval, ...] = ()  # those since the last `Begun`, in case of a kill
 
 
 class Observation(Node):
@@ -355,15 +365,6 @@ class Summary(Node):
     dump: str  # the file that holds the context as it was
     filed_words: int = 0  # this many of the user's oldest messages are now only in the dump
     freed: int = 0  # estimated tokens
-
-
-class Approval(Frozen):
-    """A person's answer to a request for approval."""
-
-    title: str  # what was asked, as in "Run Python"
-    scope: Literal["once", "cell", "conversation", "no"]
-    reason: str = ""  # for a denial
-    time: float = 0
 
 
 class End(Node):

@@ -26,6 +26,7 @@ class Approvals:
         self._mode, self._host = mode, host
         self._granted: dict[str, set[str]] = {"cell": set(), "conversation": lasting}
         self.answers: list[Approval] = []
+        self._taken = 0
         self._one_at_a_time = threading.Lock()
 
     def through(self, host: Host) -> Approvals:
@@ -66,6 +67,11 @@ class Approvals:
         if is_agreed := self._host.confirm(question):
             self._note(question, Decision("once"))
         return is_agreed
+
+    def take_new(self) -> tuple[Approval, ...]:
+        """Return the answers that have been given since this was last called."""
+        start, self._taken = self._taken, len(self.answers)
+        return tuple(self.answers[start : self._taken])
 
     def _note(self, title: str, decision: Decision) -> None:
         scope, reason = decision.scope, decision.reason

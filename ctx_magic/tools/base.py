@@ -58,7 +58,7 @@ class Step:
         Call it before the first side effect, so that the journal shows a possible effect even if
         the process is killed.
         """
-        self.record(Begun(call=self.call.id, changes=changes))
+        self.record(Begun(call=self.call.id, changes=changes, approvals=self.approvals.take_new()))
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,33 @@ def test_each_approval_and_denial_is_disclosed_after_a_restart_and_a_refresh(api
     assert f"{expected} The steps were run again" in methods_of(shell, folder)
 
 
+def test_a_refresh_with_no_request_is_disclosed(api, shell, folder):
+    (folder / "n.txt").write_text("1")
+    code = "with open('out.txt', 'w') as out: out.write(open('n.txt').read())"
+    api.play(call("python_run", code=code), say("Copied."))
+    shell.run(CELL)
+    assert "run again" not in methods_of(shell, folder)
+    (folder / "n.txt").write_text("2")
+    assert not shell.restart().run(CELL).error
+    assert (
+        "Prompt 1: The steps were run again (n.txt has changed), which wrote out.txt anew. "
+        "The answer was kept, and the model was not asked."
+    ) in methods_of(shell, folder)
+
+
+def test_the_approvals_before_a_kill_are_disclosed(api, shell, folder):
+    api.play(*(call("python_run", code=code) for code in "123"), say("Lost."), say("Done."))
+    shell.run("%%agent\nGo.", answers=["y", "n too slow", "y"])
+    (path,) = folder.glob("ctx_store/*/journal.jsonl")
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(lines[:-3]))  # as a kill in the last step leaves it
+    assert not shell.restart().run("%%agent\nGo.").error
+    assert (
+        "Prompt 1: A person approved “Run Python” (2 times). "
+        "A person declined “Run Python”, saying “too slow”. The journal may not hold all"
+    ) in methods_of(shell, folder)
+
+
 def test_the_versions_are_those_of_the_run(api, shell, folder, monkeypatch):
     shell.run("from bs4 import BeautifulSoup")
     api.play(call("python_run", code="import json, docx; BeautifulSoup"), say("So."))

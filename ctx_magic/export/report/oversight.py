@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ctx_magic.export.report.document import plain
 from ctx_magic.journal.events import (
     Approval,
+    Begun,
     Call,
     End,
     Event,
@@ -60,11 +61,15 @@ def _prompts(branch: list[Event]) -> list[tuple[list[Event], object]]:
 def _approvals(events: list[Event], mode: object) -> Iterator[str]:
     """Yield a sentence for each approval and denial, with repeated ones counted."""
     ends = [event for event in events if isinstance(event, End)]
-    answers = [answer for end in ends for answer in end.approvals or ()]
+    # An end repeats what its steps recorded, but a run that was killed has only the steps.
+    records = (event for event in events if isinstance(event, Begun | End))
+    answers = sorted(
+        {a for record in records for a in record.approvals or ()}, key=lambda a: a.time
+    )
     for sentence, count in Counter(map(_sentence, answers)).items():
         yield f"{sentence}." if count == 1 else f"{sentence} ({count} times)."
     if mode == "ask" and any(end.approvals is None for end in ends):
-        yield "The journal does not hold all the approvals that were given."
+        yield "The journal may not hold all the approvals that were given."
         denied = {answer.title for answer in answers if answer.scope == "no"}
         for step in (e for e in events if isinstance(e, Observation) and e.declined):
             if step.text.startswith("The user") and not any(t in step.text for t in denied):
@@ -88,4 +93,9 @@ def _interventions(events: list[Event], calls: dict[str, Call]) -> Iterator[str]
         elif isinstance(event, Plan) and event.author == "user":
             yield "A person edited the plan."
         elif isinstance(event, Refresh):
-            yield f"The steps were run again ({some(event.causes) or 'on request'})."
+            again = f"The steps were run again ({some(event.causes) or 'on request'})"
+            if any(isinstance(end, End) and end.id == event.parent for end in events):
+                again += f", which wrote {some(dict.fromkeys(c.path for c in event.changes))} anew"
+                yield f"{again}. The answer was kept, and the model was not asked."
+            else:
+                yield f"{again}."

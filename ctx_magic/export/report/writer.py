@@ -13,7 +13,7 @@ from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
 from ctx_magic.export.report.findings import OUT_OF_DATE, ReportBody
 from ctx_magic.export.report.input_files import changed_since
-from ctx_magic.journal.events import End, Event
+from ctx_magic.journal.events import End, Event, Refresh, is_leaf
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.sources.documents.converter import Converter
@@ -68,10 +68,11 @@ def write_report(
     else:
         document.blocks.append(f"# {plain(title)}")
         findings.add_answers(stale)
+    history = _with_refreshes(branch, conversation.journal.events)
     document.closing = [
         *methods.sources(document, branch),
         *methods.numbers(document),
-        *methods.statement(document, branch, workspace.root, [*edits, *findings.reviews], cells),
+        *methods.statement(document, history, workspace.root, [*edits, *findings.reviews], cells),
     ]
     texts = [document.body, document.appendix, *(note.text for note in document.footnotes)]
     whole = printable("\n".join(texts)).replace("\\", "")
@@ -85,6 +86,12 @@ def write_report(
     counts = [tally(document.numbers), *([notes] if document.footnotes else [])]
     advice = " Some of it is marked as out of date. Run All first." if OUT_OF_DATE in whole else ""
     return f"Wrote {workspace.name(path)}: {'; '.join(counts)}.{advice}"
+
+
+def _with_refreshes(branch: list[Event], events: list[Event]) -> list[Event]:
+    """Return the branch with each refresh that needed no request, which no branch holds."""
+    refreshes = [e for e in events if isinstance(e, Refresh) and is_leaf(e, events)]
+    return [e for event in branch for e in (event, *(r for r in refreshes if r.parent == event.id))]
 
 
 def _protect(path: Path, workspace: Workspace) -> None:
