@@ -11,12 +11,13 @@ METRIC_UNITS = frozenset(["kg", "km", "ms", "mg", "ml", "mL", "kW", "kWh", "MW",
 CURRENCIES = "$€£"
 SIGN_LENGTH = 12  # the most characters from a sign to its digits
 
-_MINUS = rf"(?:[{DASHES}]|\\textminus ?)[{CURRENCIES}]?\Z"
+# The dash of +/- is no sign.
+_MINUS = rf"(?<!\+/)(?<!\+)(?:[{DASHES}]|\\textminus ?)[{CURRENCIES}]?\Z"
 # After a number a dash marks a range, and after a word it is a hyphen.
 _SURE_MINUS = re.compile(rf"(?<![\w%){DASHES}])(?<![\d%] ){_MINUS}")
 # A hyphen with a space on each side is a bullet or a dash, unless it follows an operator.
 _POSSIBLE_MINUS = re.compile(
-    rf"(?<![\d%])(?<!\+/)(?:{_MINUS}|(?:−|(?:[=<>(\[|:;,]|\bto)\s?[{DASHES}])\s[{CURRENCIES}]?\Z)"
+    rf"(?<![\d%])(?:{_MINUS}|(?:−|(?:[=<>(\[|:;,]|\bto)\s?[{DASHES}])\s[{CURRENCIES}]?\Z)"
 )
 _PLUS = re.compile(rf"(?<![\w)%])\+[{CURRENCIES}]?\Z")
 _OPENING = re.compile(rf"(?<!\b[A-Za-z])\( ?[{CURRENCIES}]? ?\Z")
