@@ -21,8 +21,12 @@ def briefing(
     `told` holds the variables as the model last heard of them, and `variables` as they are now.
     `named` holds fuller descriptions of those that the prompt mentions.
     """
-    told, variables = _without_modules(told), _without_modules(variables)
-    news = {name: shape for name, shape in variables.items() if told.get(name) != shape}
+    told = {name: shape for name, shape in told.items() if not _is_import(name, shape)}
+    news = {
+        name: shape
+        for name, shape in variables.items()
+        if told.get(name) != shape and (name in told or not _is_import(name, shape))
+    }
     newest = dict(list(news.items())[-MAX_VARIABLES:]) | named
     lines = [f"- {name}: {description}" for name, description in newest.items()]
     if more := len(news.keys() - newest.keys()):
@@ -40,6 +44,9 @@ def briefing(
     return "\n\n".join(parts)
 
 
-def _without_modules(shapes: dict[str, str]) -> dict[str, str]:
-    """Leave out imports, since a step imports what it needs."""
-    return {name: shape for name, shape in shapes.items() if not shape.startswith("module ")}
+def _is_import(name: str, shape: str) -> bool:
+    """Whether this is a module, or a library's class or function under its own name.
+
+    A step imports what it needs, so an import is news only if it has taken a variable's place.
+    """
+    return shape.startswith("module ") or shape == f"imported {name}"

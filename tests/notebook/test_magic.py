@@ -1,6 +1,7 @@
 """`%%agent` and `%agent` in a real kernel."""
 
 import os
+import re
 
 import pytest
 
@@ -232,3 +233,37 @@ def test_a_retry_shows_and_can_be_interrupted(api, kernel):
         pass
     kernel.interrupt()
     assert "Interrupted" in kernel.finish(running).error
+
+
+def test_the_briefing_leaves_out_what_was_imported_from_a_library(api, kernel, folder):
+    (folder / "mine.py").write_text("def clean(): pass")
+    kernel.run(
+        "from fractions import Fraction\nfrom math import floor\nfrom numpy import mean\n"
+        "from statistics import median\nfrom mine import clean\n"
+        "average, mode = median, [1]\nclass Bird: pass"
+    )
+    api.play(*[say("Yes.")] * 2)
+    kernel.run("%%agent\nOne.")
+    listed = dict(re.findall(r"(?m)^- (\w+): (.*)", api.seen()))
+    own = {"clean": "function", "average": "imported median", "mode": "list of 1", "Bird": "class"}
+    assert listed == own
+    kernel.run("del Fraction\nfrom statistics import mode, stdev")
+    kernel.run("%%agent\nTwo.")
+    news = api.seen().partition("Yes.")[2]
+    assert re.findall(r"(?m)^- [\w: ]*", news) == ["- mode: imported mode"]
+    assert "no longer" not in news
+
+
+def test_a_recording_whose_briefing_listed_imports_still_replays(api, kernel, new_kernel):
+    imports = "from fractions import Fraction\nkinds = [Fraction]"
+    cell = f"{AUTO}\nIs `Fraction` in `kinds`?"
+    kernel.run("import ctx_magic.execution.python.variables as _v; _v.describe = _v._type_and_size")
+    kernel.run(imports)
+    api.play(python("Fraction in kinds"), say("Fraction is."), say("Yes."))
+    kernel.run(cell)
+    assert "- kinds: list of 1; items: class" in api.seen()
+    later = new_kernel()
+    later.run(imports)
+    assert "no request, no cost" in later.run(cell).shown()
+    later.run("%%agent\nSure?")
+    assert "no longer" not in api.seen()

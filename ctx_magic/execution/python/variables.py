@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
+from ctx_magic.execution.tracing.ownership import source_of
 from ctx_magic.workspace.text import clip
 
 MAX_COLUMNS = 80
@@ -34,6 +36,25 @@ def named_in(prompt: str, values: Mapping[str, object]) -> dict[str, object]:
 
 
 def describe(value: Any) -> str:
+    """Return a value's type and size, or the name of a library's class or function."""
+    name = _name_in_library(value)
+    return f"imported {name}" if name else _type_and_size(value)
+
+
+def _name_in_library(value: Any) -> str:
+    """Return the name under which a library offers this class or function, or ""."""
+    kind = type(value)
+    is_code = issubclass(kind, type | FunctionType | BuiltinFunctionType)
+    with suppress(Exception):
+        if is_code or (callable(value) and _is_array(kind)):  # NumPy's functions have other types.
+            name, module = str(value.__name__), value.__module__
+            is_users = module == "__main__" or source_of(value)
+            if not is_users and vars(sys.modules[module]).get(name) is value:
+                return name
+    return ""
+
+
+def _type_and_size(value: Any) -> str:
     """Return a value's type and size.
 
     Only known types are inspected, since `.shape` may do work on a lazy or remote object.
@@ -63,10 +84,11 @@ def describe_fully(value: Any) -> str:
         elif issubclass(kind, dict):
             more = "; keys: " + _some(map(str, value))
         elif issubclass(kind, list | tuple | set) and value:
-            more = "; items: " + _some(dict.fromkeys(describe(v) for v in islice(value, 3)))
+            # A replay compares this text, so new wording would make recordings look out of date.
+            more = "; items: " + _some(dict.fromkeys(map(_type_and_size, islice(value, 3))))
         elif inspect.isfunction(value):
             more = f"({', '.join(inspect.signature(value).parameters)})"
-    return describe(value) + more
+    return _type_and_size(value) + more
 
 
 def has_shape(description: str) -> bool:
