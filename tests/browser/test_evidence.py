@@ -9,7 +9,8 @@ from tests.browser.test_steering import AUTO, python
 from tests.support import samples
 from tests.support.endpoint import say
 
-ANSWER = """They weigh **3,601 g**, or $99 billion [source: birds.txt "are *very* heavy"].
+ANSWER = f"""They weigh **3,601 g**, {"on and " * 40}on, or $99 billion
+[source: birds.txt "are *very* heavy"].
 
 | Kind | Mass |
 |---|---|
@@ -32,11 +33,20 @@ def test_a_number_and_a_note_open_their_sources(api, notebook):
     expect(output).to_contain_text("2 numbers traced, 1 untraced (99)")
     untraced, number = output.locator(".ctx-untraced"), output.locator(".ctx-evidence").first
     expect(untraced).to_have_css("background-color", "rgba(240, 179, 78, 0.35)")
-    assert abs(untraced.bounding_box()["y"] - number.bounding_box()["y"]) < 5  # on one line
-    expect(number.get_by_text("mean 3601.0")).to_be_hidden()
-    number.locator("summary").click()
-    expect(number.get_by_text("mean 3601.0")).to_be_visible()
+    source, traced = number.get_by_text("mean 3601.0"), number.locator(".ctx-traced")
+
+    def layout():
+        """Return where the sentence's last number is, as seen from its first."""
+        return [round(untraced.bounding_box()[n] - traced.bounding_box()[n]) for n in "xy"]
+
+    closed = layout()
+    expect(source).to_be_hidden()
+    traced.click()
+    expect(source).to_be_visible()
     expect(number.get_by_text("7202 / 2")).to_be_visible()
+    assert layout() == closed
+    below = output.locator("table").last.bounding_box()["y"]
+    assert untraced.bounding_box()["y"] < source.bounding_box()["y"] < below
 
     output.get_by_text("1 quotation verified").click()
     output.get_by_text("[1] birds.txt, line 3").click()

@@ -20,6 +20,14 @@ MAX_CODE = 40_000  # characters, shared among the numbers
 TRACED = "border-bottom:1px dotted rgba(128,128,128,0.8)"
 HIGHLIGHT = "background-color:rgba(240,179,78,0.35)"
 UNTRACED = f"{WARNING};border-radius:3px;padding:0 2px"
+BOX = (
+    f"border:{LINE};border-radius:6px;padding:6px 10px;margin-bottom:1em;max-width:44em;"
+    "font-weight:normal;text-align:left"
+)
+# This splits rendered Markdown into paragraphs, headings and the texts of list items and cells.
+_BETWEEN_BLOCKS = re.compile(
+    r"(</?(?:blockquote|[ou]l|li|t[dh]|table|hr)\b[^>]*>|(?=<(?:p|h\d|pre)>))"
+)
 _TAG_OR_MATH = re.compile(r"<[^>]*>|\\\([^<]*?\\\)|\\\[[^<]*?\\\]")
 
 
@@ -34,15 +42,16 @@ def marked_html(text: str, citations: Sequence[Citation], numbers: Sequence[Numb
     max_code = MAX_CODE // min(len(own), MAX_UNFOLDING)
 
     def drawn(before: str, item: tuple[int, Number]) -> str:
-        index, number = item
-        if not before.endswith(written := str(as_html(number.text))):
+        if not before.endswith(written := str(as_html(item[1].text))):
             return before
-        return before.removesuffix(written) + str(_inline(number, index < MAX_UNFOLDING, max_code))
+        return before.removesuffix(written) + str(_label(item[1]))
+
+    def block(part: str) -> Markup:
+        held = [item[1] for _, item in marks.split(part) if item and item[0] < MAX_UNFOLDING]
+        return _unfolding(Markup(marks.draw(part, drawn)), held, max_code)
 
     html = _TAG_OR_MATH.sub(lambda found: MARK.sub("", found[0]), html)
-    # A browser ends a paragraph where `details` begins, but not a `div`.
-    html = html.replace("<p>", '<div style="margin-bottom:1em">').replace("</p>", "</div>")
-    return Markup(marks.draw(html, drawn))
+    return join(map(block, _BETWEEN_BLOCKS.split(html)))
 
 
 def elsewhere(numbers: Sequence[Number]) -> Markup:
@@ -58,10 +67,9 @@ def elsewhere(numbers: Sequence[Number]) -> Markup:
     for name, group in groups.items():
         distinct = {(number.key, number.text): number for number in group}.values()
         listed = sorted(distinct, key=lambda number: number.traced)[:MAX_UNFOLDING]
+        max_code = MAX_CODE // 4 // len(listed)
         rows = (
-            tag(
-                "div", f"{n.key}: " if n.key else "", _inline(n, True, MAX_CODE // 4 // len(listed))
-            )
+            _unfolding(join([f"{n.key}: " if n.key else "", _label(n)]), [n], max_code)
             for n in listed
         )
         style = "display:flex;flex-wrap:wrap;gap:2px 16px"
@@ -69,27 +77,41 @@ def elsewhere(numbers: Sequence[Number]) -> Markup:
     return html
 
 
-def _inline(number: Number, unfolds: bool, max_code: int) -> Markup:
-    if number.traced:
-        kind, style, title = "ctx-traced", TRACED, f"From {number.source}"
-    else:
-        kind, style, title = "ctx-untraced", UNTRACED, f"Untraced: {number.problem}"
-    label = tag("span", number.text, class_=kind, style=style, title=title)
-    if not unfolds:
-        return label
-    body = tag("div", f"{title}.")
+def _label(number: Number) -> Markup:
+    kind, style = ("ctx-traced", TRACED) if number.traced else ("ctx-untraced", UNTRACED)
+    style += ";cursor:pointer"
+    return tag("span", number.text, class_=kind, style=style, title=_origin(number))
+
+
+def _origin(number: Number) -> str:
+    return f"From {number.source}" if number.traced else f"Untraced: {number.problem}"
+
+
+def _unfolding(html: Markup, numbers: Sequence[Number], max_code: int) -> Markup:
+    """Make a block of HTML unfold to the sources of its numbers, which show below it.
+
+    Without a script or a style sheet, what a click unfolds must directly follow what was clicked.
+    So the whole block takes the click, since a number's own box would split its sentence.
+    """
+    if not numbers:
+        return html
+    by_code: dict[str, list[Markup]] = {}
+    for number in numbers:
+        by_code.setdefault(number.code, []).append(_source(number))
+    body = EMPTY
+    for code, sources in by_code.items():
+        body += join(dict.fromkeys(sources))
+        if code:
+            body += verbatim(clip(code, max_code * len(sources)), "code")
+    if any(number.traced for number in numbers):
+        body += quiet(CAVEAT)
+    summary = tag("summary", html, style="display:block;cursor:auto")
+    return tag("details", summary, tag("div", body, style=BOX), class_="ctx-evidence")
+
+
+def _source(number: Number) -> Markup:
+    html = tag("div", tag("b", number.text), f" · {_origin(number)}.")
     if number.traced:
         before, found, after = map(escape, number.excerpt)
-        body += tag("pre", before, tag("b", found, style=HIGHLIGHT), after, style=PREFORMATTED)
-        if number.code:
-            body += verbatim(clip(number.code, max_code), "code")
-        body += quiet(CAVEAT)
-    box = f"border:{LINE};border-radius:6px;padding:6px 10px;font-weight:normal;text-align:left"
-    parts = join(
-        [
-            tag("summary", label, style="display:inline;cursor:pointer"),
-            tag("div", body, style=f"{box};max-width:44em"),
-        ]
-    )
-    style = "display:inline-block;vertical-align:top;margin:0"
-    return tag("details", parts, class_="ctx-evidence", style=style)
+        html += tag("pre", before, tag("b", found, style=HIGHLIGHT), after, style=PREFORMATTED)
+    return html
