@@ -72,7 +72,7 @@ class CellHost(Console):
         self._inbox = self._panel.inbox if self._panel else Inbox()
         self._outputs = CellOutputs()
         self._slot: DisplaySlot | None = None
-        self._copy_key = ""  # It is set if other pages are given a copy of the outputs.
+        self._is_mirrored = False  # Whether pages can be given a copy of the outputs.
         self._typed_question: Question | None = None  # the one that waits on `input()`
         self._live: RunningCell | None = None
         self._lock = threading.RLock()  # It guards the state and the activity.
@@ -93,7 +93,8 @@ class CellHost(Console):
                 self._kernel, self._outputs, conversation, self._task, self._inbox, self._parts
             )
             if self._slot.request.is_jupyterlab:
-                self._copy_key = output_mirror().begin(self._slot.request, self._outputs)
+                self._is_mirrored = True
+                output_mirror().begin(self._slot.request, self._outputs)
         if self._panel:
             self._panel.follow(self._live)
         self._draw_thread.start()
@@ -111,8 +112,8 @@ class CellHost(Console):
                 self._live.close()
             self._keep_unheard()
             self._show_outcome()
-            if self._copy_key:
-                output_mirror().end(self._copy_key)
+            if self._is_mirrored:
+                output_mirror().end(self._outputs.key)
             if self._panel:
                 self._panel.follow(None)
 
@@ -132,7 +133,7 @@ class CellHost(Console):
     def show_review(self, review: Review) -> None:
         """Add a map's table below the outputs of the run, which has ended."""
         review.show(self._outputs)
-        if self._copy_key:
+        if self._is_mirrored:
             output_mirror().widget.push()
 
     def watch(self, output: Output) -> None:
@@ -232,20 +233,25 @@ class CellHost(Console):
         is_asking = self._typed_question or (self._live and self._live.question)
         return "Waiting for you" if is_asking else self._activity.status()
 
+    @property
+    def _is_hidden(self) -> bool:
+        """Whether the widget hides the plain output, which then shows only if contact is lost."""
+        return bool(self._live and self._live.widget.is_heard and not self._typed_question)
+
     def _draw_loop(self) -> None:
-        is_stale, drawn = True, 0.0
+        is_stale, was_hidden, drawn = True, False, 0.0
         while not self._over.is_set():
             self._poll()
             if self._is_changed:
                 self._is_changed, is_stale = False, True
                 for widget in (view.widget for view in (self._live, self._panel) if view):
                     widget.push()
-            is_hidden = self._live is not None and self._live.widget.is_heard
+            is_hidden = self._is_hidden
             interval = BETWEEN_HIDDEN_DRAWS if is_hidden else 0
-            if is_stale and time.monotonic() - drawn > interval:
-                is_stale, drawn = False, time.monotonic()
+            if is_hidden != was_hidden or (is_stale and time.monotonic() - drawn > interval):
+                is_stale, was_hidden, drawn = False, is_hidden, time.monotonic()
                 self._show_progress()
-            if self._copy_key:
+            if self._is_mirrored:
                 output_mirror().widget.push()
             self._over.wait(BETWEEN_DRAWS)
 
@@ -260,9 +266,8 @@ class CellHost(Console):
     def _show_progress(self) -> None:
         with self._lock:
             question = self._typed_question
-            bundle = self._activity.bundle(
-                self._status(), question.static_html() if question else EMPTY
-            )
+            status = None if self._is_hidden else self._status()
+            bundle = self._activity.bundle(status, question.static_html() if question else EMPTY)
             if self._live and not question:
                 bundle["text/html"] = self._live.widget.hiding(bundle["text/html"])
             self._show_work(bundle)
@@ -277,9 +282,8 @@ class CellHost(Console):
     def _show_work(self, bundle: Json) -> None:
         """Show the steps, with the cost as metadata for the JupyterLab status bar to add up."""
         paid = self._state.paid
-        metadata = {
-            "ctx_magic": {"dollars": paid.dollars, "read": paid.read, "prompt": paid.prompt}
-        }
+        cost = {"dollars": paid.dollars, "read": paid.read, "prompt": paid.prompt}
+        metadata = {"ctx_magic": {"run": self._outputs.key, **cost}}
         if self._slot:
             self._slot.show(bundle, metadata)
         else:
@@ -314,7 +318,7 @@ class CellHost(Console):
             self._outputs.note_error(state.end.message)
 
     def _pickable(self, chart: Markup) -> Markup:
-        if not self._copy_key or isinstance(self._task.work, MapJob):
+        if not self._is_mirrored or isinstance(self._task.work, MapJob):
             return chart
         state = self._state
         return finished_charts().mount(

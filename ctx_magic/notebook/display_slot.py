@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 from IPython.display import display
 
@@ -58,6 +59,7 @@ class CellOutputs:
     """A run's outputs in order, so that a page that missed them can be given them."""
 
     def __init__(self) -> None:
+        self.key = uuid4().hex  # It names the run in the page.
         self._outputs: list[DisplaySlot | Json] = []
 
     @property

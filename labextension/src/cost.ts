@@ -5,19 +5,23 @@ import { INotebookModel, INotebookTracker } from '@jupyterlab/notebook';
 import { Widget } from '@lumino/widgets';
 
 /** What the kernel writes in the metadata of each run's output. Null is for unknown. */
-type Paid = { dollars: number | null; read: number | null; prompt: number };
+type Paid = { run?: string; dollars: number | null; read: number | null; prompt: number };
 
 const BETWEEN_UPDATES = 250; // milliseconds
 
-function* runs(model: INotebookModel): Generator<Paid> {
+/** Return each run once, though a copy of a cell has its outputs too. */
+function runs(model: INotebookModel): Paid[] {
+  const found = new Map<string | Paid, Paid>();
   for (const cell of [...model.cells].filter(isCodeCellModel)) {
     for (let index = 0; index < cell.outputs.length; index++) {
-      const paid = cell.outputs.get(index).metadata['ctx_magic'];
-      if (paid) {
-        yield paid as Paid;
+      const paid = cell.outputs.get(index).metadata['ctx_magic'] as Paid | undefined;
+      // A copy that was made in mid-run knows only a part of the cost.
+      if (paid && paid.prompt >= (found.get(paid.run ?? paid)?.prompt ?? 0)) {
+        found.set(paid.run ?? paid, paid);
       }
     }
   }
+  return [...found.values()];
 }
 
 function describe(all: Paid[]): string {
@@ -46,7 +50,7 @@ export class Cost extends Widget {
     this.timer ??= window.setTimeout(() => {
       this.timer = undefined;
       const model = this.tracker.currentWidget?.model;
-      const all = model ? [...runs(model)] : [];
+      const all = model ? runs(model) : [];
       this.node.textContent = all.length ? describe(all) : '';
     }, BETWEEN_UPDATES);
   }

@@ -53,7 +53,7 @@ class Activity:
             return f"Running {running.call.name[:40]}"
         return "Writing" if self.streamed else "Working"
 
-    def bundle(self, status: str, question: Markup = EMPTY) -> Json:
+    def bundle(self, status: str | None, question: Markup = EMPTY) -> Json:
         """Return the plain HTML output, which is saved, and is seen where the widget is not."""
         return static.in_progress(self.state, status, self._text() + self._notices() + question)
 

@@ -26,6 +26,7 @@ from ctx_magic.notebook.views.markup import QUIET, badge, card, columns, folded,
 from ctx_magic.notebook.views.steps import step_html
 from ctx_magic.workspace.text import counted, some
 
+UNFINISHED = "Unfinished when last seen"
 LIVE_STEPS = 6
 MAX_STEPS_BYTES = 320_000  # bytes of JSON for the steps of a saved cell
 # Limits on characters of Python, characters of other text, and steps. The first that fits is used.
@@ -41,10 +42,16 @@ SIZE_LIMITS = [
 ]
 
 
-def in_progress(state: CellState, status: str, below: Markup) -> Json:
-    """Return the output of a running cell. Its size does not grow with the length of the run."""
+def in_progress(state: CellState, status: str | None, below: Markup) -> Json:
+    """Return the output of a running cell. Its size does not grow with the length of the run.
+
+    With no `status`, it is worded for a page that has lost contact, and knows only what was so.
+    """
     steps = join(step_html(step, 1500, 1500, False) for step in state.steps[-LIVE_STEPS:])
-    line = f"{status} · {state.cost}"
+    if status:
+        line = f"{status} · {state.cost}"
+    else:  # A first request may have been billed since.
+        line = f"{UNFINISHED} · by then {state.cost}" if state.paid.prompt else UNFINISHED
     html = card(markup.plan(state.plan) + steps + below + quiet(line))
     return {"text/html": unbroken(html), "text/plain": line}
 

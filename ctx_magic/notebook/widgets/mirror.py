@@ -1,7 +1,8 @@
-"""Bringing a run's outputs to pages that did not start it: a second tab, or one that was reloaded.
+"""Bringing a run's outputs to pages that miss them, such as a second tab or a reloaded one.
 
-Jupyter gives a cell's outputs only to the connection that ran the cell. Widgets reach every
-connection, so one widget carries a copy of them, and its script puts that into the cell.
+Jupyter gives a cell's outputs only to the connection that ran the cell, and only until the cell is
+cut, cleared or run again. Widgets reach every connection, so one widget carries a copy of the
+outputs, and its script puts that into the cell.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass
 from functools import cache
-from uuid import uuid4
 
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.display_slot import CellOutputs, ExecuteRequest
@@ -21,6 +21,7 @@ class _Copy:
     request: ExecuteRequest
     outputs: CellOutputs
     is_over: bool = False
+    is_wanted: bool = False  # The page that started the run gets a copy only if it asks.
 
 
 class OutputMirror:
@@ -32,12 +33,11 @@ class OutputMirror:
         self._lock = threading.Lock()
         self.widget = LiveWidget("mirror", self._parts, self._hear)
 
-    def begin(self, request: ExecuteRequest, outputs: CellOutputs) -> str:
-        """Start to copy a running cell's outputs to other pages, and return the key for `end`."""
+    def begin(self, request: ExecuteRequest, outputs: CellOutputs) -> None:
+        """Start to offer a running cell's outputs to the pages."""
         with self._lock:
             self._runs = {k: r for k, r in self._runs.items() if r.request.cell != request.cell}
-            self._runs[key := uuid4().hex] = _Copy(request, outputs)
-        return key
+            self._runs[outputs.key] = _Copy(request, outputs)
 
     def end(self, key: str) -> None:
         """Send the last outputs. They are kept until a page says that it has them."""
@@ -52,7 +52,8 @@ class OutputMirror:
             runs = dict(self._runs)
         for key, run in runs.items():
             request = run.request
-            outputs = list(run.outputs.saved) if self.clients.keys() - {request.client} else []
+            is_wanted = run.is_wanted or self.clients.keys() - {request.client}
+            outputs = list(run.outputs.saved) if is_wanted else []
             parts |= {f"output {key} {n}": output for n, output in enumerate(outputs)}
             parts[f"run {key}"] = {
                 "cell": request.cell,
@@ -68,6 +69,8 @@ class OutputMirror:
     def _hear(self, action: Json) -> None:
         if action["do"] == "hello":
             self.clients[action.get("client", "")] = action.get("path", "")
+        elif action["do"] == "copy" and (run := self._runs.get(action["run"])):
+            run.is_wanted = True
         elif action["do"] == "seen":
             with self._lock:
                 self._runs.pop(action["run"], None)

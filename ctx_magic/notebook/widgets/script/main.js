@@ -57,7 +57,10 @@ export default () => {
     const hiding = h("style", {}, `.ctx-behind-${key},
       .jp-OutputArea-child:has(.ctx-behind-${key}) { display: none !important }`);
     const fill = (mount) => mount.querySelector(".ctx-live") ?? draw(mount);
+    const { kernel, context } = model.widget_manager;
+    const runs = role === "mirror" && context ? mirror(model.widget_manager, parts, send) : null;
     const end = () => {
+      runs?.end();
       fillers.delete(key);
       hiding.remove();
       views.forEach(({ element }) => element.remove());
@@ -68,14 +71,13 @@ export default () => {
       Object.assign(parts, changes);
       for (const name in changes) if (changes[name] === null) delete parts[name];
       views.forEach((view) => view.update(changes));
-      if (role === "mirror") copyRuns(model.widget_manager, parts, changes, send);
+      runs?.update(changes);
       if (changes.saved) updateSaved(model.widget_manager, key, changes.saved);
     });
     model.on("comm_live_update", end); // the kernel restarted or died
-    model.widget_manager.kernel?.disposed?.connect(end); // or the notebook was closed
+    kernel?.disposed?.connect(end); // or the notebook was closed
     fillers.set(key, fill);
     document.querySelectorAll(`${MOUNT}[data-key="${key}"]`).forEach(fill);
-    const { kernel, context } = model.widget_manager;
     send("hello", { mounts: canMount(), client: kernel?.clientId, path: context?.path });
     return end;
   }
