@@ -117,6 +117,21 @@ class AgentCells:
                     conversations = self._agent_and_index(conversation.store.root)[1]
                     self.timeline.bookmark(conversations, conversation, hints)
 
+    @contextmanager
+    def seen_from(self, hints: Hints) -> Iterator[None]:
+        """For the block, make the timeline the cells above this one, if their order is known."""
+        if not hints.knows_order:
+            yield
+            return
+        usual = self.timeline.cells
+        with self._leaving_last_cell():
+            PageOrder(self.timeline, self.conversations, "", hints, is_new=False).line_up_above()
+        try:
+            yield
+        finally:
+            with self._leaving_last_cell():
+                self.timeline.cells = usual
+
     def ask(self, request: CellRequest, hints: Hints) -> Answer:
         """Find the cell's position in the timeline, and answer it there."""
         cells = self.timeline.cells

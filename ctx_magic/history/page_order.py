@@ -7,6 +7,7 @@ after other cells is copied there, with no request, and is labelled when its cel
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -53,6 +54,13 @@ class PageOrder(CellLocator):
         running = [(self.hints.page.cells[self.hints.page.index], own)] if own else []
         self.timeline.cells = self._line_up([*above, *running, *below])
 
+    def line_up_above(self) -> None:
+        """Set the timeline to the answered cells above, or to all if there are none above."""
+        if above := self._matches()[0]:
+            self.timeline.cells = self._line_up(above)
+        else:
+            self.line_up_all()
+
     def _matches(self) -> tuple[list[Match], AnsweredCell | None, list[Match]]:
         """Return the answers of the cells above, of the running cell, and of those below."""
         page, known = self.hints.page, self._known()
@@ -89,7 +97,8 @@ class PageOrder(CellLocator):
         answers = sorted(answers, key=lambda answered: _number(answered.cell))
         if cell.id == cell_id(self.hints.cell):
             return answers
-        still_asks = "agent" in cell.source or cell.source.strip() == answers[0].source.strip()
+        code = re.sub(r"(?m)^\s*#.*", "", cell.source)  # A prompt may have been commented out.
+        still_asks = "agent" in code or cell.source.strip() == answers[0].source.strip()
         if self.hints.page.origin == "browser" and not still_asks:
             return []
         return [answered for answered in answers if answered.execution == answers[0].execution]

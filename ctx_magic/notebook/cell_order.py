@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from ctx_magic.history.hints import SavedNotebook, is_lasting
 from ctx_magic.notebook.executions import ExecutedCell, Executions
+from ctx_magic.notebook.sent_page import SentPage
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 
 
-def from_browser(sent: Any, executions: Executions) -> NotebookSnapshot | None:
+def from_browser(sent: SentPage, executions: Executions) -> NotebookSnapshot | None:
     """Return the cells that the JupyterLab extension sent with the request, or None."""
-    with suppress(LookupError, TypeError, ValueError, AttributeError):
-        cells = list(map(NotebookCell.of, sent["cells"]))
-        index = [cell.id for cell in cells].index(executions.running.id)
-        ran = {execution.id: execution for execution in executions.latest()}
-        return NotebookSnapshot(
-            tuple(_with_outputs(cell, ran.get(cell.id)) for cell in cells), index, "browser"
-        )
-    return None
+    if (index := sent.index(executions.running.id)) is None:
+        return None
+    ran = {execution.id: execution for execution in executions.latest()}
+    cells = tuple(_with_outputs(cell, ran.get(cell.id)) for cell in sent.cells)
+    return NotebookSnapshot(cells, index, "browser")
 
 
 def from_file(

@@ -10,6 +10,7 @@ from IPython.display import display
 
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.placeholder import NOTHING
+from ctx_magic.notebook.sent_page import SentPage
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,22 @@ class ExecuteRequest:
     code: str
     count: int | None  # the execution count
     is_jupyterlab: bool  # or Notebook 7, which is built from the same parts
+    path: str  # the notebook's, if the extension sent it
+    above: tuple[str, ...]  # the ids of the cells above, if the extension sent them
 
     @classmethod
     def of(cls, kernel: Any) -> ExecuteRequest:
         message = kernel.get_parent()
         metadata = message.get("metadata") or {}
+        cell, page = metadata.get("cellId", ""), SentPage.of(metadata)
         return cls(
             client=message.get("header", {}).get("session", ""),
-            cell=metadata.get("cellId", ""),
+            cell=cell,
             code=message.get("content", {}).get("code", ""),
             count=len(kernel.shell.history_manager.input_hist_raw) - 1,
             is_jupyterlab="deletedCells" in metadata,
+            path=page.path,
+            above=tuple(shown.id for shown in page.cells[: page.index(cell) or 0]),
         )
 
 

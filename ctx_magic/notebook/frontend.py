@@ -11,6 +11,7 @@ from ctx_magic.execution.tracing.cells import CellTracer
 from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
 from ctx_magic.notebook import cell_order
 from ctx_magic.notebook.executions import Executions
+from ctx_magic.notebook.sent_page import SentPage
 
 
 class FrontEnd:
@@ -64,10 +65,9 @@ class FrontEnd:
         is_batch = str(history.hist_file) == ":memory:" and not self._request("content").get(
             "allow_stdin", True
         )
-        notebook = self._notebook(is_batch)
-        if page := cell_order.from_browser(
-            self._request("metadata").get("ctx_magic"), self.executions
-        ):
+        sent = SentPage.of(self._request("metadata"))
+        notebook = self._notebook(sent, is_batch)
+        if page := cell_order.from_browser(sent, self.executions):
             for shown in page.cells:
                 self._deleted.pop(shown.id, None)
         else:
@@ -97,10 +97,11 @@ class FrontEnd:
         kernel = getattr(self._shell, "kernel", None)
         return dict(kernel.get_parent().get(part) or {}) if kernel else {}
 
-    def _notebook(self, is_batch: bool) -> Path | None:
+    def _notebook(self, sent: SentPage, is_batch: bool) -> Path | None:
         """Return the notebook's path, if it is known.
 
-        JupyterLab's name for it is stale after a rename, so then it is found by the cell's id.
+        The kernel's name for it is stale after a rename, and may by now be another notebook's. The
+        extension sends the present name. Failing that, the notebook is found by the cell's id.
         """
         name = self._shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME")
         if not name:
@@ -109,6 +110,8 @@ class FrontEnd:
         if is_batch:  # A batch run that a notebook has started inherits that notebook's name.
             saved = SavedNotebook.at(path)
             return path if saved and self.typed.strip() in saved.sources else None
+        if sent.path and (renamed := Path(name).parent / Path(sent.path).name).is_file():
+            return renamed.resolve()
         if cell and not path.exists():
             for other in sorted(path.parent.glob("*.ipynb")):
                 if (saved := SavedNotebook.at(other)) and saved.holds(cell):

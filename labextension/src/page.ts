@@ -1,4 +1,4 @@
-/** Telling the kernel, with each request that may ask the agent, which cells the page has. */
+/** Telling the kernel, with each request that may ask the agent, the notebook's path and cells. */
 
 import { ICellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { INotebookModel, NotebookPanel } from '@jupyterlab/notebook';
@@ -51,10 +51,11 @@ export function sendPage(panel: NotebookPanel): void {
     }
     const request = kernel.requestExecute.bind(kernel);
     kernel.requestExecute = (content, disposeOnDone, metadata) => {
-      const running = metadata?.cellId;
-      if (typeof running === 'string' && panel.model && content.code.includes('agent')) {
-        const cells = JSON.parse(JSON.stringify(describe(panel.model, running)));
-        metadata = { ...metadata, ctx_magic: { cells } };
+      if (panel.model && content.code.includes('agent')) {
+        const running = metadata?.cellId;
+        const cells = typeof running === 'string' ? describe(panel.model, running) : [];
+        const page = JSON.parse(JSON.stringify({ path: panel.context.path, cells }));
+        metadata = { ...metadata, ctx_magic: page };
       }
       return request(content, disposeOnDone, metadata);
     };

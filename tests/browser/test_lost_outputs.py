@@ -24,10 +24,6 @@ def prompt(book):
     return book.cell(1).locator(".jp-InputPrompt")
 
 
-def reword(book):
-    book.panel("p => p.model.cells.get(1).sharedModel.setSource('%%agent\\nGo on.')")
-
-
 def clear(book):
     do(book, 1, "notebook:clear-cell-output")
 
@@ -37,7 +33,7 @@ def cut_and_paste(book):
 
 
 def reword_and_reload(book):
-    reword(book)
+    book.write(1, "%%agent\nGo on.")
     book.save()
     book.reload()
 
@@ -55,7 +51,7 @@ def test_the_cell_keeps_its_question_its_prompt_and_its_answer(waiting, act):
 
 def test_a_cell_that_is_run_again_keeps_its_question_until_its_turn(api, waiting):
     api.play(say("Went on."))
-    reword(waiting)
+    waiting.write(1, "%%agent\nGo on.")
     output = waiting.start(1)
     button(output, "Allow once").click()
     expect(prompt(waiting)).to_have_text("[3]:")
@@ -69,6 +65,19 @@ def test_a_run_whose_kernel_is_gone_does_not_look_alive(waiting):
     waiting.panel("p => p.sessionContext.restartKernel()")
     expect(prompt(waiting)).to_have_text("[ ]:")
     expect(waiting.output(1).get_by_text("Unfinished when last seen · by then $")).to_be_visible()
+
+
+def test_an_unsaved_cell_of_a_renamed_notebook_comes_back_in_its_place(api, notebook):
+    book = notebook("%%agent\nOne.", "1 + 1")
+    api.play(say("First."), python("a = 1"))
+    book.run(1)
+    book.rename("study.ipynb")
+    do(book, 1, "notebook:insert-cell-below")
+    book.write(2, "%%agent\nTwo.")
+    expect(book.start(2).locator(".ctx-question")).to_be_visible()
+    book.reload()
+    expect(book.output(2).locator(".ctx-question")).to_be_visible()
+    assert book.sources()[2:] == ["%%agent\nTwo.", "1 + 1"]
 
 
 def test_a_copy_of_a_cell_adds_nothing_to_the_notebooks_cost(api, notebook):

@@ -1,5 +1,7 @@
 """What the extension tells the kernel of the page, in JupyterLab and in Notebook 7."""
 
+import re
+
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -30,7 +32,7 @@ def do(book, index, *commands):
 
 def ask_below(book, index, words):
     do(book, index, "notebook:insert-cell-below")
-    book.panel(f"p => p.content.activeCell.model.sharedModel.setSource('%%agent\\n{words}')")
+    book.write(index + 1, f"%%agent\n{words}")
     book.run(index + 1)
 
 
@@ -52,6 +54,39 @@ def test_history_follows_inserts_moves_cuts_and_undone_deletions(api, notebook):
     assert history(api) == ["A", "X", "C", "B", "D", "E"]
     expect(book.run(3)).to_contain_text("it was asked after “A”, “B” as answered then")
     assert len(api.requests) == 6
+
+
+def test_a_cell_that_is_commented_out_leaves_the_history(api, notebook):
+    api.play(*[say("Yes.")] * 3)
+    book = notebook("%%agent\nA", "%%agent\nB")
+    book.run(1)
+    book.run(2)
+    book.write(2, "# %%agent\n# B")
+    ask_below(book, 2, "C")
+    assert history(api) == ["A", "C"]
+
+
+def test_a_report_has_the_answers_above_it_and_the_notebooks_present_name(api, notebook):
+    api.play(*[say(f"Answer {word}.") for word in ("old", "gone", "last", "apart", "new")])
+    cells = [f"%%agent\n{words}" for words in "ABC"]
+    book = notebook(*cells, "%agent report findings.md", "%%agent --new\nD")
+    for index in (1, 2, 3, 5):
+        book.run(index)
+    book.rename("study.ipynb")
+    nbformat.write(nbformat.v4.new_notebook(), book.folder / "notebook.ipynb")
+
+    def report():
+        expect(book.run(3)).to_contain_text("Wrote")
+        text = (book.folder / "findings.md").read_text()
+        assert "Findings of study.ipynb" in text
+        return re.findall(r"Answer (\w+)", text)
+
+    do(book, 2, "notebook:delete-cell")
+    assert report() == ["old", "last"]
+    book.write(1, "%%agent\nA again")
+    book.run(1)
+    assert report() == ["new", "last"]
+    assert len(api.requests) == 5
 
 
 def test_the_agent_sees_an_unsaved_plot_of_an_earlier_kernel(api, notebook):

@@ -144,6 +144,14 @@ class Notebook:
         other._show()
         return other
 
+    def rename(self, name):
+        self.panel(f"p => p.context.rename({json.dumps(name)})")
+        self.path = self.folder / name
+
+    def write(self, index, source):
+        """Replace a cell's source."""
+        self.panel(f"p => p.model.cells.get({index}).sharedModel.setSource({json.dumps(source)})")
+
     def close(self):
         self.panel("async p => { await p.sessionContext.shutdown(); p.dispose() }")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from ctx_magic.export.report.writer import write_report
 from ctx_magic.journal.events import End
 from ctx_magic.notebook.flags import path_and_flags
@@ -14,7 +16,11 @@ from ctx_magic.workspace.text import some
 
 def run(session: Session, arguments: str) -> None:
     name, flags = path_and_flags(arguments, {"--from": "FILE", ALLOW: ""})
-    notebook = session.front_end.hints().notebook
+    with session.cells.seen_from(hints := session.front_end.hints()):
+        print(_write(session, name, flags, hints.notebook))
+
+
+def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | None) -> str:
     results = (asked.answer.result for asked in session.asked)
     stale = {
         r.text: [news for news in r.stale if not news.startswith(OTHER_HISTORY)] for r in results
@@ -23,7 +29,7 @@ def run(session: Session, arguments: str) -> None:
         changed = session.cells.changed_variables(cell, session.shell.user_ns)
         if changed and (end := next((e for e in cell.events()[::-1] if isinstance(e, End)), None)):
             stale.setdefault(end.text, []).append(f"the variable {some(changed)} has changed since")
-    account = write_report(
+    return write_report(
         name,
         session.agent.conversation,
         session.agent.workspace,
@@ -34,4 +40,3 @@ def run(session: Session, arguments: str) -> None:
         made_safe=as_markdown,
         allows_secrets=ALLOW in flags,
     )
-    print(account)

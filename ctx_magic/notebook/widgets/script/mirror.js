@@ -83,14 +83,15 @@ function fillCell(cell, copy, run, outputs) {
   }
 }
 
-/** Find the run's cell. If it was saved before it was last edited, add it and overwrite nothing. */
+/** Find the run's cell. If it had not been saved as it was run, add it, and overwrite nothing. */
 function cellOf(key, run, { model, path }) {
   const cells = [...model.cells];
   const index = cells.findIndex(({ id }) => id === run.cell);
   const holdsRun = cells[index]?.outputs?.toJSON().some((o) => o.metadata?.ctx_magic?.run === key);
   if (holdsRun || cells[index]?.sharedModel.getSource() === run.code) return cells[index];
-  if (index < 0 && path !== run.path) return null; // Another notebook shares this kernel.
-  const position = index < 0 ? cells.length : index + 1;
+  const previous = index < 0 ? cells.findLastIndex(({ id }) => run.above.includes(id)) : index;
+  if (previous < 0 && path !== run.path) return null; // Another notebook shares this kernel.
+  const position = previous < 0 ? cells.length : previous + 1;
   const id = index < 0 ? run.cell : undefined;
   model.sharedModel.insertCell(position, { cell_type: "code", id, source: run.code });
   return model.cells.get(position);

@@ -1,0 +1,29 @@
+"""What the JupyterLab extension says of the notebook, in the metadata of a request."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ctx_magic.sources.notebook import NotebookCell
+
+
+@dataclass(frozen=True)
+class SentPage:
+    """The notebook as it was when the request was sent. Without the extension it is empty."""
+
+    path: str = ""  # It starts from the server's folder, which the kernel does not know.
+    cells: tuple[NotebookCell, ...] = ()
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, Any]) -> SentPage:
+        try:
+            sent = metadata["ctx_magic"]
+            return cls(str(sent.get("path", "")), tuple(map(NotebookCell.of, sent["cells"])))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return cls()
+
+    def index(self, cell: str) -> int | None:
+        """Return the position of the cell with this id, or None if the page has no such cell."""
+        return next((index for index, shown in enumerate(self.cells) if shown.id == cell), None)
