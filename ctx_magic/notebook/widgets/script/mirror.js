@@ -17,7 +17,10 @@ function mirror(manager, parts, send) {
     if (!cell?.outputs || copy.isComplete) return true;
     // JupyterLab before 4.3 gives a cell no state.
     const isRunning = isOwn ? cell.executionState !== "idle" : cell.executionState === "running";
-    if (!copy.given && isRunning && cell.outputs.length) return true; // Jupyter is filling it.
+    if (!copy.given && isRunning && cell.outputs.length) { // Jupyter is filling it.
+      copy.isComplete = run.is_over;
+      return true;
+    }
     if (!run.outputs) {
       if (!copy.isAsked) send("copy", { run: key });
       copy.isAsked = true;
