@@ -215,6 +215,21 @@ def test_an_untraced_number_in_a_maps_text_is_marked(api, shell, folder):
     assert "not 977. [untraced: 977]" in as_page(folder / "out.html").table.get_text()
 
 
+def test_an_answer_that_followed_another_history_is_marked(api, shell, folder):
+    def marked():
+        shell.run("%agent report out.md")
+        sections = (folder / "out.md").read_text().split("\n## ")[1:3]
+        return ["followed other questions" in section for section in sections]
+
+    api.play(say("The first."), say("Because."), say("The second."), say("For another reason."))
+    shell.run_all("%%agent\nWhich is larger?", "%%agent\nWhy?", ids=True)
+    assert marked() == [False, False]
+    shell.restart().run_all("%%agent\nWhich is smaller?", "%%agent\nWhy?", ids=True)
+    assert marked() == [False, True]
+    shell.restart().run_all("%%agent\nWhich is smaller?", "%%agent --fresh\nWhy?", ids=True)
+    assert marked() == [False, False]
+
+
 def test_the_file_behind_a_variable_is_an_input_and_later_changes_are_marked(api, shell, folder):
     def report():
         said = shell.run("%agent report out.html").text
