@@ -23,7 +23,8 @@ SAMPLE = 1 << 16  # bytes from which a table's encoding is judged
 MAX_TABLES = 3
 MAX_HEADER = 600  # characters
 HEADER_OF = "The first line of {}: "
-_TABLE = re.compile(r"(?i)(?<![\w./-])[\w./-]+\.[ct]sv\b")
+_START = r"(?<![\w./-])"  # of a path
+_TABLE = re.compile(rf"(?i){_START}[\w./-]+\.[ct]sv\b")
 
 
 def folder_listing(workspace: Workspace) -> list[str]:
@@ -52,9 +53,11 @@ def first_lines(prompt: str, names: list[str], workspace: Workspace) -> dict[str
 
     `names` is the folder's listing. A file whose reading needs approval is left out.
     """
-    spaced = [name for name in names if " " in name and _TABLE.search(name) and name in prompt]
+    # The listing knows names that no pattern could pick out, such as "trial (2).csv".
+    tables = (name for name in names if name.lower().endswith((".csv", ".tsv")) and name in prompt)
+    listed = [name for name in tables if re.search(rf"{_START}{re.escape(name)}\b", prompt)]
     notes: dict[str, str] = {}
-    for name in dict.fromkeys([*spaced, *_TABLE.findall(prompt)]):
+    for name in dict.fromkeys([*listed, *_TABLE.findall(prompt)]):
         with suppress(AgentError, OSError):  # A word of the prompt need not be a valid path.
             path = workspace.resolve(name)
             is_open = len(notes) < MAX_TABLES and path.is_file() and not workspace.read_risk(path)

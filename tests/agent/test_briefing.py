@@ -8,11 +8,11 @@ from tests.support.endpoint import call, say
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["birds.csv", "My Birds.TSV", "data/birds.csv"])
+@pytest.mark.parametrize("name", ["birds.csv", "My Birds.TSV", "data/birds.csv", "n=+2 (1).csv"])
 def test_a_named_table_comes_with_its_header_and_no_row(api, agent, folder, name, encoding):
     (folder / name).parent.mkdir(exist_ok=True)
     (folder / name).write_bytes("espèce;masse\r\nAdélie;3750\r\n".encode(encoding))
-    (folder / "other.csv").write_text("unasked\n")
+    (folder / "s.csv").write_text("unasked\n")
     api.play(say("Two."))
     agent.run(f"How many columns has {name}? And missing.csv?")
     assert f'The first line of {name}: "espèce;masse"' in api.seen()
