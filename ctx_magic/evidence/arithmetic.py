@@ -81,6 +81,16 @@ def derivation(text: str, figure: Figure, line: list[Figure], traced: Traced) ->
     return ""
 
 
+def rounding(figure: Figure, traced: Traced) -> str:
+    """Return the traced figure that this one restates, as "$4.6 billion" does "$4,625 million"."""
+    if figure.power <= 0 or len(figure.digits) < 2:
+        return ""
+    for other, amount in traced.items():
+        if other.power > 0 and _gives(figure, amount, (other.power - figure.power,)):
+            return f"{other.text}, rounded,"
+    return ""
+
+
 def _gives(figure: Figure, value: Decimal, shifts: tuple[int, ...]) -> bool:
     has_sign = value < 0 if figure.value < 0 else value >= 0 or not figure.has_plus
     return has_sign and any(figure.is_rounding_of(value.scaleb(shift)) for shift in shifts)
@@ -96,10 +106,21 @@ def _spelled_out(
     near = [other for other in line if abs(other.start - figure.start) < MAX_EXPRESSION]
     before, after = near[: near.index(figure) + 1], near[near.index(figure) :]
     if found := _BEFORE.search(_skeleton(text, before)):
-        yield from _evaluated(found[1], before[-1 - found[1].count("@") : -1], traced)
+        formula = _last_formula(found[1])
+        yield from _evaluated(formula, before[-1 - formula.count("@") : -1], traced)
     if found := _AFTER.match(_skeleton(text, after) + "".join(_closing(text, after[-1].end))):
         formula = found[1] or found[2]
         yield from _evaluated(formula, after[1 : 1 + formula.count("@")], traced)
+
+
+def _last_formula(skeleton: str) -> str:
+    """Return what follows the last bracket that is still open, as in "7 (3 + 4 = 7)"."""
+    depth = 0
+    for index in reversed(range(len(skeleton))):
+        depth += {")": 1, "(": -1}.get(skeleton[index], 0)
+        if depth < 0:
+            return skeleton[index + 1 :]
+    return skeleton
 
 
 def _skeleton(text: str, run: list[Figure]) -> str:
@@ -121,8 +142,6 @@ def _evaluated(
     if len(operands) < 2 or not all(one in traced or one.value in free for one in operands):
         return
     formula = formula.strip()
-    while formula.count("(") > formula.count(")") and formula.startswith("("):
-        formula = formula[1:]
     values = iter(operands)
 
     def value(node: ast.expr) -> Decimal:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, groupby, islice
 
-from ctx_magic.evidence.arithmetic import derivation
+from ctx_magic.evidence.arithmetic import Traced, derivation, rounding
 from ctx_magic.evidence.index import index_of
 from ctx_magic.evidence.locations import content, source_of
 from ctx_magic.evidence.numbers import Figure, Occurrence, readings
@@ -58,7 +58,8 @@ class NumberTracer:
 
     def in_text(self, text: str) -> list[Number]:
         """Trace each figure of a text in Markdown."""
-        numbers: list[Number] = []
+        numbers: dict[Figure, Number] = {}
+        all_traced: Traced = {}
         worked: dict[str, Number] = {}  # What one line works out may stand on the others too.
         figures = (figure for ways in readings(text) for figure in self._first_seen(ways))
         for _, group in groupby(figures, lambda one: text.rfind("\n", 0, one.start)):
@@ -68,16 +69,18 @@ class NumberTracer:
             traced = {one: one.value for one in line if one.text in worked} | traced
             for figure in line:
                 if figure not in traced and (formula := derivation(text, figure, line, traced)):
-                    excerpt = (f"{formula} gives ", figure.text, "")
                     # A result of -12 is also restated as "a fall of 12".
                     for written in (figure.text, figure.unsigned):
-                        worked[written] = Number(written, True, ARITHMETIC, excerpt=excerpt)
+                        worked[written] = replace(_worked_out(figure, formula), text=written)
                     traced |= {one: one.value for one in line if one.text == figure.text}
-            numbers += [self._number(figure, places[figure]) for figure in line]
-        return [
-            replace(worked[n.text], start=n.start) if not n.traced and n.text in worked else n
-            for n in numbers
-        ]
+            numbers |= {figure: self._number(figure, places[figure]) for figure in line}
+            all_traced |= traced
+        for figure in [figure for figure, number in numbers.items() if not number.traced]:
+            if figure.text in worked:
+                numbers[figure] = replace(worked[figure.text], start=figure.start)
+            elif formula := rounding(figure, all_traced):
+                numbers[figure] = _worked_out(figure, formula)
+        return list(numbers.values())
 
     def trace(self, figure: Figure, context: str) -> Number:
         """Trace one figure. `context` holds words that tell what it is."""
@@ -174,6 +177,11 @@ def untraced_notice(numbers: Sequence[Number]) -> str:
 def _untraced_names(numbers: Sequence[Number]) -> str:
     names = (f"{n.text} in {n.report}" if n.report else n.text for n in numbers if not n.traced)
     return some(dict.fromkeys(names), 12)
+
+
+def _worked_out(figure: Figure, formula: str) -> Number:
+    excerpt = (f"{formula} gives ", figure.text, "")
+    return Number(figure.text, True, ARITHMETIC, excerpt=excerpt, start=figure.start)
 
 
 def _passage(citation: Citation) -> Shown:

@@ -244,6 +244,10 @@ def test_a_report_that_is_too_long_to_check_does_not_pass_for_checked(api, agent
         "It fell by 55.5%.\n\n(1,250 − 2,811) / 2,811 = −55.5%",
         "First 1,250 + 944 = 2,194, and then 2,811 - 2,194 = 617.",
         "The mean is (1,250 + 2,811 + 944) / 3 = 1,668.3.",
+        "It is **$3,117 million** (1,250 + 2,811 - 944 = 3,117).",
+        "It is 1,668.3 ((1,250 + 2,811 + 944) / 3 = 1,668.3).",
+        "Debts are $2,811 million, or about $2.8 billion.",
+        "About 4.1 billion.\n\nIt is 4,061 million (1,250 + 2,811), which is 4.06 billion.",
     ],
 )
 def test_arithmetic_that_is_spelled_out_costs_no_turn(api, agent, folder, answer):
@@ -252,6 +256,16 @@ def test_arithmetic_that_is_spelled_out_costs_no_turn(api, agent, folder, answer
     result = agent.run("Go.")
     assert result.text == answer
     assert result.numbers[-1].source == "arithmetic"
+
+
+@pytest.mark.parametrize(
+    "ending", ["or $2.9 billion", "or $2.8 million", "or 2.8%", "(1,250 + 944 = 2,193)"]
+)
+def test_a_wrong_restatement_is_untraced(api, agent, folder, ending):
+    (folder / "a.txt").write_text("assets 1,250\ndebts 2,811\nother 944\n")
+    read = call("file_read", path="a.txt")
+    numbers = insisting(api, agent, f"Debts are $2,811 million {ending}.", read).numbers
+    assert (numbers[0].traced, numbers[-1].traced) == (True, False)
 
 
 @pytest.mark.parametrize(("value", "source"), [(2194, "arithmetic"), (2195, "")])
