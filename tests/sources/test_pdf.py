@@ -266,3 +266,53 @@ def test_a_long_document_opens_with_its_outline_and_is_read_by_pages(use, folder
     assert "starts on: page 2" in use("file_read", path="a.pdf", line=70, lines=2)
     assert "has pages 1-40" in use("file_read", path="a.pdf", pages="41-")
     assert "such as" in use("file_read", path="a.pdf", pages="last")
+
+
+def scripted(*parts):
+    """A line of digits and other glyphs of their width, each part raised by some points."""
+    content, x = "", 50
+    for text, rise in parts:
+        size = 7 if rise else 10
+        content += at(x, 100 - rise, text, size)
+        x += sum(0.333 if c in "()" else 0.278 if c in " t" else 0.556 for c in text) * size
+    return content
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ([("81", 0), ("3", -1.5), (" and 2", 0), ("n", 4)], "81~3~ and 2^n^"),
+        ([("10", 0), ("3n", 4), (" bonded", 0), ("(1)", 4)], "10^3n^ bonded^(1)^"),
+        ([("5", 0), ("th", 4), (" n", 0), ("2", -1.5), (" 4", 0), ("1", -1.5)], "5th n2 4~1~"),
+    ],
+)
+def test_a_script_is_marked_where_it_would_join_a_number(read, parts, expected):
+    assert read(pdfs.page(scripted(*parts))) == f"[page 1]\n{expected}"
+
+
+def test_scripts_above_and_below_a_number_stay_on_its_line(read):
+    content = at(50, 100, "52") + at(61.2, 96, "+3", 7) + at(61.2, 102.5, "-4", 7)
+    assert read(pdfs.page(content + at(72, 100, "kg"))).endswith("\n52^+3^~-4~ kg")
+
+
+def test_headings_that_are_drawn_one_by_one_stand_over_their_columns(read):
+    headings = [("Gross", "cost"), ("Net", "gains"), ("Fair", "value")]
+    content = at(50, 40, "Securities") + "".join(
+        at(185 + 80 * c, 60 + 11 * r, text)
+        for c, heading in enumerate(headings)
+        for r, text in enumerate(heading)
+    )
+    rows = [["Bonds", "2,074", "182", "1,892"], ["Notes", "845", "", "757"]]
+    text = read(pdfs.page(content + at(50, 85, "Debt:") + table(rows)))
+    assert cells(text) == [["", *map(" ".join, headings)], ["Debt:", "", "", ""], *rows]
+    assert "Securities" in text.splitlines()
+
+
+def test_labels_that_are_drawn_apart_from_their_rows_stay_with_them(read):
+    rows = [["Opening", "6,127", "119"], ["Granted", "2,636", "131"], ["Closing", "8,763", "127"]]
+    head = at(380, 72, "Units") + at(460, 72, "Mean") + at(380, 84, "held") + at(460, 84, "price")
+    values = "".join(
+        at(380, 100 + 14 * r, a) + at(465, 100 + 14 * r, b) for r, (_, a, b) in enumerate(rows)
+    )
+    labels = "".join(at(50, 100 + 14 * r, row[0]) for r, row in enumerate(rows))
+    assert cells(read(pdfs.page(head + values + labels)))[-3:] == rows

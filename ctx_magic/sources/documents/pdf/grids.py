@@ -11,7 +11,7 @@ from ctx_magic.sources.documents.tables import as_markdown
 
 CELL_GAP = 0.7  # in heights of a line: words that are further apart are in different cells
 NUMBER_GAP = 0.35  # the same between two numbers
-_NUMBER = re.compile(r"[-−–+(<>$€£¥]*\.?\d[\d.,]*[%)*]*(\^\S+\^)?")
+_NUMBER = re.compile(r"[-−–+(<>$€£¥]*\.?\d[\d.,]*[%)*∗]*(\^\S+\^)?(~\S+~)?")
 _SIGNS = ("$", "€", "£", "¥")
 
 Cell = list[Word]
@@ -138,8 +138,8 @@ def _is_one_row(upper: list[Cell], lower: list[Cell], columns: list[Span]) -> bo
     return would_not_fit and (first.text[0].islower() or first.text[0] == "(")
 
 
-def markdown(grid: Grid) -> str:
-    """Return the grid as a Markdown table, with wrapped headings joined.
+def compact(grid: Grid) -> Grid:
+    """Return the grid without its empty rows and columns.
 
     Two neighbouring columns are merged if no row fills both and at most one holds numbers, as when
     a heading is set to one side of its numbers.
@@ -152,7 +152,11 @@ def markdown(grid: Grid) -> str:
             columns[-1] = [left + right for left, right in pairs]
         else:
             columns.append(column)
-    rows = [list(row) for row in zip(*columns, strict=True)]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def markdown(rows: Grid) -> str:
+    """Return the grid as a Markdown table, with wrapped headings joined."""
     if any(is_value(cell) for row in rows for cell in row):
         rows = _with_whole_headings(rows)
     return as_markdown([list(map(text_of, row)) for row in rows])

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 import pypdfium2
 from pypdfium2 import raw
 
+from ctx_magic.sources.documents.pdf.scripts import LOWERED, RAISED, mark_scripts
 from ctx_magic.sources.documents.pdf.words import BREAK_HYPHEN, Box, Word
 from ctx_magic.sources.documents.symbol_fonts import UNNAMED, symbol_of
 
@@ -37,7 +38,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")  # PDFium gives a rare character as t
 _MAY_BE_SYMBOL = re.compile(r"[\uf020-\uf0ff]|[opqrxPRST£¨ûüýþ](?<!\S.)(?!\S)")
 _SYMBOL_FONT = re.compile(r"(Wingdings)\W?(\d?)|Symbol")
 _LEADER = re.compile(r"\.{5,}|(?:\. ){4,}\.?|…{3,}")
-_RAISED = re.compile(r"[-−–+]?\d[\d,.–-]*")
 _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
 
 
@@ -61,7 +61,7 @@ class PageText:
 
     def words(self) -> list[Word]:
         runs = _with_accents(list(self._runs()), self._box)
-        _mark_raised(runs)
+        mark_scripts(runs, self._shift)
         words: list[Word] = []
         for run in runs:
             if words and words[-1].text.endswith(BREAK_HYPHEN):
@@ -118,7 +118,7 @@ class PageText:
                 word.before = _parting(run, word)
             elif run and word.before == "\n" and _is_further_along(run, word):
                 word.before = " "  # PDFium can break a line before a cell of one character.
-            if run and not word.before and _continues(run, word):
+            if run and not word.before and _continues(run, word) and not self._is_step(run, word):
                 run.extend(word)
                 continue
             if run:
@@ -134,13 +134,16 @@ class PageText:
             before, index = "\n" if "\n" in space else space and " ", found.start(2)
             left, top, right, bottom = self._box(index)
             if len(piece) > 1:
-                last = self._box(found.end() - 1)
-                left, right = min(left, last[0]), max(right, last[2])
-                if last[1] > bottom > top and piece.isascii():  # letters of several lines
+                last = self._box(end := found.end() - 1)
+                is_stacked = last[1] > bottom > top and piece.isascii()  # letters of several lines
+                if is_stacked or (
+                    last[3] != bottom and self._is_step(*map(self._char, (index, end)))
+                ):
                     for index in range(*found.span(2)):
                         yield Word(text[index], *self._box(index), before, index)
                         before = ""
                     continue
+                left, right = min(left, last[0]), max(right, last[2])
             elif piece in _SIGNS and (beside := self._beside(index)) is not None:
                 # A maths font claims the depth of its largest sign for all of them.
                 _, top, _, bottom = self._box(beside)
@@ -161,6 +164,28 @@ class PageText:
             return None
         is_level = abs(self._origin(index)[1] - self._origin(found.start(2))[1]) < 0.1
         return found.start(2) if is_level else None
+
+    def _char(self, index: int) -> Word:
+        return Word(self._text[index], *self._box(index), index=index)
+
+    def _is_step(self, first: Word, second: Word) -> bool:
+        """Whether a script begins or ends between two stretches of a word."""
+        return bool(self._shift(second, first) or self._shift(first, second))
+
+    def _shift(self, run: Word, base: Word) -> str:
+        """Return `RAISED` or `LOWERED` if a run is smaller than `base` and off its baseline."""
+        if run.bottom == base.bottom or base.text == "√":  # A root sign hangs from its baseline.
+            return ""
+        is_smaller = run.size < 0.9 * base.size or self._em(run.index) < 0.9 * self._em(base.index)
+        rise = self._origin(base.index)[1] - self._origin(run.index)[1]
+        if not (is_smaller and -0.4 * base.size < rise < 0.8 * base.size):
+            return ""
+        return RAISED if rise > 0.12 * base.size else LOWERED if rise < -0.05 * base.size else ""
+
+    def _em(self, index: int) -> float:
+        """Return the size of a character's font on the page."""
+        raw.FPDFText_GetMatrix(self._raw, index, matrix := raw.FS_MATRIX())
+        return float(raw.FPDFText_GetFontSize(self._raw, index)) * math.hypot(matrix.c, matrix.d)
 
     def _origin(self, index: int) -> tuple[float, float]:
         """Return where a character stands on its baseline."""
@@ -228,27 +253,3 @@ def _is_over(accent: Word, word: Word) -> bool:
 
 def _accented(letter: str, accent: str) -> str:
     return unicodedata.normalize("NFC", letter.replace("ı", "i") + accent)
-
-
-def _mark_raised(runs: list[Word]) -> None:
-    """Write a raised number as ^5^, so that it is no digit of the number beside it."""
-    for number, run in enumerate(runs):
-        if not _RAISED.fullmatch(run.text):
-            continue
-        previous, following = runs[max(0, number - 1)], runs[min(len(runs) - 1, number + 1)]
-        is_after = _is_raised(run, previous, run.left - previous.right)
-        is_before = _is_raised(run, following, following.left - run.right)
-        if is_after or is_before:
-            run.text = f"^{run.text}^"
-        if is_after and run.left - previous.right < 0.15 * previous.size:
-            run.before = ""
-        elif is_after and run.before:
-            run.before = " "
-        if following.before == "\n" and _is_raised(run, following, 0) and following.left > run.left:
-            following.before = " "
-
-
-def _is_raised(run: Word, base: Word, gap: float) -> bool:
-    size = base.size
-    is_higher = 0.15 * size < base.bottom - run.bottom < size
-    return is_higher and run.size < 0.9 * size and abs(gap) < 0.3 * size

@@ -11,12 +11,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median
 from typing import Any
 
 from ctx_magic.sources.documents.pdf import grids
 from ctx_magic.sources.documents.pdf.grids import Cell, Grid, cells_of, is_value, text_of
+from ctx_magic.sources.documents.pdf.headings import headings_above
 from ctx_magic.sources.documents.pdf.words import Box, Word, visual_lines
 from ctx_magic.sources.documents.remarks import remark
 
@@ -36,12 +37,12 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
     drawn = _drawn_lines(words)
     if sum(_is_row(line) or is_value(line) for line in drawn) < 2:
         return words
-    tables: dict[Word, tuple[int, str]] = {}  # for each word of a table, its number and text
+    tables: dict[Word, int] = {}  # for each word of a table, its place in `found`
+    found: list[tuple[list[Line], Grid | None]] = []
 
     def add(lines: list[Line], grid: Grid | None) -> None:
-        plain = ("  ".join(map(text_of, cells_of(line))) for line in lines)
-        text = grids.markdown(grid) if grid else "\n".join([UNSURE, *plain])
-        tables.update(dict.fromkeys((word for line in lines for word in line), (len(tables), text)))
+        tables.update(dict.fromkeys((word for line in lines for word in line), len(found)))
+        found.append((lines, grid))
 
     refused: list[list[Word]] = []
     for block in proposals():
@@ -49,11 +50,13 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
         lines = visual_lines([word for word in free if block.bbox and word.is_in(_box(block.bbox))])
         if _is_prose(lines):
             continue
-        if labels := _labels_outside(lines, _drawn_lines(free)):
+        if labels := _labels_outside(lines, free):
             # The grid cannot hold the wider lines, so their columns come from the white space.
             area = (min(word.left for word in labels), *_box(block.bbox)[1:])
             lines = visual_lines([word for word in free if word.is_in(area)])
         above, below = _rows_around(lines, free)
+        if _labels_outside(below, free):
+            continue  # These are only the headings of a wider table, which is found by its rows.
         if grid := _extended(_proposed(block, lines), above, below):
             add([*above, *lines, *below], grid)
         else:
@@ -67,6 +70,15 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
     for lines in _runs_of_rows(visual_lines([word for word in words if word not in tables])):
         if _has_values(lines) and all(len(cell) < PROSE for row in lines for cell in cells_of(row)):
             add(lines, grids.aligned(lines))
+    texts, bodies = [], set(tables)
+    for number, (lines, grid) in enumerate(found):
+        if grid:
+            head = headings_above(grid := grids.compact(grid), words, tables)
+            tables.update((word, number) for row in head for cell in row for word in cell)
+            texts.append(grids.markdown([*head, *grid]))
+        else:
+            plain = ("  ".join(map(text_of, cells_of(line))) for line in lines)
+            texts.append("\n".join([UNSURE, *plain]))
     unread = [set(area) for area in refused if tables.keys().isdisjoint(area)]
     doubts = {next(filter(area.__contains__, words)) for area in unread if _has_rows(area, drawn)}
     result, shown = [], set()
@@ -76,9 +88,9 @@ def with_tables(words: list[Word], proposals: Callable[[], list[Any]]) -> list[W
             word.before = "\n"
         if (table := tables.get(word)) is None:
             result.append(word)
-        elif table not in shown:
+        elif word in bodies and table not in shown:
             shown.add(table)
-            result.append(replace(word, text=f"\n{table[1]}\n\n", before="\n"))
+            result.append(replace(word, text=f"\n{texts[table]}\n\n", before="\n"))
     return result
 
 
@@ -212,15 +224,20 @@ def _is_prose(lines: list[Line]) -> bool:
     return not cells or median(map(len, cells)) >= PROSE
 
 
-def _labels_outside(lines: list[Line], drawn: list[Line]) -> list[Word]:
+def _labels_outside(lines: list[Line], free: list[Word]) -> list[Word]:
     """Return the first word of each row label that lies to the left of a proposed table.
 
     The result is empty unless at least half of the rows that start with a number have such a label.
+    Labels that were drawn apart from their rows count only if they are not a column of prose.
     """
     inside = {word for line in lines for word in line}
     starts = {line[0] for line in lines if is_value(line[:1])}
-    labels = [line[0] for line in drawn if line[0] not in inside and starts.intersection(line)]
-    return labels if 2 * len(labels) >= max(len(starts), 3) else []
+    for candidates, may_be_prose in ((_drawn_lines(free), True), (visual_lines(free), False)):
+        rows = (line for line in candidates if line[0] not in inside and starts.intersection(line))
+        labels = [list(takewhile(lambda word: word not in inside, row)) for row in rows]
+        if 2 * len(labels) >= max(len(starts), 3) and (may_be_prose or not _is_prose(labels)):
+            return [label[0] for label in labels]
+    return []
 
 
 def _has_rows(area: set[Word], drawn: list[Line]) -> bool:
