@@ -1,9 +1,16 @@
 """Numbers and units read as the page shows them, and stay in their columns."""
 
+import datetime
+import io
 import json
 import re
 
+import openpyxl
+import pptx
 import pytest
+from openpyxl.styles import Font
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from tests.sources.test_web import ARTICLE
 from tests.support import samples
@@ -148,3 +155,95 @@ def test_a_notebook_output_with_no_plain_text_is_read_or_named(read):
     )
     assert cells(text) == [["AUC", "0.91"]]
     assert text.endswith("\nonce\n$x^2$\n[not text: text/html]")
+
+
+def charted(kind, data):
+    deck = pptx.Presentation()
+    deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_chart(kind, 0, 0, 9, 9, data)
+    deck.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+def test_a_charts_values_keep_their_dates_across_gaps(read):
+    data = CategoryChartData()
+    data.categories = [datetime.date(2023, month, 1) for month in (1, 2, 3)]
+    data.add_series("Plan", [1, None, 3])
+    data.add_series("Actual", [None, 5, 6])
+    assert cells(read(charted(XL_CHART_TYPE.LINE, data))) == [
+        ["", "Plan", "Actual"],
+        ["2023-01-01", "1", ""],
+        ["2023-02-01", "", "5"],
+        ["2023-03-01", "3", "6"],
+    ]
+
+
+def test_a_charts_grouped_categories_are_named_in_full(read):
+    data = CategoryChartData()
+    for year in map(data.add_category, ("2022", "2023")):
+        year.add_sub_category("H1")
+        year.add_sub_category("H2")
+    data.add_series("Sales", [1, 2, 3, 4])
+    rows = cells(read(charted(XL_CHART_TYPE.LINE, data)))[1:]
+    assert rows == [["2022 H1", "1"], ["2022 H2", "2"], ["2023 H1", "3"], ["2023 H2", "4"]]
+
+
+def test_a_scatter_plot_gives_each_of_its_points(read):
+    data = XyChartData()
+    for name, points in (("P", [(1, 10), (1, 11)]), ("Q", [(7, 70)])):
+        series = data.add_series(name)
+        for point in points:
+            series.add_data_point(*point)
+    rows = cells(read(charted(XL_CHART_TYPE.XY_SCATTER, data)))
+    assert rows == [["", "P", "Q"], ["1", "10", ""], ["1", "11", ""], ["7", "", "70"]]
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ("<w:r><w:noBreakHyphen/><w:t>5</w:t></w:r>", "-5"),
+        (word_run("10") + word_run("5", '<w:position w:val="8"/>'), "10^5^"),
+        (word_run("10") + word_run("5", '<w:position w:val="1"/>'), "105"),
+        (word_run("ü o", '<w:rFonts w:ascii="Wingdings"/>'), "✓ ☐"),
+        (
+            '<w:r><w:fldChar w:fldCharType="begin"><w:ffData><w:ddList><w:result w:val="1"/>'
+            '<w:listEntry w:val="Low"/><w:listEntry w:val="High"/></w:ddList></w:ffData>'
+            '</w:fldChar></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>',
+            "High",
+        ),
+    ],
+)
+def test_word_keeps_signs_powers_ticks_and_choices(read, runs, expected):
+    assert read(samples.docx(extra=f"<w:p>{runs}</w:p>")) == expected
+
+
+def test_two_numbers_in_one_cell_do_not_read_as_one(read):
+    row = "<w:tr><w:tc><w:p>{}</w:p></w:tc><w:tc><w:p>{}</w:p><w:p>{}</w:p></w:tc></w:tr>"
+    table = f"<w:tbl>{row.format(*map(word_run, ['n', '12', '345']))}</w:tbl>"
+    assert cells(read(samples.docx(extra=table))) == [["n", "12; 345"]]
+
+
+def one_cell(value, form="General", **font):
+    book = openpyxl.Workbook()
+    cell = book.active.cell(1, 1, value)
+    cell.number_format, cell.font = form, Font(**font)
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("form", "value", "expected"),
+    [
+        ("0.0;[Red]0.0", -5, "-5.0"),
+        ("[$€-407]0;[Red][$€-407]0", -5, "-€5"),
+        ("0_);[Red](0)", -5, "(5)"),
+        ("0;[Red]-0", -5, "-5"),
+        ("[<3]0;[Red]0", 5, "5"),
+    ],
+)
+def test_a_number_that_only_its_colour_shows_as_negative_has_a_sign(read, form, value, expected):
+    assert read(one_cell(value, form)).splitlines()[1] == expected
+
+
+def test_a_workbook_with_struck_cells_says_so(read):
+    assert "struck out" in read(one_cell(7, strike=True))
+    assert "struck out" not in read(one_cell(7, bold=True), "plain")

@@ -11,6 +11,7 @@ from typing import Any
 
 from lxml import etree  # type: ignore[import-untyped]
 
+from ctx_magic.sources.documents.charts import with_full_series
 from ctx_magic.sources.documents.office_xml import attribute, parse, serialize
 from ctx_magic.sources.documents.symbol_fonts import SYMBOL_BLOCK, symbol_of
 
@@ -24,9 +25,15 @@ _OFFICE_PARTS = re.compile(
     r"(word/(document|footnotes|endnotes)|xl/(sharedStrings|worksheets/)|ppt/(slides|notesSlides)/)"
     r"[^/]*\.xml"
 )
+_CHART = re.compile(r"(word|ppt)/charts/chart\d*\.xml")
 _NEEDS_REWRITE = re.compile(
-    rb'="Symbol"|vertAlign|baseline="-?[1-9]|:(sym|vanish|checkBox|rStyle)\b'
+    rb'="Symbol"|="Wingdings|vertAlign|baseline="-?[1-9]'
+    rb"|:(sym|vanish|checkBox|ddList|position|rStyle)\b"
 )
+_NO_BREAK_HYPHEN = re.compile(rb"<(\w+:)noBreakHyphen ?/>")  # People type it for a minus sign.
+_RED_FORMAT = re.compile(rb'(formatCode="[^"]*?;\[Red\])([^"]*)', re.IGNORECASE)
+_IS_SHIFTED = re.compile(r"-?([4-9]|\d\d)")  # in half points, of which fewer are only an adjustment
+MAX_SHIFTED = 5  # characters: longer text is moved up or down for the layout's sake
 _INHERITED = ("vertAlign", "vanish", "rFonts")
 # A formula that was saved with no result. Of type "str", an empty value is a result.
 _NO_RESULT = re.compile(
@@ -60,6 +67,11 @@ def explicit_rtf(data: bytes) -> bytes:
 
 
 def _part(name: str, part: bytes, styles: bytes) -> bytes:
+    if _CHART.fullmatch(name):
+        return with_full_series(part)
+    if name == "xl/styles.xml":
+        return _RED_FORMAT.sub(_with_minus, part)
+    part = _NO_BREAK_HYPHEN.sub(rb"<\1t>-</\1t>", part) if name.startswith("word/") else part
     if name.startswith("xl/worksheets/") and b"</f>" in part:
         part = _NO_RESULT.sub(rb'<c \1 t="inlineStr"><is><t>=\2</t></is></c>', part)
     if _OFFICE_PARTS.fullmatch(name) and _NEEDS_REWRITE.search(part):
@@ -77,6 +89,13 @@ def _part(name: str, part: bytes, styles: bytes) -> bytes:
             part = re.sub(rb"<%s\b[^>/]*>" % tag, rb"\g<0>&#%d;" % ord(pair[0]), part)
             part = part.replace(b"</%s>" % tag, b"&#%d;</%s>" % (ord(pair[1]), tag))
     return part
+
+
+def _with_minus(found: re.Match[bytes]) -> bytes:
+    """Add a minus sign to a number format in which only their colour shows negative numbers."""
+    printed = re.sub(r"\[.*?\]|_.|&\w+;", "", found[2].decode(errors="replace")).partition(";")[0]
+    is_negative = not re.search(rb"\[[<>=&]", found[0])  # A condition gives red another meaning.
+    return found[1] + (b"-" if is_negative and not re.search("[-−(]", printed) else b"") + found[2]
 
 
 def _apply_styles(root: Any, styles: Any) -> None:
@@ -98,18 +117,16 @@ def _apply_styles(root: Any, styles: Any) -> None:
 
 def _spell_run(run: Any) -> None:
     tag = run.tag.removesuffix("r") + "t"
-    if (box := run.find(".//{*}checkBox")) is not None and box.getparent().getparent() in run:
-        is_ticked = _is_on(box, "checked" if box.find("{*}checked") is not None else "default")
-        run.addprevious(tick := etree.Element(run.tag))
-        etree.SubElement(tick, tag).text = "☒" if is_ticked else "☐"
+    if (field := run.find("{*}fldChar/{*}ffData")) is not None:
+        run.addprevious(choice := etree.Element(run.tag))
+        etree.SubElement(choice, tag).text = _chosen(field)
     fonts = (("rPr/rFonts", "ascii"), ("rPr/rFont", "val"), ("rPr/latin", "typeface"))
-    is_symbol = any(attribute(run, path, key) == "Symbol" for path, key in fonts)
+    font = next(filter(None, (attribute(run, path, key) for path, key in fonts)), "")
     for piece in run.findall("{*}t"):
-        if is_symbol or attribute(run, "rPr/sym", "typeface") == "Symbol":
-            letters = (
-                c if not is_symbol and ord(c) < SYMBOL_BLOCK else symbol_of(c)
-                for c in piece.text or ""
-            )
+        if font == "Symbol" or font.startswith("Wingdings"):
+            piece.text = "".join(c if c.isspace() else symbol_of(c, font) for c in piece.text or "")
+        elif attribute(run, "rPr/sym", "typeface") == "Symbol":
+            letters = (c if ord(c) < SYMBOL_BLOCK else symbol_of(c) for c in piece.text or "")
             piece.text = "".join(letters)
     for symbol in run.findall("{*}sym"):
         font, code = (
@@ -123,8 +140,21 @@ def _spell_run(run: Any) -> None:
                 piece.text = f"{pair[0]}{piece.text}{pair[1]}"
 
 
+def _chosen(field: Any) -> str:
+    """Return what a check box or a drop-down list of a Word form shows."""
+    if (box := field.find("{*}checkBox")) is not None:
+        is_ticked = _is_on(box, "checked" if box.find("{*}checked") is not None else "default")
+        return "☒" if is_ticked else "☐"
+    entries = [attribute(entry, ".", "val") for entry in field.iter("{*}listEntry")]
+    place = attribute(field, "ddList/result", "val") or attribute(field, "ddList/default", "val")
+    return "".join(entries[int(place or 0) :][:1])
+
+
 def _pairs(run: Any) -> list[str]:
     shift = float(attribute(run, "rPr", "baseline").rstrip("%") or 0)
+    position = attribute(run, "rPr/position", "val")
+    if _IS_SHIFTED.fullmatch(position) and len(run.findtext("{*}t", "")) <= MAX_SHIFTED:
+        shift = int(position)
     alignment, pairs = attribute(run, "rPr/vertAlign", "val"), []
     if shift > 0 or alignment == "superscript":
         pairs.append(RAISED)

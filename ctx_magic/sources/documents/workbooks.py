@@ -24,6 +24,8 @@ MAX_FORMATTED = 1_000_000  # cells in a workbook
 BARE = remark("These are bare values, without their currency or percent formats.")
 UNCHECKED = remark("Any hidden sheets, rows and columns are left out.")
 DRAWINGS = remark("This workbook has charts or pictures, which are not in the text.")
+STRUCK = remark("Some cells may be struck out, which this text does not show. Check with Python.")
+_STRIKE = re.compile(rb'<strike(?: val="(?:1|true)")? ?/>|text-line-through-style="solid"')
 
 Rows = list[list[str]]
 
@@ -34,6 +36,8 @@ def zipped(data: bytes) -> str:
     lines = [sheets(packed(parts)), *margins(parts)]
     if any(re.match(r"xl/(charts|media)/|Pictures/|Object \d+/", name) for name in parts):
         lines.append(DRAWINGS)
+    if any(map(_STRIKE.search, parts.values())):
+        lines.append(STRUCK)
     return "\n".join(lines).rstrip("\n") + "\n"
 
 
