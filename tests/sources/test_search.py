@@ -101,6 +101,29 @@ def test_rows_of_data_are_not_shown_as_a_header(use, folder):
     assert "| Item | 2022 | 2021 |" in use("file_search", pattern="Cost 20")
 
 
+def test_a_row_comes_with_its_units_and_years_across_subheadings_at_any_rank(use, folder):
+    broken = STATEMENT.replace("| Cost 9 ", "\nOther\ncosts\n\n| Cost 9 ")
+    for number in range(5):
+        (folder / f"{number}.md").write_text(broken.replace("Cost 20", "Royalties"))
+    for how in ("pattern", "query"):
+        found = use("file_search", **{how: "Royalties"})
+        assert found.count("(In millions)") == found.count("| Item | 2022 | 2021 |") == 5
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "| Region | Open | Shut |",
+        "We also count the stores that we run in each region of the land.",
+    ],
+)
+def test_a_row_does_not_get_the_units_of_another_table(use, folder, between):
+    rows = "".join(f"| Area {n} | {n}1 | {n}2 |\n" for n in range(1, 9))
+    (folder / "a.md").write_text(f"{STATEMENT}\n{between}\n{rows}")
+    found = use("file_search", pattern="Area 7")
+    assert "Area 7" in found and "millions" not in found and "2022" not in found
+
+
 def test_a_title_comes_with_its_table_and_lesser_passages_with_one_line(use, folder):
     (folder / "a.md").write_text(STATEMENT)
     assert "| Cost 30 |" in use("file_search", pattern="Statement of income")

@@ -11,14 +11,18 @@ from ctx_magic.workspace.secrets import redact
 AROUND = 100  # characters on each side of a match
 CONTEXT = 2  # lines on each side of a hit
 CAPTION = 2  # lines above a table, which often give its title and units
-MAX_HEADER = 5  # rows, of which the first two and any with years are shown
-MAX_ABOVE = 60  # lines, in which the years of a table are looked for
+MAX_HEADER = 4  # rows
+MAX_ABOVE = 80  # lines, in which the units and years of a table are looked for
 PROSE_LINE, TABLE_ROW = 160, 300  # characters that are shown of a line near a hit
 TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 # What a line near a hit is to that hit, from the most useful to the least.
-HEADER, NEXT, NEAR, FURTHER = range(4)
+SCALE, HEADER, NEXT, NEAR, FURTHER = range(-1, 4)  # Recordings hold a hash of these numbers.
 _AMOUNT = re.compile(r"\| \(?(?:[$€£¥] ?\(?\d|\d{1,3},\d{3})[\d,.]*\)? \|")
-_YEARS = re.compile(r"\b(?:19|20)\d\d \|.*\b(?:19|20)\d\d \|")
+_HEADING = re.compile(r"\|[^|]*\|.*[^\W\d]{2}")  # a row with words beside its label
+_UNITS = re.compile(r"(?i)(?:\bin |\(|[$€£¥] ?)(?:thousands|[mb]illions|['’]?000s?\b)")
+_YEARS = re.compile(r"\b(?:19|20)\d\d\b(?:(?! and )[^$€£¥]){1,40}\b(?:19|20)\d\d\b")
+_DATE = re.compile(r"^[| ]*(?:[^| ]+ ){0,5}(?:19|20)\d\d[ |:]*$")  # over a block of rows
+_SENTENCE = re.compile(r"(?!\|)(?:\S+ ){8,}\S+\.$")
 _NUMBER = re.compile(r"\| (?!(?:19|20)\d\d )[-−($€£¥ ]*\d[\d,.]*[)% ]* \|")  # but not a year
 
 
@@ -73,8 +77,8 @@ class Excerpts:
         uses = dict.fromkeys(self._table_after(last, size), FURTHER)
         uses |= dict.fromkeys([*before, *after], NEAR)
         uses |= dict.fromkeys([*before[:1], *after[:1]], NEXT)
-        uses |= dict.fromkeys([*self._table_header(index), *range(index + 1, last + 1)], HEADER)
-        context = {n: (use, _clipped(self._lines[n], n < index)) for n, use in uses.items()}
+        uses |= dict.fromkeys(range(index + 1, last + 1), HEADER) | self._table_header(index)
+        context = self._shown(uses, index)
         return self._hit(index, _excerpt(match) if match else _clipped(self._lines[index]), context)
 
     def passage(self, index: int, column: int, size: int) -> Hit:
@@ -89,7 +93,7 @@ class Excerpts:
             text = _excerpt(found, size // 4, size - size // 4) if found else _clipped(line)
         else:
             text = redact(line).strip()
-        context = {n: (HEADER, _clipped(self._lines[n])) for n in self._table_header(index)}
+        context = self._shown(self._table_header(index), index)
         left = size - len(text)
         for step, share in ((-1, 0.2), (1, 1), (-1, 1)):
             allowed = left * share
@@ -104,11 +108,16 @@ class Excerpts:
         return self._hit(index, text, context)
 
     def line(self, index: int, column: int) -> Hit:
-        """Return the start of a line, or of a piece of a long one, with no context."""
+        """Return the start of a line, or of a piece of a long one, with only its table's scale."""
         self._scan(index + 1)
         found = at_column(line := self._lines[index], column)
         text = _excerpt(found, 0, PROSE_LINE) if found else _clipped(line)
-        return replace(self._hit(index, text, {}), context={})
+        scale = dict.fromkeys(self._scale(index) if line.startswith("|") else (), SCALE)
+        hit = self._hit(index, text, self._shown(scale, index))
+        return replace(hit, context={n: x for n, x in hit.context.items() if x[0] == SCALE})
+
+    def _shown(self, uses: dict[int, int], index: int) -> dict[int, tuple[int, str]]:
+        return {n: (use, _clipped(self._lines[n], n < index)) for n, use in uses.items()}
 
     def _hit(self, index: int, text: str, context: dict[int, tuple[int, str]]) -> Hit:
         numbered = {self._first + n: line for n, line in sorted(context.items())}
@@ -131,33 +140,40 @@ class Excerpts:
                 self._header = dict(enumerate(below, self._first + index + 1))
         self._scanned = max(self._scanned, end)
 
-    def _table_header(self, index: int) -> list[int]:
-        """Return the caption and the headings of the Markdown table that a line is in, if any."""
+    def _table_header(self, index: int) -> dict[int, int]:
+        """Return the lines that explain the Markdown table that a line is in, with their uses."""
         lines, top = self._lines, index
         if not lines[index].startswith("|"):
-            return []
+            return {}
         while top > 0 and lines[top - 1].startswith("|"):
             top -= 1
-        caption = [n for n in self._beside(top, -1, CAPTION) if lines[n][0] not in "|["]
-        header = list(caption)
+        header = [n for n in self._beside(top, -1, CAPTION) if lines[n][0] not in "|["]
         for n in [top, *self._beside(top, 1, MAX_HEADER - 1)]:
             # A table that goes on from the page before begins with data.
             if n >= index or (_AMOUNT if n == top else _NUMBER).search(lines[n]):
                 break
-            if len(header) < len(caption) + 2 or _YEARS.search(lines[n]):
+            if n == top or _HEADING.match(lines[n]):
                 header.append(n)
-        if header == caption and _NUMBER.search(lines[top]):
-            header += self._years_above(top)
-        return header
+        return dict.fromkeys(header, HEADER) | dict.fromkeys(self._scale(index), SCALE)
 
-    def _years_above(self, top: int) -> list[int]:
-        """Return the row of years further up the page, for a table that a subheading interrupts."""
-        for n in self._beside(top, -1, MAX_ABOVE):
-            if PLACE.match(line := self._lines[n]):
+    def _scale(self, index: int) -> set[int]:
+        """Return the nearest lines above a row that give its units and its years.
+
+        Subheadings break a table into several, so the search passes over them. It ends at the top
+        of the page, at the end of a sentence, or at numbers above the headings of the row's table.
+        """
+        found: dict[re.Pattern[str], int] = {}
+        is_above_headings = False
+        for n in self._beside(index, -1, MAX_ABOVE):
+            has_numbers = _NUMBER.search(line := self._lines[n])
+            if PLACE.match(line) or (has_numbers and is_above_headings):
                 break
-            if line.count("|") == self._lines[top].count("|") and _YEARS.search(line):
-                return [n]
-        return []
+            if not has_numbers:
+                found = {kind: n for kind in (_UNITS, _YEARS, _DATE) if kind.search(line)} | found
+                is_above_headings |= _YEARS in found or bool(_HEADING.match(line))
+            if found.keys() >= {_UNITS, _YEARS} or _SENTENCE.match(line):
+                break
+        return set(found.values())
 
     def _table_after(self, index: int, size: int) -> list[int]:
         """Return the first lines of the table that this line introduces, up to `size` characters.
@@ -181,7 +197,7 @@ def within_budget(hits: list[Hit], size: int) -> list[Hit]:
     """Return the hits with as much of their context as fits, the most useful lines first."""
     own = {(hit.name, hit.number) for hit in hits}
     chosen: set[tuple[str, int]] = set()
-    for use in (HEADER, NEXT, NEAR, FURTHER):
+    for use in (SCALE, HEADER, NEXT, NEAR, FURTHER):
         for hit in hits:
             wanted = {
                 (hit.name, number): len(line)
