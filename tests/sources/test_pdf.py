@@ -309,10 +309,11 @@ def test_headings_that_are_drawn_one_by_one_stand_over_their_columns(read):
 
 
 def test_labels_that_are_drawn_apart_from_their_rows_stay_with_them(read):
-    rows = [["Opening", "6,127", "119"], ["Granted", "2,636", "131"], ["Closing", "8,763", "127"]]
-    head = at(380, 72, "Units") + at(460, 72, "Mean") + at(380, 84, "held") + at(460, 84, "price")
-    values = "".join(
-        at(380, 100 + 14 * r, a) + at(465, 100 + 14 * r, b) for r, (_, a, b) in enumerate(rows)
+    rows = [[label, f"{n},027", f"{n},127", f"{n},227"] for n, label in enumerate("ABCD", 1)]
+    content = "".join(
+        at(275 + 70 * c, 77, "Units") + at(275 + 70 * c, 88, "held") for c in range(3)
     )
-    labels = "".join(at(50, 100 + 14 * r, row[0]) for r, row in enumerate(rows))
-    assert cells(read(pdfs.page(head + values + labels)))[-3:] == rows
+    content += "".join(at(50, 100 + 14 * r, row[0]) for r, row in enumerate(rows))
+    for r, row in enumerate(rows):
+        content += "".join(at(300 + 70 * c, 100 + 14 * r, text) for c, text in enumerate(row[1:]))
+    assert cells(read(pdfs.page(content)))[-4:] == rows
