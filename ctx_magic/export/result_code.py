@@ -22,6 +22,7 @@ IMPORTS = {  # by the name that the code uses
     "Number(": "from ctx_magic.evidence.tracing import Number",
     "EVENT.": "from ctx_magic.journal.file import EVENT",
     "Results(": "from ctx_magic.subagents.results import Results",
+    "Correction(": "from ctx_magic.subagents.maps.corrections import Correction",
     "validated(": "from ctx_magic.tools.answers import validated",
     "Index(": "from pandas import Index",
     "TypeAdapter(": "from pydantic import TypeAdapter",
@@ -43,25 +44,31 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
     code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
     if batch:
         code = f"Results({code}, {_labels(batch.labels)}, {schema})"
+        code = "\n".join([code, *_corrections(asked, batch.labels)])
     imports = [
         line
         for name, line in IMPORTS.items()
         if re.search(rf"[=\[( ]{re.escape(name)}", f" {code}")
     ]
-    return "\n".join([*imports, "", f"{asked.target} = {code}", *_corrections(asked)])
+    return "\n".join([*imports, "", f"{asked.target} = {code}"])
 
 
-def _corrections(asked: AnswerInHistory) -> Iterator[str]:
-    """Yield code that applies people's corrections to a map's results."""
-    answer = asked.answer
-    if answer.batch:
-        schema = TypeAdapter[Any](Any) if asked.schema else None
-        results = Results(answer.result, answer.batch.labels, schema)
-        for position, row in enumerate(results.kept_in(answer.conversation.store.root).rows()):
-            for name, cell in row.cells.items():
-                if cell.correction:
-                    value = _literal(cell.correction.value)
-                    yield f"{asked.target}.correct_at({position}, {name!r}, {value})"
+def _corrections(asked: AnswerInHistory, labels: Any) -> Iterator[str]:
+    """Yield code that applies people's corrections to a map's results, with their own dates."""
+    schema = TypeAdapter[Any](Any) if asked.schema else None
+    results = Results(asked.answer.result, labels, schema)
+    rows = results.kept_in(asked.answer.conversation.store.root).rows()
+    cells = [cell for row in rows for cell in row.cells.values()]
+    kinds = (
+        [c.correction for c in cells if c.correction],
+        [c.overlooked for c in cells if c.overlooked],
+    )
+    if any(kinds):
+        yield f"{asked.target} = {asked.target}.with_corrections("
+        for kind in kinds:
+            data = [each.model_dump(exclude={"wording"}, exclude_defaults=True) for each in kind]
+            yield f"    [Correction(**fields) for fields in {_literal(data)}],"
+        yield ")"
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,16 +46,26 @@ class Results(list[Result]):
         self._index, self._labels, self._schema = labels, list(labels), schema
         self._prompt = next((e.text for e in whole.events if isinstance(e, Prompt)), "")
         self._root: Path | None = None
+        self._items = [child.item or child.key if child else "" for child in self._children]
+        self._places = corrections.Places(self._labels, self._items)
+        self._made: list[Correction] = []  # all that were made under this prompt, oldest first
         self._corrections: dict[int, dict[str, Correction]] = {}
         self._earlier: dict[tuple[str, str], Correction] = {}  # under other wordings of the prompt
 
     def kept_in(self, root: Path) -> Results:
         """Apply this workspace's corrections, record new ones there, and return self."""
         self._root = root
-        stored = corrections.for_prompts(root, [self._prompt])
-        items = [self._item(position) for position in range(len(self))]
-        self._corrections = corrections.place(stored, list(map(str, self._labels)), items)
-        self._earlier = corrections.for_other_wordings(root, self._prompt)
+        return self.with_corrections(
+            corrections.for_prompts(root, [self._prompt]),
+            corrections.for_other_wordings(root, self._prompt),
+        )
+
+    def with_corrections(
+        self, made: Sequence[Correction], earlier: Sequence[Correction] = ()
+    ) -> Results:
+        """Apply those that were `made`, flag those of `earlier` wordings, and return self."""
+        self._made, self._corrections = list(made), self._places.latest(made)
+        self._earlier = {(each.item, each.field): each for each in earlier}
         for position in range(len(self)):
             if position in self._corrections or self._overlooked(position):
                 self._apply(position)
@@ -110,7 +121,7 @@ class Results(list[Result]):
                 lacks_evidence=name in lacking,
                 other=(child.disputed[name],) if name in child.disputed else None,
                 correction=correction,
-                is_outdated=bool(correction and correction.item != self._item(position)),
+                is_outdated=bool(correction and correction.item != self._items[position]),
                 overlooked=overlooked.get(name),
             )
         return Row(self._labels[position], own.status, own.message, cells, child.duplicate_of)
@@ -133,9 +144,11 @@ class Results(list[Result]):
                 f"{len(positions) or 'No'} items have the label {label!r:.80}. "
                 "Give one from the index of to_frame(), which must be unique."
             )
-        self.correct_at(positions[0], field, value)
+        self.correct_at(positions[0], field, value, is_by_label=True)
 
-    def correct_at(self, position: int, field: str, value: Any) -> None:
+    def correct_at(
+        self, position: int, field: str, value: Any, *, is_by_label: bool = False
+    ) -> None:
         """Correct a field of the item at this position. Giving the model's own value accepts it."""
         if field not in (names := self.fields):
             raise AgentError(f"There is no field {field!r}.{suggest(str(field), names)}")
@@ -146,27 +159,43 @@ class Results(list[Result]):
             why := misfit(self._schema, self._corrected_value(position, {field: value}))
         ):
             raise AgentError(why)
-        earlier, item = self._corrections.get(position, {}).get(field), self._item(position)
-        if earlier and (earlier.value, earlier.item) == (value, item):
-            return  # Its cell has been run again, and the first time stands.
-        label = self._labels[position]
-        items = (self._item(other) for other in range(len(self)) if other != position)
         correction = Correction(
             prompt=corrections.prompt_hash(self._prompt),
             wording=self._prompt,
-            label=str(label),
-            item=item,
+            label=str(self._labels[position]),
+            item=self._items[position],
             field=field,
             value=value,
             time=time.time(),
-            peers=tuple(sorted(filter(None, items))[: corrections.PEERS])
-            if isinstance(label, int)
-            else (),
+            neighbours=corrections.neighbours_of(position, self._labels, self._items),
+            is_by_label=is_by_label,
         )
+        earlier = self._corrections.get(position, {}).get(field)
+        if earlier and (earlier.value, earlier.item) == (value, correction.item):
+            if not is_by_label or (earlier.is_by_label and earlier.label == correction.label):
+                return  # Its cell has been run again.
+            correction = correction.model_copy(update={"time": earlier.time})  # The first stands.
+        elif is_by_label:
+            self._refuse_repeat(correction, position)
         if self._root:
             corrections.add(self._root, correction)
+        self._made.append(correction)
         self._corrections.setdefault(position, {})[field] = correction
         self._apply(position)
+
+    def _refuse_repeat(self, new: Correction, position: int) -> None:
+        """Raise `AgentError` if the same call once corrected another item, which had this label."""
+        for old in reversed(self._made):
+            is_same_call = (old.label, old.field, old.value) == (new.label, new.field, new.value)
+            if is_same_call and old.is_by_label and self._places.is_from_here(old):
+                if (now := self._places.of(old)) == position:
+                    return
+                news = "is gone" if now is None else f"is now item {self._labels[now]}, and has it"
+                raise AgentError(
+                    f"The rows have moved since you gave item {new.label} this {new.field}. That "
+                    f"item {news}. Change or delete this line. To correct the present item "
+                    f"{new.label}, use review()."
+                )
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""
@@ -206,10 +235,6 @@ class Results(list[Result]):
     def to_excel(self, path: str | os.PathLike[str]) -> None:
         write_atomically(_absolute(path), table_files.as_excel(self.rows(), self.fields))
 
-    def _item(self, position: int) -> str:
-        child = self._children[position]
-        return child.item or child.key if child else ""
-
     def _overlooked(self, position: int) -> dict[str, Correction]:
         """Return, by field, the corrections that were made under an earlier wording of the prompt.
 
@@ -219,7 +244,7 @@ class Results(list[Result]):
         return {
             name: correction
             for name, value in given.items()
-            if (correction := self._earlier.get((self._item(position), name)))
+            if (correction := self._earlier.get((self._items[position], name)))
             if category(correction.value) != category(value)
             if name not in self._corrections.get(position, {})
         }
@@ -256,7 +281,7 @@ class Results(list[Result]):
         outdated = [
             f"item {self._labels[position]} has changed since its {name} was corrected"
             for name, correction in placed.items()
-            if correction.item != self._item(position)
+            if correction.item != self._items[position]
         ]
         outdated += [
             f"the {name} of item {self._labels[position]} was corrected to "

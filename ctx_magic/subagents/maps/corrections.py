@@ -20,7 +20,7 @@ from ctx_magic.workspace.secrets import redact
 
 FILE = f"{STORE}/corrections.jsonl"
 LIKENESS = 0.5  # the share of their words from which two prompts count as one question, reworded
-PEERS = 8  # how many other items' hashes a correction keeps, to recognise its map
+REACH = 2  # how many rows on each side a correction remembers, to recognise its place
 
 
 class Correction(Frozen):
@@ -32,8 +32,10 @@ class Correction(Frozen):
     field: str
     value: Any = None
     time: float
-    peers: tuple[str, ...] = ()  # hashes of items of that map, if its labels are only numbers
+    neighbours: dict[int, str] = {}  # noqa: RUF012  # label -> item, if labels are only numbers
+    peers: tuple[str, ...] = ()  # items of that map, which older corrections have instead
     wording: str = ""  # the map's prompt itself
+    is_by_label: bool = False  # code named its row by the label, and may be run again
 
 
 def prompt_hash(text: str) -> str:
@@ -46,8 +48,8 @@ def for_prompts(root: Path, texts: Iterable[str]) -> list[Correction]:
     return [correction for correction in _stored(root) if correction.prompt in prompts]
 
 
-def for_other_wordings(root: Path, text: str) -> dict[tuple[str, str], Correction]:
-    """Return, by item and field, the latest corrections under prompts that resemble this one.
+def for_other_wordings(root: Path, text: str) -> list[Correction]:
+    """Return the corrections under prompts that resemble this one, oldest first.
 
     They may answer another question, so they are to be shown and not applied.
     """
@@ -58,7 +60,7 @@ def for_other_wordings(root: Path, text: str) -> dict[tuple[str, str], Correctio
         return SequenceMatcher(None, words, re.findall(r"\w+", wording.lower())).ratio() >= LIKENESS
 
     others = (each for each in _stored(root) if each.prompt != own and each.item)
-    return {(each.item, each.field): each for each in others if is_alike(each.wording)}
+    return [each for each in others if is_alike(each.wording)]
 
 
 def add(root: Path, correction: Correction) -> None:
@@ -76,28 +78,66 @@ def adopt(root: Path, corrections: Iterable[Correction]) -> None:
             add(root, correction)
 
 
-def place(
-    corrections: Iterable[Correction], labels: Sequence[str], items: Sequence[str]
-) -> dict[int, dict[str, Correction]]:
-    """Match corrections to a map's rows, and return the latest ones by position and field.
+def neighbours_of(position: int, labels: Sequence[Any], items: Sequence[str]) -> dict[int, str]:
+    """Return the items around this position by their labels, if the labels are only numbers."""
+    if not all(type(label) is int for label in labels):
+        return {}
+    others = [p for p, item in enumerate(items) if item and p != position]
+    before, after = [p for p in others if p < position], [p for p in others if p > position]
+    return {labels[p]: items[p] for p in (*before[-REACH:], *after[:REACH])}
 
-    `labels` and `items` hold each row's label and its item's hash. A correction goes to the row
-    with its item, however the rows are sorted or filtered. If the item is gone, it goes to the row
-    with its label. A label that is only a number could belong to any list, so it is used only if
-    the map still has one of the other items that the correction remembers.
+
+class Places:
+    """Finds the rows of one map to which corrections belong.
+
+    `labels` and `items` hold each row's label and its item's hash.
     """
-    rows = list(enumerate(zip(labels, items, strict=True)))
-    by_both = {pair: position for position, pair in reversed(rows)}
-    by_item = {item: position for position, (_, item) in reversed(rows) if item}
-    by_label = {label: position for position, (label, _) in reversed(rows)}
-    placed: dict[int, dict[str, Correction]] = {}
-    for each in corrections:
-        position = by_both.get((each.label, each.item), by_item.get(each.item))
-        if position is None and (not each.peers or any(peer in by_item for peer in each.peers)):
-            position = by_label.get(each.label)
-        if position is not None:
-            placed.setdefault(position, {})[each.field] = each
-    return placed
+
+    def __init__(self, labels: Sequence[Any], items: Sequence[str]) -> None:
+        self._labels = list(map(str, labels))
+        rows = list(enumerate(zip(self._labels, items, strict=True)))
+        self._by_both = {pair: position for position, pair in reversed(rows)}
+        self._by_item = {item: position for position, (_, item) in reversed(rows) if item}
+        self._by_label = {label: position for position, (label, _) in reversed(rows)}
+
+    def latest(self, corrections: Iterable[Correction]) -> dict[int, dict[str, Correction]]:
+        """Return the latest corrections by position and field."""
+        placed: dict[int, dict[str, Correction]] = {}
+        for each in corrections:
+            if (position := self.of(each)) is not None:
+                placed.setdefault(position, {})[each.field] = each
+        return placed
+
+    def of(self, correction: Correction) -> int | None:
+        """Return the position of the corrected item, or of what it has become, or else None."""
+        position = self._of_item(correction.label, correction.item)
+        return self._by_label.get(self._label_now(correction)) if position is None else position
+
+    def is_from_here(self, correction: Correction) -> bool:
+        """Whether the correction was made in a numbered list that had items of this map."""
+        near = correction.neighbours.values()
+        return bool(near) and not self._by_item.keys().isdisjoint([correction.item, *near])
+
+    def _of_item(self, label: str, item: str) -> int | None:
+        return self._by_both.get((label, item), self._by_item.get(item))
+
+    def _label_now(self, correction: Correction) -> str:
+        """Return the label that a changed item would have now, or "" if that cannot be told.
+
+        A name stays with its item, but a number passes to another when rows come, go or move. So a
+        number is followed only if the item's neighbours have all moved by the same distance.
+        """
+        if not correction.neighbours:
+            is_elsewhere = correction.peers and self._by_item.keys().isdisjoint(correction.peers)
+            return "" if is_elsewhere else correction.label
+        with suppress(ValueError):  # The distances differ, or these labels are no numbers.
+            [distance] = {
+                int(self._labels[position]) - label
+                for label, item in correction.neighbours.items()
+                if (position := self._of_item(str(label), item)) is not None
+            }
+            return str(int(correction.label) + distance)
+        return ""
 
 
 def _stored(root: Path) -> list[Correction]:

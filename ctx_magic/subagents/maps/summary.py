@@ -25,11 +25,9 @@ def summary(
 ) -> str:
     """Save one JSON line for each item, and return the summary, which names the file."""
     total = len(batch.items)
-    placed = corrections.place(
-        corrections.for_prompts(run.workspace.root, [assignment.task]),
-        list(map(str, batch.labels)),
-        [children[position].item if position in children else "" for position in range(total)],
-    )
+    items = [children[position].item if position in children else "" for position in range(total)]
+    stored = corrections.for_prompts(run.workspace.root, [assignment.task])
+    placed = corrections.Places(list(batch.labels), items).latest(stored)
     rows = [
         {"item": batch.labels[position]} | _row(assignment, child, placed.get(position, {}))
         for position, child in children.items()
