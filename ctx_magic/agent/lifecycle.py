@@ -167,10 +167,12 @@ def _prompt(run: Run, task: Task) -> Prompt:
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})
-    items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
+    batch = task.work.batch if isinstance(task.work, MapJob) and task.key else None
     next_id = len(run.conversation.journal.events)
     files = tuple(names) if names and len(names) <= MAX_NAMED else ()
-    fields = {"key": task.key, "items": items, "files": files, "id": next_id}
+    fields = {"key": task.key, "files": files, "id": next_id}
+    if batch:
+        fields |= {"items": batch.fingerprint(), "exports": batch.exports}
     prompt = prompt.model_copy(update=fields)
     if task.on_prompt:
         task.on_prompt(prompt)

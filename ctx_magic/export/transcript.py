@@ -38,7 +38,6 @@ from ctx_magic.journal.steps import changes_in, steps_in
 from ctx_magic.replay.findings import describe
 from ctx_magic.replay.player import CODE
 from ctx_magic.replay.recordings import runs, was_killed
-from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
@@ -60,6 +59,7 @@ class Executed:
     source: str
     outputs: list[Any]
     trace: CellTrace
+    id: str  # It is empty if the front end gave none.
 
 
 class Transcript:
@@ -133,8 +133,9 @@ class Transcript:
 
     def _add_answer(self, asked: AnswerInHistory) -> None:
         events, journal = asked.answer.executed, asked.answer.conversation.journal
-        stale = [news for news in asked.answer.result.stale if not news.startswith(OTHER_HISTORY)]
-        if events and stale:
+        if batch := asked.answer.batch:
+            self._note_reads(Trace(reads=batch.exports))
+        if events and (stale := asked.answer.changes):
             news = f"The answer of cell {asked.count} may be out of date: {some(stale)}."
             self.warnings.append(f"{news} It will not verify if a step now gives something else.")
         killed = max((part[-1].id for part in runs(events) if was_killed(part)), default=-1)

@@ -16,11 +16,13 @@ import nbformat
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import provenance
 from ctx_magic.execution.tracing.states import signature
+from ctx_magic.export.authors import authors
 from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.export.inputs import Files
 from ctx_magic.export.report.document import plain, table
 from ctx_magic.export.transcript import Executed, Transcript
-from ctx_magic.journal.events import Json
+from ctx_magic.history.cells import Answer
+from ctx_magic.journal.events import Event, Json, Setup
 from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.replay.comparison.listings import lists_folder
 from ctx_magic.workspace import secret_check
@@ -199,9 +201,7 @@ def _facts(transcript: Transcript) -> Json:
         "python": platform.python_version(),
         "platform": sysconfig.get_platform(),
         "packages": provenance.packages(code),
-        "models": provenance.models(
-            e for one in transcript.asked for e in one.answer.result.events
-        ),
+        "models": authors(e for one in transcript.asked for e in _with_setup(one.answer)),
         "inputs": files.inputs,
         "corpora": files.corpora,
         "outputs": {name: None if ":" in made else made for name, made in outputs.items()},
@@ -211,6 +211,13 @@ def _facts(transcript: Transcript) -> Json:
             if (data := files.content(name, made)) is not None
         },
     }
+
+
+def _with_setup(answer: Answer) -> list[Event]:
+    """Return an answer's events, after the setup that was in force when they began."""
+    events = answer.result.events
+    before = answer.conversation.journal.branch(events[0].parent) if events else []
+    return [*(event for event in before if isinstance(event, Setup)), *events]
 
 
 def _preface(facts: Json, transcript: Transcript) -> str:

@@ -27,6 +27,7 @@ from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
 from ctx_magic.replay.recordings import last_prompt
+from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.maps.job import MapJob
@@ -59,6 +60,11 @@ class Answer:
     conversation: Conversation
     key: str  # This is the hash of the cell's prompt and settings.
     batch: MapItems | None = None  # These are the items, if the cell is a map.
+
+    @property
+    def changes(self) -> list[str]:
+        """What has changed since a kept answer, other than the agent cells above it."""
+        return [news for news in self.result.stale if not news.startswith(OTHER_HISTORY)]
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,7 @@ def share(
     traces = [trace for _, trace in traces_in(events)]
     written = {change.path for change in changes_in(events)}
     read = {name for trace in traces for name, state in trace.reads.items() if state} - written
+    read |= {name for event in events if isinstance(event, Prompt) for name in event.exports}
     held = {name for branch in shared.conversations for name in branch.files}
     copied = {change.path for change in changes_in(events) if f"versions/{change.after}" in held}
     lines = [

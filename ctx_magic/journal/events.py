@@ -89,6 +89,7 @@ class Prompt(Node):
     key: str = ""  # a cell's words and the settings that shape its answer, hashed
     named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
     items: str = ""  # the hash of a map's items
+    exports: dict[str, str] = {}  # path -> state, of the files whose records are those items
     files: tuple[str, ...] = ()  # the names in the folder, if the model was told of them
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from ctx_magic.journal.events import Event, Observation
+from ctx_magic.journal.events import Child, Event, Observation
+from ctx_magic.journal.steps import steps_of
 from ctx_magic.loop.run import Run
 from ctx_magic.replay.cell_replay import CellReplay
+from ctx_magic.replay.player import Played
 from ctx_magic.replay.refresh import stale_files
+from ctx_magic.tools.base import Outcome
 from ctx_magic.tools.offload import pictures
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
@@ -128,11 +131,12 @@ def events(replay: CellReplay, run: Run) -> list[Event]:
 
     Displays that were recorded elsewhere could hold a script, so they are never shown.
     """
-    fresh = {
-        event.id: played.outcome
-        for (event, _), played in zip(replay.steps, replay.played, strict=False)
-        if played.outcome and not played.difference and event.kind == "observation"
-    }
+    fresh: dict[int, Outcome] = {}
+    played_in: dict[int, list[Played]] = {}
+    for (event, _), played in zip(replay.steps, replay.played, strict=False):
+        played_in.setdefault(event.id, []).append(played)
+        if played.outcome and not played.difference and event.kind == "observation":
+            fresh[event.id] = played.outcome
     shown = []
     for event in replay.recording:
         if isinstance(event, Observation) and event.tool == "python_run":
@@ -142,8 +146,20 @@ def events(replay: CellReplay, run: Run) -> list[Event]:
                 event = event.model_copy(update=pictures(outcome, run.conversation.store))
         if event.id in fresh:
             event = event.model_copy(update={"trace": fresh[event.id].trace})
+        if isinstance(event, Child) and event.id in played_in:
+            event = _with_new_reads(event, played_in[event.id])
         shown.append(event)
     return shown
+
+
+def _with_new_reads(child: Child, played: list[Played]) -> Child:
+    """Return the sub-agent's event, with what each of its steps that agreed has read now."""
+    steps = list(child.steps)
+    for index, each in enumerate(played, len(steps) - len(steps_of(child))):
+        if index >= 0 and each.outcome and not each.difference:
+            trace = steps[index].trace.replace(reads=each.outcome.trace.reads)
+            steps[index] = steps[index].model_copy(update={"trace": trace})
+    return child.model_copy(update={"steps": tuple(steps)})
 
 
 def _checked(replay: CellReplay) -> str:

@@ -109,6 +109,7 @@ class ReportBody:
         results = Results(Result.of(events, None), labels, TypeAdapter(Any) if has_values else None)
         rows = results.kept_in(self._workspace.root).rows()
         states = Counter(cell.state for row in rows for cell in row.cells.values())
+        states["corrected"] = sum(len(row.corrected) for row in rows)  # Some need a recheck.
         if states["corrected"] or states["accepted"]:
             self.reviews.append(
                 f"Of the values in a table of {len(rows):,} items, a person corrected "

@@ -1,14 +1,15 @@
-"""The files behind a report: those that the user's own cells read, and those that have changed."""
+"""The files behind a report: those that the steps and the user's cells read, and their changes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.execution.tracing.mentions import name_of
 from ctx_magic.execution.tracing.states import has_state, signature, state
-from ctx_magic.journal.events import Event
+from ctx_magic.history.cells import Answer
+from ctx_magic.journal.events import Child, End, Event, Observation, Prompt, Trace
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.workspace.files import Signature, is_data
 from ctx_magic.workspace.paths import STORE
@@ -33,13 +34,69 @@ def read_by_cells(traces: Iterable[CellTrace], root: Path) -> dict[str, str]:
     }
 
 
+def read_by_steps(branch: list[Event]) -> set[tuple[str, str]]:
+    """Return each file that a step read before any step had written it, with its state then."""
+    written: set[str] = set()
+    inputs: set[tuple[str, str]] = set()
+    for trace in _traces(branch):
+        read = ((name, was) for name, was in trace.reads.items() if name not in written)
+        inputs |= {pair for pair in read if not pair[0].startswith(f"{STORE}/")}
+        written |= {change.path for change in trace.changes}
+    return inputs
+
+
+def as_last_run(branch: list[Event], answers: Iterable[Answer]) -> list[Event]:
+    """Return the branch with the inputs on which this kernel last ran each answer's steps.
+
+    A replay that finds the same results on a changed file leaves nothing in the journal, though the
+    answer now holds for that version. A replay that found a difference does not count.
+    """
+    last = {_end_of(answer.executed): answer for answer in answers if answer.executed}
+    ends = {event.time for event in branch if isinstance(event, End)}
+    replayed = {
+        _identity(event): (event, answer)
+        for end, answer in last.items()
+        if end in ends and answer.result.replayed and not answer.changes
+        for event in answer.executed
+    }
+    return [_with_inputs(e, *found) if (found := replayed.get(_identity(e))) else e for e in branch]
+
+
 def changed_since(run: list[Event], branch: list[Event], root: Path) -> list[str]:
     """Return the files that a run read and that differ now, other than by the agent's own work."""
     own = {change.path for change in changes_in(branch)}
-    reads = {name: was for _, trace in traces_in(run) for name, was in trace.reads.items()}
+    reads = {name: was for trace in _traces(run) for name, was in trace.reads.items()}
     return [
         name
         for name, was in reads.items()
         if was and name not in own and not name.startswith(f"{STORE}/")
         if has_state(root / name, was) is False
     ]
+
+
+def _traces(events: list[Event]) -> Iterator[Trace]:
+    """Yield each step's trace, and one for the files from which a map took its records."""
+    for event in events:
+        if isinstance(event, Prompt):
+            yield Trace(reads=event.exports)
+        yield from (trace for _, trace in traces_in([event]))
+
+
+def _end_of(events: list[Event]) -> float | None:
+    return next((event.time for event in reversed(events) if isinstance(event, End)), None)
+
+
+def _identity(event: Event) -> tuple[object, ...]:
+    """Return what tells an event from the others of its branch, and is the same in its copies."""
+    return event.kind, event.time, getattr(event, "call", ""), getattr(event, "name", "")
+
+
+def _with_inputs(event: Event, replayed: Event, answer: Answer) -> Event:
+    """Return a recorded event with the input files of its replay."""
+    if isinstance(event, Prompt) and answer.batch:
+        return event.model_copy(update={"exports": answer.batch.exports})
+    if isinstance(replayed, Child):
+        return event.model_copy(update={"steps": replayed.steps})
+    if isinstance(event, Observation) and isinstance(replayed, Observation):
+        return event.model_copy(update={"trace": event.trace.replace(reads=replayed.trace.reads)})
+    return event

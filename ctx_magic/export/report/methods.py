@@ -14,14 +14,14 @@ from ctx_magic.evidence import provenance
 from ctx_magic.evidence.shown import SESSION, USER
 from ctx_magic.evidence.tracing import CAVEAT, tally
 from ctx_magic.execution.tracing.cells import CellTrace
+from ctx_magic.export.authors import authors
 from ctx_magic.export.report.document import Document, plain, table
-from ctx_magic.export.report.input_files import read_by_cells
+from ctx_magic.export.report.input_files import read_by_cells, read_by_steps
 from ctx_magic.export.report.oversight import oversight
 from ctx_magic.journal.events import End, Event, Observation, Prompt
-from ctx_magic.journal.steps import steps_in, traces_in
+from ctx_magic.journal.steps import steps_in
 from ctx_magic.loop import console
 from ctx_magic.sources.documents.marks import without_locator
-from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import some
 
 MAX_LISTED = 200
@@ -84,13 +84,14 @@ def statement(
 ) -> Iterator[str]:
     """Yield the statement of methods. `edits` are sentences on what a person changed later."""
     steps = [step for _, step in steps_in(branch, root) if step.tool]
-    days = sorted({time.strftime("%Y-%m-%d", time.gmtime(event.time)) for event in branch})
+    times = (event.time for event in branch if event.time)  # Some reused items have none.
+    days = sorted({time.strftime("%Y-%m-%d", time.gmtime(moment)) for moment in times})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
     tools = Counter(step.tool for step in steps)
     counts = ", ".join(f"{plain(tool)} ({count:,})" for tool, count in tools.most_common())
     yield "## Methods"
     yield (
-        f"The text and code were written by the language model {plain(provenance.models(branch))}, "
+        f"The text and code were written by the language model {plain(authors(branch))}, "
         f"working as an agent in ctx-magic {when} (UTC). "
         + (f"It called these tools: {counts}. " if steps else "It called no tool. ")
         + "This statement was made from the journal of that work, with no model."
@@ -107,8 +108,28 @@ def statement(
             yield f"These are the first {MAX_LISTED} of {len(rows):,}. The journal has them all."
     if variables := _variables(branch):
         yield f"The code also used these variables of the notebook: {plain(some(variables, 30))}."
-        if rows := list(_rows(read_by_cells(cells, root).items(), "changed since it was read")):
+    has_items = any(isinstance(e, Prompt) and e.items and not e.exports for e in branch)
+    if variables or has_items:  # The notebook's cells may have made the items.
+        rows = list(_rows(read_by_cells(cells, root).items(), "changed since it was read"))
+        if rows:
             yield table(["Used by the notebook's own cells", "SHA-256"], rows[:MAX_LISTED])
+
+
+def newer_inputs(recorded: list[Event], last_run: list[Event]) -> Iterator[str]:
+    """Yield a sentence on any inputs that a replay found in another version than the model did."""
+    old, new = (
+        {(name, state) for name, state in read_by_steps(branch) if _is_hash(state)}
+        for branch in (recorded, last_run)
+    )
+    if names := sorted({name for name, _ in new - old} & {name for name, _ in old - new}):
+        yield (
+            f"The model worked on an earlier version of {plain(some(names, 30))}. A replay on the "
+            "version listed here found nothing that it would see differently."
+        )
+
+
+def _is_hash(state: str) -> bool:
+    return len(state) == 64
 
 
 def _checks(document: Document) -> Iterator[str]:
@@ -162,21 +183,15 @@ def _pages(branch: list[Event]) -> list[dict[str, str]]:
 
 def _inputs(branch: list[Event]) -> Iterator[list[str]]:
     """Yield each file that a step read before any step had written it, and each fetched page."""
-    written: set[str] = set()
-    inputs: dict[tuple[str, str], None] = {}
-    for _, trace in traces_in(branch):
-        read = ((name, state) for name, state in trace.reads.items() if name not in written)
-        inputs |= dict.fromkeys(pair for pair in read if not pair[0].startswith(f"{STORE}/"))
-        written |= {change.path for change in trace.changes}
-    inputs |= dict.fromkeys((page["url"], page["sha256"]) for page in _pages(branch))
-    yield from _rows(inputs)
+    pages = {(page["url"], page["sha256"]) for page in _pages(branch)}
+    yield from _rows(read_by_steps(branch) | pages)
 
 
 def _rows(states: Iterable[tuple[str, str]], unknown: str = "") -> Iterator[list[str]]:
     """Yield each file with its hash. One with no state gets the words `unknown`, or is left out."""
     for name, state in sorted(states):
         size, is_stamp, _ = state.partition(":")
-        if is_stamp or len(state) == 64:
+        if is_stamp or _is_hash(state):
             yield [plain(name), f"not hashed, {plain(size)} bytes" if is_stamp else f"`{state}`"]
         elif unknown:
             yield [plain(name), unknown]

@@ -93,7 +93,9 @@ def _interventions(events: list[Event], calls: dict[str, Call]) -> Iterator[str]
         elif isinstance(event, Plan) and event.author == "user":
             yield "A person edited the plan."
         elif isinstance(event, Refresh):
-            again = f"The steps were run again ({some(event.causes) or 'on request'})"
+            again = "The steps were run again" + (
+                f" ({some(event.causes)})" if event.causes else ""
+            )
             if any(isinstance(end, End) and end.id == event.parent for end in events):
                 again += f", which wrote {some(dict.fromkeys(c.path for c in event.changes))} anew"
                 yield f"{again}. The answer was kept, and the model was not asked."

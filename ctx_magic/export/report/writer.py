@@ -12,7 +12,8 @@ from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
 from ctx_magic.export.report.findings import OUT_OF_DATE, ReportBody
-from ctx_magic.export.report.input_files import changed_since
+from ctx_magic.export.report.input_files import as_last_run, changed_since
+from ctx_magic.history.cells import Answer
 from ctx_magic.journal.events import End, Event, Refresh, is_leaf
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
@@ -33,6 +34,7 @@ def write_report(
     source: str,
     title: str,
     stale: Mapping[str, list[str]],
+    answers: Iterable[Answer],
     cells: Iterable[CellTrace],
     made_safe: Callable[[str], str],
     allows_secrets: bool,
@@ -41,13 +43,15 @@ def write_report(
 
     If `source` names a file that the agent wrote, the report is made from that file instead.
     `stale` gives what has changed since each answer, and `cells` traces the user's own cells.
+    `answers` are those that this kernel has given or replayed, in order.
     """
     renderers: dict[str, Callable[[Document], bytes]] = {
         ".html": as_html.render,
         ".docx": as_word.render,
         ".md": partial(as_markdown.render, made_safe=made_safe),
     }
-    path, branch = workspace.resolve(name), conversation.branch()
+    path, recorded = workspace.resolve(name), conversation.branch()
+    branch = as_last_run(recorded, answers)
     if (render := renderers.get(path.suffix.lower())) is None:
         raise AgentError("%agent report needs a path that ends in .html, .docx or .md.")
     if not any(isinstance(event, End) and event.status == "done" for event in branch):
@@ -73,6 +77,7 @@ def write_report(
         *methods.sources(document, branch),
         *methods.numbers(document),
         *methods.statement(document, history, workspace.root, [*edits, *findings.reviews], cells),
+        *methods.newer_inputs(recorded, branch),
     ]
     texts = [document.body, document.appendix, *(note.text for note in document.footnotes)]
     whole = printable("\n".join(texts)).replace("\\", "")

@@ -8,6 +8,7 @@ from typing import Any
 from nbformat import v4
 
 from ctx_magic.execution.tracing.cells import CellTrace
+from ctx_magic.export.selection import select
 from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.export.writer import export
 from ctx_magic.notebook.executions import ExecutedCell
@@ -24,13 +25,21 @@ def run(session: Session, arguments: str) -> None:
     history = session.shell.history_manager
     traces, ran = session.front_end.tracer.traces, session.front_end.executions.all
     cells = [
-        Executed(count, source, _outputs(ran.get(count)), traces.get(count) or CellTrace(began=0))
+        Executed(
+            count,
+            source,
+            _outputs(ran.get(count)),
+            traces.get(count) or CellTrace(began=0),
+            ran[count].id if count in ran else "",
+        )
         for count, source in enumerate(history.input_hist_raw)
     ]
-    notebook = session.front_end.hints().notebook
-    transcript = Transcript(session.agent.workspace, as_markdown, session.asked)
+    hints = session.front_end.hints()
+    chosen = select(cells, session.asked, hints.page)
+    transcript = Transcript(session.agent.workspace, as_markdown, chosen.asked)
+    transcript.warnings += chosen.notices
     options = {"allows_secrets": ALLOW in flags, "is_minimal": MINIMAL in flags}
-    print(export(name, transcript, cells, notebook, **options))
+    print(export(name, transcript, chosen.cells, hints.notebook, **options))
 
 
 def _outputs(execution: ExecutedCell | None) -> list[Any]:

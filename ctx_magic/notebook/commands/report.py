@@ -9,7 +9,6 @@ from ctx_magic.journal.events import End
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
-from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.workspace.secret_check import ALLOW
 from ctx_magic.workspace.text import some
 
@@ -21,10 +20,8 @@ def run(session: Session, arguments: str) -> None:
 
 
 def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | None) -> str:
-    results = (asked.answer.result for asked in session.asked)
-    stale = {
-        r.text: [news for news in r.stale if not news.startswith(OTHER_HISTORY)] for r in results
-    }
+    answers = [asked.answer for asked in session.asked]
+    stale = {answer.result.text: answer.changes for answer in answers}
     for cell in session.cells.timeline.cells:
         changed = session.cells.changed_variables(cell, session.shell.user_ns)
         if changed and (end := next((e for e in cell.events()[::-1] if isinstance(e, End)), None)):
@@ -36,6 +33,7 @@ def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | 
         source=flags.get("--from", ""),
         title=f"Findings of {notebook.name}" if notebook else "Findings",
         stale=stale,
+        answers=answers,
         cells=session.front_end.tracer.traces.values(),
         made_safe=as_markdown,
         allows_secrets=ALLOW in flags,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -112,7 +113,8 @@ class FinishedItems:
             spent=spent + (child.earlier or Totals()),
         )
         if child.status == "done":
-            self._append(entry.model_copy(update={"key": child.key, "child": child}))
+            dated = child.model_copy(update={"time": time.time()})  # A reused item keeps its time.
+            self._append(entry.model_copy(update={"key": child.key, "child": dated}))
         elif changes or spent.prompt:
             self._append(entry.model_copy(update={"unfinished": child.key}))
 
