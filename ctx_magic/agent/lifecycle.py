@@ -34,6 +34,7 @@ from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
 from ctx_magic.settings import listed
 from ctx_magic.sources.apis import apis
+from ctx_magic.subagents.maps import results_file
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
 from ctx_magic.tools import notebook
@@ -158,6 +159,7 @@ def _prompt(run: Run, task: Task) -> Prompt:
             f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
             "change it, and keep their edits."
         )
+    session += results_file.notes(run.conversation.branch(), run.conversation.store)
     notes = [*run.view.news(session), *task.notes]
     if names is not None:
         notes += first_lines(task.prompt, names, run.workspace).values()

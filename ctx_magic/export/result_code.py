@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.history.cells import AnswerInHistory
-from ctx_magic.journal.events import Child, Event, Observation, Trace
+from ctx_magic.journal.events import Child, Event, Json, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
+from ctx_magic.subagents.maps.corrections import Correction
 from ctx_magic.subagents.results import Results
 
 IMPORTS = {  # by the name that the code uses
@@ -58,17 +59,20 @@ def _corrections(asked: AnswerInHistory, labels: Any) -> Iterator[str]:
     schema = TypeAdapter[Any](Any) if asked.schema else None
     results = Results(asked.answer.result, labels, schema)
     rows = results.kept_in(asked.answer.conversation.store.root).rows()
-    cells = [cell for row in rows for cell in row.cells.values()]
-    kinds = (
-        [c.correction for c in cells if c.correction],
-        [c.overlooked for c in cells if c.overlooked],
-    )
-    if any(kinds):
+    cells = [(str(row.label), cell) for row in rows for cell in row.cells.values()]
+    made = [_at(label, cell.correction) for label, cell in cells if cell.correction]
+    earlier = [_at(label, cell.overlooked) for label, cell in cells if cell.overlooked]
+    if made or earlier:
         yield f"{asked.target} = {asked.target}.with_corrections("
-        for kind in kinds:
-            data = [each.model_dump(exclude={"wording"}, exclude_defaults=True) for each in kind]
+        for data in (made, earlier):
             yield f"    [Correction(**fields) for fields in {_literal(data)}],"
         yield ")"
+
+
+def _at(label: str, correction: Correction) -> Json:
+    """Return a correction's fields, with its row's present label in place of ways to find it."""
+    fields = correction.model_dump(include={"prompt", "item", "field", "value", "time"})
+    return {"label": label} | fields
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:

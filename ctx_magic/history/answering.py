@@ -232,6 +232,7 @@ class CellAnswerer:
             surroundings.compare_files(replay, names, replay.player.staging.is_own)
             headers = first_lines(replay.prompt.text, names, self.agent.workspace)
             surroundings.compare_headers(replay, headers)
+        surroundings.compare_corrections(replay, conversation.branch(), self._root)
         has_other_history = is_elsewhere or replay.prompt.copied
         given = recordings.history_of(journal, replay.prompt) if has_other_history else None
         outcome = verdict.of(replay, given)

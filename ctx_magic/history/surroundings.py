@@ -6,13 +6,14 @@ A difference is reported in the cell's label, and never causes a request.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from ctx_magic.agent.folder_listing import HEADER_OF
-from ctx_magic.journal.events import End, SeenCell
+from ctx_magic.journal.events import End, Event, SeenCell
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison.text_output import first_difference
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
+from ctx_magic.subagents.maps.results_file import has_read_old_values
 from ctx_magic.tools import notebook
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some, strings
@@ -79,6 +80,13 @@ def compare_headers(replay: CellReplay, now: dict[str, str]) -> None:
     for name, note in now.items():
         if HEADER_OF.format(name) in briefing and note not in briefing and name not in read:
             replay.findings.stale[f"the first line of {name} has changed; {ADVICE}"] = None
+
+
+def compare_corrections(replay: CellReplay, above: list[Event], root: Path) -> None:
+    """Mark the answer as stale if a step read a map's results, and those were since corrected."""
+    read = {name for _, step in replay.steps for name in step.trace.reads}
+    if has_read_old_values([*above, replay.prompt], read, root):
+        replay.findings.stale[f"the results of a map that it read were corrected; {ADVICE}"] = None
 
 
 def _changes(was: SeenCell, cell: NotebookCell) -> Iterator[str]:

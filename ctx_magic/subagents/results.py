@@ -46,8 +46,8 @@ class Results(list[Result]):
         self._index, self._labels, self._schema = labels, list(labels), schema
         self._prompt = next((e.text for e in whole.events if isinstance(e, Prompt)), "")
         self._root: Path | None = None
-        self._items = [child.item or child.key if child else "" for child in self._children]
-        self._places = corrections.Places(self._labels, self._items)
+        self._places = corrections.Places(self._labels, self._children)
+        self._items = self._places.items
         self._made: list[Correction] = []  # all that were made under this prompt, oldest first
         self._corrections: dict[int, dict[str, Correction]] = {}
         self._earlier: dict[tuple[str, str], Correction] = {}  # under other wordings of the prompt
@@ -164,6 +164,7 @@ class Results(list[Result]):
             wording=self._prompt,
             label=str(self._labels[position]),
             item=self._items[position],
+            content=self._places.contents[position],
             field=field,
             value=value,
             time=time.time(),

@@ -1,6 +1,7 @@
 """A correction stays with its record while the rows around it come, go and move."""
 
 import json
+import re
 import time
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from ctx_magic import AgentError
 from ctx_magic.export.file_format import read_export
 from ctx_magic.subagents.maps import corrections
-from tests.support.crews import submit
+from tests.support.crews import item_of, results_of, submit
+from tests.support.endpoint import call, say
 
 
 @pytest.fixture
@@ -85,3 +87,35 @@ def test_an_export_saves_the_same_table_on_a_later_day(api, shell, folder, monke
     code = [c.source for c in read_export(folder / "run.ipynb").cells if c.cell_type == "code"]
     exec("\n".join(code), {})
     assert (folder / "table.csv").read_text() == saved
+
+
+def test_a_correction_follows_a_renamed_file_and_not_its_old_name(api, agent, folder):
+    api.script = lambda *_: submit(7)
+    (folder / "1.txt").write_text("Smith")
+    agent.map("Size?", "*.txt", int).correct("1.txt", "value", 82)
+    (folder / "1.txt").rename("2.txt")
+    (folder / "1.txt").write_text("Jones")
+    assert agent.map("Size?", "*.txt", int).to_frame().value.to_dict() == {"1.txt": 7, "2.txt": 82}
+
+
+def test_a_later_cell_gets_the_corrected_results_and_is_labelled_by_newer_ones(api, shell):
+    def script(request, blocks):
+        if item_of(blocks):
+            return submit(7)
+        if results_of(blocks):
+            return say("Read.")
+        files = re.findall(r"ctx_store/\S+\.jsonl", "\n".join(block.text for block in blocks))
+        return call("file_read", path=files[-1])
+
+    def run_all(correction):
+        cells = ["words = ['a', 'b']", "%%agent --map words --schema int --to found\nSize?"]
+        assert not shell.restart().run_all(*cells, correction, "%%agent --to r\nSum up.").error
+        return shell["r"].stale
+
+    api.script = script
+    run_all("found.correct(1, 'value', 82)")
+    assert re.findall(r'"done", "value": (\d+)', api.results()[-1]) == ["7", "82"]
+    sent = len(api.requests)
+    assert run_all("found.correct(0, 'value', 7)") == []  # It only accepts the model's value.
+    [news] = run_all("found.correct(0, 'value', 9)")
+    assert "were corrected" in news and len(api.requests) == sent

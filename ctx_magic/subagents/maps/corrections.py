@@ -6,6 +6,7 @@ They are kept apart from any one run, so they hold for every map of that prompt 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -13,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ctx_magic.journal.events import Frozen
+from ctx_magic.journal.events import Child, Frozen
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
@@ -29,6 +30,7 @@ class Correction(Frozen):
     prompt: str  # the hash of the map's prompt
     label: str
     item: str  # the hash of the item as it was then
+    content: str = ""  # the hash of the item's file, by which it is known under another name
     field: str
     value: Any = None
     time: float
@@ -90,12 +92,17 @@ def neighbours_of(position: int, labels: Sequence[Any], items: Sequence[str]) ->
 class Places:
     """Finds the rows of one map to which corrections belong.
 
-    `labels` and `items` hold each row's label and its item's hash.
+    `labels` and `children` hold each row's label and its worker's event, if it had a worker.
     """
 
-    def __init__(self, labels: Sequence[Any], items: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[Any], children: Sequence[Child | None]) -> None:
         self._labels = list(map(str, labels))
-        rows = list(enumerate(zip(self._labels, items, strict=True)))
+        self.items = [child.item or child.key if child else "" for child in children]
+        files = [child.trace.reads.get(child.label, "") if child else "" for child in children]
+        counts = Counter(files)  # Equal files cannot be told apart by their content.
+        self.contents = [file if counts[file] == 1 else "" for file in files]
+        self._by_content = {file: position for position, file in enumerate(self.contents) if file}
+        rows = list(enumerate(zip(self._labels, self.items, strict=True)))
         self._by_both = {pair: position for position, pair in reversed(rows)}
         self._by_item = {item: position for position, (_, item) in reversed(rows) if item}
         self._by_label = {label: position for position, (label, _) in reversed(rows)}
@@ -110,8 +117,11 @@ class Places:
 
     def of(self, correction: Correction) -> int | None:
         """Return the position of the corrected item, or of what it has become, or else None."""
-        position = self._of_item(correction.label, correction.item)
-        return self._by_label.get(self._label_now(correction)) if position is None else position
+        if (position := self._of_item(correction.label, correction.item)) is not None:
+            return position
+        return self._by_content.get(
+            correction.content, self._by_label.get(self._label_now(correction))
+        )
 
     def is_from_here(self, correction: Correction) -> bool:
         """Whether the correction was made in a numbered list that had items of this map."""

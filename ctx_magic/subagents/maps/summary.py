@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
-from typing import Any
 
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.maps import audit, corrections
-from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps import audit, corrections, results_file
 from ctx_magic.subagents.maps.field_evidence import without_tags
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.schemas import as_json
@@ -25,14 +22,10 @@ def summary(
 ) -> str:
     """Save one JSON line for each item, and return the summary, which names the file."""
     total = len(batch.items)
-    items = [children[position].item if position in children else "" for position in range(total)]
-    stored = corrections.for_prompts(run.workspace.root, [assignment.task])
-    placed = corrections.Places(list(batch.labels), items).latest(stored)
-    rows = [
-        {"item": batch.labels[position]} | _row(assignment, child, placed.get(position, {}))
-        for position, child in children.items()
-    ]
-    path = run.conversation.store.keep("".join(f"{_json(row)}\n" for row in rows), ".jsonl")
+    rows = [{"item": batch.labels[p]} | _row(assignment, child) for p, child in children.items()]
+    made = corrections.for_prompts(run.workspace.root, [assignment.task])
+    rows = results_file.corrected(rows, list(children.values()), made)
+    path = run.conversation.store.keep(results_file.text_of(rows), ".jsonl")
 
     statuses: Counter[str] = Counter(child.status for child in children.values())
     counts = {**statuses, "not started": total - len(children)}
@@ -56,36 +49,29 @@ def summary(
     # The examples hold no citations, which would be checked as the cell's own.
     failures = [row for row in rows if "message" in row]
     brief = ({k: row[k] for k in BRIEF if k in row} for row in [*rows[:SHOWN], *failures[:1]])
-    if examples := dict.fromkeys(clip(_json(without_tags(row)), 200) for row in brief):
+    if examples := dict.fromkeys(
+        clip(results_file.line_of(without_tags(row)), 200) for row in brief
+    ):
         lines += ["```", *examples, "```"]
     return "\n".join(lines)
 
 
-def _row(assignment: Assignment, child: Child, corrected: dict[str, Correction]) -> Json:
+def _row(assignment: Assignment, child: Child) -> Json:
     row: Json = {"status": child.status}
     if child.status != "done":
         row["message"] = child.message
     else:
         part = "value" if assignment.schema else "text"
         answer = as_json(assignment.schema, child.value) if assignment.schema else child.text
-        for name, correction in corrected.items():
-            answer = (
-                answer | {name: correction.value} if isinstance(answer, dict) else correction.value
-            )
         row[part] = answer
-        row["unsupported"] = [name for name in child.unsupported or () if name not in corrected]
+        row["unsupported"] = list(child.unsupported or ())
     shown = {"source", "quote", "verified", "place", "problem"}
     optional = {
         "evidence": {name: c.model_dump(include=shown) for name, c in child.evidence.items()},
         "citations": [citation.model_dump(include=shown) for citation in child.citations],
         "derived": child.derived,
         "disputed": child.disputed,
-        "corrected": {name: correction.value for name, correction in corrected.items()},
     }
     if child.duplicate_of is not None:
         row["duplicate_of"] = child.duplicate_of
     return row | {name: part for name, part in optional.items() if part}
-
-
-def _json(row: Any) -> str:
-    return json.dumps(row, ensure_ascii=False, default=str)
