@@ -125,8 +125,8 @@ def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
 
 def _pack(conversations: ConversationIndex, heads: dict[Conversation, int]) -> Shared:
     shared = Shared(conversations=[_branch(conversations, c, head) for c, head in heads.items()])
-    maps = (e for b in shared.conversations for e in b.events if isinstance(e, Prompt) and e.items)
-    shared.corrections = corrections.for_prompts(conversations.root, (e.text for e in maps))
+    events = (event for branch in shared.conversations for event in branch.events)
+    shared.corrections = corrections.of_maps(conversations.root, events)
     if all(
         e.id not in c.journal.foreign for c, head in heads.items() for e in c.journal.branch(head)
     ):

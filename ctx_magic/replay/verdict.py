@@ -100,6 +100,11 @@ def question(replay: CellReplay, budget: float) -> str:
         return f"{news(replay)} The answer still holds. Refresh {outputs}, at no cost?"
     if replay.altered:
         return remake(replay, news(replay))
+    if replay.prompt.items:
+        return (
+            f"{news(replay)} Refresh the answer? Each item that is new or changed goes to the "
+            f"model, and the others are kept (the budget is ${budget:g})."
+        )
     return (
         f"{news(replay)} Refresh the answer? The same code runs on the new data, and the model "
         f"revises its answer, usually in one request (the budget is ${budget:g})."
@@ -169,4 +174,5 @@ def _checked(replay: CellReplay) -> str:
         for kind, how in (("repeated", "done again"), ("traced", "by trace alone"))
         if (count := checked[kind])
     ]
-    return f"Checked: {', '.join(parts) or 'the variables that it names'}."
+    given = "its items" if replay.prompt.items else "the variables that it names"
+    return f"Checked: {', '.join(parts) or given}."

@@ -56,7 +56,7 @@ class Results(list[Result]):
         """Apply this workspace's corrections, record new ones there, and return self."""
         self._root = root
         return self.with_corrections(
-            corrections.for_prompts(root, [self._prompt]),
+            corrections.for_prompt(root, self._prompt),
             corrections.for_other_wordings(root, self._prompt),
         )
 

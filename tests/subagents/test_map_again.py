@@ -211,3 +211,13 @@ def test_a_map_cell_sees_the_change_too(api, shell, step, news, has_memo):
         shutil.rmtree("ctx_store/maps")
     shell.restart().run_all(*cells)
     assert news in shell["found"][0].text
+
+
+def test_a_map_cell_says_what_it_checked_and_what_a_refresh_would_send(api, shell):
+    api.script = lambda *_: say("Yes.")
+    cell = "%%agent --map words\nIs it a word?"
+    assert "Checked: its items." in shell.run_all("words = ['a']", cell, cell).text
+    shell.run("words = ['a', 'b', 'c']")
+    [question] = shell.run(cell, answers=["r"]).questions
+    assert "Each item that is new or changed goes to the model" in question
+    assert "one request" not in question and len(api.requests) == 3

@@ -119,3 +119,21 @@ def test_a_later_cell_gets_the_corrected_results_and_is_labelled_by_newer_ones(a
     assert run_all("found.correct(0, 'value', 7)") == []  # It only accepts the model's value.
     [news] = run_all("found.correct(0, 'value', 9)")
     assert "were corrected" in news and len(api.requests) == sent
+
+
+def test_a_correction_of_a_duplicate_counts_for_its_work(screen):
+    title = "Zinc in the treatment of Wilson's disease in children"
+    results = screen([title, "Another", title.upper()])
+    results.correct(2, "value", False)
+    assert [results.prisma()[name] for name in ("duplicates", "excluded", "included")] == [1, 1, 1]
+
+
+def test_a_shared_file_has_no_corrections_of_other_items(api, agent, shell, folder):
+    api.script = lambda *_: submit("Nobody")
+    for name in ("private.txt", "public.txt"):
+        (folder / name).write_text(name)
+    agent.map("Who?", ["private.txt"], str).correct("private.txt", "value", "Jane Doe")
+    cell = "%%agent --map pub*.txt --schema str --to r\nWho?"
+    shell.run_all(cell, "r.correct('public.txt', 'value', 'The mayor')", "%agent share review")
+    shared = json.loads((folder / "review.ctx.json").read_text())
+    assert [each["value"] for each in shared["corrections"]] == ["The mayor"]

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ctx_magic.journal.events import Child, Frozen
+from ctx_magic.journal.events import Child, End, Event, Frozen, Prompt
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
@@ -44,10 +44,32 @@ def prompt_hash(text: str) -> str:
     return digest(" ".join(text.split()).encode())[:16]
 
 
-def for_prompts(root: Path, texts: Iterable[str]) -> list[Correction]:
-    """Return the corrections of the maps that have these prompts, oldest first."""
-    prompts = set(map(prompt_hash, texts))
-    return [correction for correction in _stored(root) if correction.prompt in prompts]
+def for_prompt(root: Path, text: str) -> list[Correction]:
+    """Return the corrections of the maps that have this prompt, oldest first."""
+    prompt = prompt_hash(text)
+    return [correction for correction in _stored(root) if correction.prompt == prompt]
+
+
+def maps_in(branch: Iterable[Event]) -> Iterator[tuple[str, list[Child], End]]:
+    """Yield the prompt, the items' events in order and the end of each map that a person began."""
+    prompt, children = "", dict[int, Child]()
+    for event in branch:
+        if isinstance(event, Prompt):
+            prompt, children = event.text, {}
+        elif isinstance(event, Child) and event.position is not None and not event.call:
+            children[event.position] = event
+        elif isinstance(event, End) and children:
+            yield prompt, [children[position] for position in sorted(children)], event
+
+
+def of_maps(root: Path, branch: Iterable[Event]) -> list[Correction]:
+    """Return the corrections of these maps' own items, and not of others with the same prompt."""
+    found: dict[str, Correction] = {}
+    for prompt, children, _ in maps_in(branch):
+        places = Places([child.label or child.position for child in children], children)
+        own = (each for each in for_prompt(root, prompt) if places.of(each) is not None)
+        found |= {each.model_dump_json(): each for each in own}
+    return list(found.values())
 
 
 def for_other_wordings(root: Path, text: str) -> list[Correction]:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ctx_magic.journal.events import Child, End, Event, Json, Prompt
+from ctx_magic.journal.events import Child, Event, Json, Prompt
 from ctx_magic.journal.store import Store
 from ctx_magic.subagents.maps import corrections
 from ctx_magic.subagents.maps.corrections import Correction
@@ -63,17 +63,10 @@ def _corrected_maps(
     branch: list[Event], root: Path
 ) -> Iterator[tuple[str, list[Json], list[Json], int]]:
     """Yield each corrected map's file, its rows then and now, and its number of corrections."""
-    prompt, children = "", dict[int, Child]()
-    for event in branch:
-        if isinstance(event, Prompt):
-            prompt, children = event.text, {}
-        elif isinstance(event, Child) and event.position is not None and not event.call:
-            children[event.position] = event
-        elif isinstance(event, End) and children:
-            made, found = corrections.for_prompts(root, [prompt]), re.search(_PATH, event.text)
-            if made and found and len(rows := _rows_in(root / found[0])) == len(children):
-                in_order = [children[position] for position in sorted(children)]
-                yield found[0], rows, corrected(rows, in_order, made), len(made)
+    for prompt, children, end in corrections.maps_in(branch):
+        made, found = corrections.for_prompt(root, prompt), re.search(_PATH, end.text)
+        if made and found and len(rows := _rows_in(root / found[0])) == len(children):
+            yield found[0], rows, corrected(rows, children, made), len(made)
 
 
 def _with(row: Json, placed: dict[str, Correction]) -> Json:

@@ -23,7 +23,7 @@ def summary(
     """Save one JSON line for each item, and return the summary, which names the file."""
     total = len(batch.items)
     rows = [{"item": batch.labels[p]} | _row(assignment, child) for p, child in children.items()]
-    made = corrections.for_prompts(run.workspace.root, [assignment.task])
+    made = corrections.for_prompt(run.workspace.root, assignment.task)
     rows = results_file.corrected(rows, list(children.values()), made)
     path = run.conversation.store.keep(results_file.text_of(rows), ".jsonl")
 
