@@ -34,6 +34,7 @@ from ctx_magic.loop.steps import answer_calls, close_calls
 from ctx_magic.models import LOCAL
 from ctx_magic.settings import listed
 from ctx_magic.sources.apis import apis
+from ctx_magic.subagents.maps import results_file
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
 from ctx_magic.tools import notebook
@@ -158,6 +159,7 @@ def _prompt(run: Run, task: Task) -> Prompt:
             f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
             "change it, and keep their edits."
         )
+    session += results_file.notes(run.conversation.branch(), run.conversation.store)
     notes = [*run.view.news(session), *task.notes]
     if names is not None:
         notes += first_lines(task.prompt, names, run.workspace).values()
@@ -167,10 +169,12 @@ def _prompt(run: Run, task: Task) -> Prompt:
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})
-    items = task.work.batch.fingerprint() if isinstance(task.work, MapJob) and task.key else ""
+    batch = task.work.batch if isinstance(task.work, MapJob) and task.key else None
     next_id = len(run.conversation.journal.events)
     files = tuple(names) if names and len(names) <= MAX_NAMED else ()
-    fields = {"key": task.key, "items": items, "files": files, "id": next_id}
+    fields = {"key": task.key, "files": files, "id": next_id}
+    if batch:
+        fields |= {"items": batch.fingerprint(), "exports": batch.exports}
     prompt = prompt.model_copy(update=fields)
     if task.on_prompt:
         task.on_prompt(prompt)

@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.history.cells import AnswerInHistory
-from ctx_magic.journal.events import Child, Event, Observation, Trace
+from ctx_magic.journal.events import Child, Event, Json, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
+from ctx_magic.subagents.maps.corrections import Correction
 from ctx_magic.subagents.results import Results
 
 IMPORTS = {  # by the name that the code uses
@@ -22,6 +23,7 @@ IMPORTS = {  # by the name that the code uses
     "Number(": "from ctx_magic.evidence.tracing import Number",
     "EVENT.": "from ctx_magic.journal.file import EVENT",
     "Results(": "from ctx_magic.subagents.results import Results",
+    "Correction(": "from ctx_magic.subagents.maps.corrections import Correction",
     "validated(": "from ctx_magic.tools.answers import validated",
     "Index(": "from pandas import Index",
     "TypeAdapter(": "from pydantic import TypeAdapter",
@@ -43,25 +45,34 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
     code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
     if batch:
         code = f"Results({code}, {_labels(batch.labels)}, {schema})"
+        code = "\n".join([code, *_corrections(asked, batch.labels)])
     imports = [
         line
         for name, line in IMPORTS.items()
         if re.search(rf"[=\[( ]{re.escape(name)}", f" {code}")
     ]
-    return "\n".join([*imports, "", f"{asked.target} = {code}", *_corrections(asked)])
+    return "\n".join([*imports, "", f"{asked.target} = {code}"])
 
 
-def _corrections(asked: AnswerInHistory) -> Iterator[str]:
-    """Yield code that applies people's corrections to a map's results."""
-    answer = asked.answer
-    if answer.batch:
-        schema = TypeAdapter[Any](Any) if asked.schema else None
-        results = Results(answer.result, answer.batch.labels, schema)
-        for position, row in enumerate(results.kept_in(answer.conversation.store.root).rows()):
-            for name, cell in row.cells.items():
-                if cell.correction:
-                    value = _literal(cell.correction.value)
-                    yield f"{asked.target}.correct_at({position}, {name!r}, {value})"
+def _corrections(asked: AnswerInHistory, labels: Any) -> Iterator[str]:
+    """Yield code that applies people's corrections to a map's results, with their own dates."""
+    schema = TypeAdapter[Any](Any) if asked.schema else None
+    results = Results(asked.answer.result, labels, schema)
+    rows = results.kept_in(asked.answer.conversation.store.root).rows()
+    cells = [(str(row.label), cell) for row in rows for cell in row.cells.values()]
+    made = [_at(label, cell.correction) for label, cell in cells if cell.correction]
+    earlier = [_at(label, cell.overlooked) for label, cell in cells if cell.overlooked]
+    if made or earlier:
+        yield f"{asked.target} = {asked.target}.with_corrections("
+        for data in (made, earlier):
+            yield f"    [Correction(**fields) for fields in {_literal(data)}],"
+        yield ")"
+
+
+def _at(label: str, correction: Correction) -> Json:
+    """Return a correction's fields, with its row's present label in place of ways to find it."""
+    fields = correction.model_dump(include={"prompt", "item", "field", "value", "time"})
+    return {"label": label} | fields
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:
