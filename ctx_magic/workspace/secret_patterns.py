@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 MIN_LENGTH = 16  # No form fits in a shorter text.
 
@@ -114,6 +115,7 @@ def redact_typed_passwords(code: str) -> str:
     return _TEXT.sub(lambda text: _SETTING.sub(stand_in, text[0]), code)
 
 
+@lru_cache(maxsize=16)  # A result is redacted before it is stored, and again as it is recorded.
 def redact_forms(text: str) -> str:
     """Replace each recognised secret with a stand-in that names its kind."""
     for form in _candidates(text):
