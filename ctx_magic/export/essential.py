@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctx_magic.evidence.shown import CODE_TOOLS
 from ctx_magic.execution.tracing.names import variables_in
-from ctx_magic.history.cells import AnswerInHistory
+from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.events import Event, Reply, StepRecord
 from ctx_magic.journal.steps import steps_in
 

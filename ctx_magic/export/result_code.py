@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from ctx_magic.history.cells import AnswerInHistory
+from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.events import Child, Event, Json, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
 from ctx_magic.subagents.maps.corrections import Correction

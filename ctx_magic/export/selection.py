@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ctx_magic.execution.tracing.names import assigned_into, variables_in
 from ctx_magic.export.transcript import Executed
-from ctx_magic.history.cells import AnswerInHistory
+from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.steps import steps_in
 from ctx_magic.replay.recordings import opens_run
 from ctx_magic.sources.notebook import NotebookSnapshot

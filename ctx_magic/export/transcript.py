@@ -22,7 +22,7 @@ from ctx_magic.export.essential import Key, essential_steps, key_of
 from ctx_magic.export.file_format import BASH, NAME
 from ctx_magic.export.inputs import WHOLE, Files
 from ctx_magic.export.prose import MAX_OUTPUT, fenced, markdown_for, recorded_step
-from ctx_magic.history.cells import AnswerInHistory
+from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.events import (
     Child,
     End,

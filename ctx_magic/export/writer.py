@@ -21,7 +21,7 @@ from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.export.inputs import Files
 from ctx_magic.export.report.document import plain, table
 from ctx_magic.export.transcript import Executed, Transcript
-from ctx_magic.history.cells import Answer
+from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import Event, Json, Setup
 from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.replay.comparison.listings import lists_folder

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import Task
 from ctx_magic.errors import AgentError
 from ctx_magic.history.answering import CellAnswerer
+from ctx_magic.history.cell_answers import Answer, CellRequest
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.page_order import PageOrder
 from ctx_magic.history.run_order import RunOrder
 from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
-from ctx_magic.journal.events import Event, Prompt
+from ctx_magic.journal.events import Prompt
 from ctx_magic.journal.steps import traces_in
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.conversation import Conversation
@@ -27,7 +28,6 @@ from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
 from ctx_magic.replay.recordings import last_prompt
-from ctx_magic.replay.verdict import OTHER_HISTORY
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.maps.job import MapJob
@@ -35,46 +35,6 @@ from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace
 
 Hosting = Callable[[Agent, Task], AbstractContextManager[Console]]
-
-
-@dataclass
-class CellRequest:
-    """What a cell asks."""
-
-    prompt: str
-    schema: Any = None
-    settings: dict[str, Any] = field(default_factory=dict)  # These come from its flags.
-    is_new: bool = False
-    mode: str = ""  # It is "fresh", "keep", "redo" or empty.
-    notes: list[str] = field(default_factory=list)
-    about: str = ""  # This text tells it apart from another cell with the same prompt.
-    over: tuple[str, Any] | None = None  # These are the argument of --map and its value.
-
-
-@dataclass(frozen=True)
-class Answer:
-    """The outcome of answering one cell."""
-
-    result: Result
-    executed: list[Event]  # These ran in this kernel. It is empty if the answer was only shown.
-    conversation: Conversation
-    key: str  # This is the hash of the cell's prompt and settings.
-    batch: MapItems | None = None  # These are the items, if the cell is a map.
-
-    @property
-    def changes(self) -> list[str]:
-        """What has changed since a kept answer, other than the agent cells above it."""
-        return [news for news in self.result.stale if not news.startswith(OTHER_HISTORY)]
-
-
-@dataclass(frozen=True)
-class AnswerInHistory:
-    """An answer, with what an export needs to know of the cell that asked for it."""
-
-    count: int  # This is the cell's execution count.
-    answer: Answer
-    target: str | None  # This variable holds the result.
-    schema: str | None  # This is the argument of --schema, as it was written.
 
 
 class AgentCells:

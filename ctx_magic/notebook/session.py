@@ -9,7 +9,8 @@ from typing import Any
 from ctx_magic.agent.agent import Agent
 from ctx_magic.agent.task import Task, adapter
 from ctx_magic.errors import AgentError
-from ctx_magic.history.cells import AgentCells, Answer, AnswerInHistory, CellRequest
+from ctx_magic.history.cell_answers import Answer, AnswerInHistory, CellRequest
+from ctx_magic.history.cells import AgentCells
 from ctx_magic.history.hints import Hints
 from ctx_magic.journal.events import Child
 from ctx_magic.notebook.cell_host import CellHost

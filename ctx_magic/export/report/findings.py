@@ -34,7 +34,7 @@ PICTURES = (".png", ".jpg", ".jpeg")
 MAX_HEADING = 140  # characters of a prompt
 MAX_ROWS = 500
 OUT_OF_DATE = "may be out of date:"
-OTHER_HISTORY = "This answer followed other questions or answers than those above it."
+AFTER_OTHER_CELLS = "This answer followed other questions or answers than those above it."
 NOT_CHECKED = "it was not there when the quotations were checked"
 _IMAGE = re.compile(r"!\[([^\]\n]*)\]\(<?([^)>\n]+?)>?(?: \"[^\"\n]*\")?\)")
 
@@ -74,7 +74,7 @@ class ReportBody:
         prompts = [e for e in branch if isinstance(e, Prompt) and not e.continues]
         blocks.append(f"## {len(prompts)}. {plain(_heading(prompts[-1].text))}")
         if prompts[-1].copied:
-            blocks.append(f"**{OTHER_HISTORY}**")
+            blocks.append(f"**{AFTER_OTHER_CELLS}**")
         changed = changed_since(events, self._branch, self._workspace.root)
         if stale := stale or [f"{name} has changed since" for name in changed]:
             blocks.append(f"**This answer {OUT_OF_DATE}** {plain(some(stale))}.")

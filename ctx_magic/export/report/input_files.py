@@ -8,7 +8,7 @@ from pathlib import Path
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.execution.tracing.mentions import name_of
 from ctx_magic.execution.tracing.states import has_state, signature, state
-from ctx_magic.history.cells import Answer
+from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import Child, End, Event, Observation, Prompt, Trace
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.workspace.files import Signature, is_data

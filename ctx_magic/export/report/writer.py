@@ -13,7 +13,7 @@ from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
 from ctx_magic.export.report.findings import OUT_OF_DATE, ReportBody
 from ctx_magic.export.report.input_files import as_last_run, changed_since
-from ctx_magic.history.cells import Answer
+from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import End, Event, Refresh, is_leaf
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
