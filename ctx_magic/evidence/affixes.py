@@ -44,6 +44,7 @@ SCALE_NAMES = {
     9: re.compile(r"b(?:illion|n\b|(?<=[$€£_(]b)\b)|milliard|mrd"),
     12: re.compile(r"trillion"),
 }
+_DECLARED_SCALE = re.compile(r"(?i)(?:\bin |\()(?:thousands|millions|billions)\b")
 
 
 def minus_before(text: str, start: int) -> int | None:
@@ -98,3 +99,9 @@ def scale_of(text: str, number: Spelling) -> tuple[int, str]:
 def names(power: int, text: str) -> bool:
     """Whether the text mentions this power of ten, as "(in millions)" does for 6."""
     return power in SCALE_NAMES and bool(SCALE_NAMES[power].search(text.lower()))
+
+
+@lru_cache(maxsize=2048)
+def declares_scale(text: str) -> bool:
+    """Whether the text says in which scale its bare numbers are, as "(in millions)" does."""
+    return bool(_DECLARED_SCALE.search(text))

@@ -212,7 +212,7 @@ def _compare(figure: Figure, number: notation.Spelling, text: str) -> Occurrence
         may_round = figure.may_be_rounded and not number.is_doubtful
         if not (is_exact or (may_round and figure.is_rounding_of(amount))):
             continue
-        scale = _scale_to_name(figure, shift, power)
+        scale = _scale_to_name(figure, shift, power, affixes.declares_scale(text))
         if scale and not affixes.names(scale, text):
             continue
         is_bare = text[number.start : number.end].isdigit() and not power
@@ -231,14 +231,15 @@ def _signs_agree(figure: Figure, number: notation.Spelling, text: str) -> bool:
     return not (figure.has_plus and affixes.may_have_minus(text, number.start))
 
 
-def _scale_to_name(figure: Figure, shift: int, source_power: int) -> int:
+def _scale_to_name(figure: Figure, shift: int, source_power: int, is_declared: bool = False) -> int:
     """Return the power of ten that the source must name, as in "(in millions)", or else 0.
 
-    Without this, a short figure would often be found by chance in some scale.
+    Without this, a short figure would often be found by chance in some scale. A longer one may be
+    in any scale, unless the source has declared its own.
     """
     scale = figure.power + shift
     is_guess = scale > 0 and not source_power and figure.unit not in affixes.METRIC_UNITS
-    is_distinctive = figure.power > 0 and len(figure.digits) > 2
+    is_distinctive = figure.power > 0 and len(figure.digits) > 2 and not is_declared
     return scale if is_guess and not is_distinctive else 0
 
 

@@ -301,3 +301,18 @@ def test_prose_beside_a_value_is_checked_however_it_starts(api, agent):
 def test_a_script_is_told_of_untraced_numbers(api, agent, capsys):
     insisting(api, agent, "It has 4,217 rows.")
     assert "Untraced numbers: 4,217." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("amount", "is_traced"),
+    [
+        ("46.1 billion", True),
+        ("46,092 million", True),
+        ("46.1 million", False),
+        ("46,092 billion", False),
+    ],
+)
+def test_the_scale_that_a_source_declares_must_agree(api, agent, folder, amount, is_traced):
+    (folder / "a.txt").write_text("(Dollars in Millions)\nPayables 46,092\n")
+    result = insisting(api, agent, f"They were ${amount}.", call("file_read", path="a.txt"))
+    assert [number.traced for number in result.numbers] == [is_traced]
