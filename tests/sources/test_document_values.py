@@ -247,3 +247,14 @@ def test_a_number_that_only_its_colour_shows_as_negative_has_a_sign(read, form, 
 def test_a_workbook_with_struck_cells_says_so(read):
     assert "struck out" in read(one_cell(7, strike=True))
     assert "struck out" not in read(one_cell(7, bold=True), "plain")
+
+
+@pytest.mark.parametrize("boxes", [["Treated"], ["Treated", "Control", "12%", "31%"]])
+def test_loose_text_boxes_come_with_a_warning_about_their_order(use, folder, boxes):
+    deck = pptx.Presentation(io.BytesIO(samples.slides("Results")))
+    for words in boxes:
+        deck.slides[0].shapes.add_textbox(0, 0, 9, 9).text = words
+    deck.save(folder / "a.pptx")
+    said = use("file_read", path="a.pptx")
+    assert boxes[-1] in said
+    assert ("order of their layers" in said) == (len(boxes) > 1)

@@ -19,6 +19,10 @@ OLD_FORMAT = remark(
     "In this old format, raised text is set on the line (10 to the 5th reads 105), and hidden text "
     "is not marked. Text boxes, comments, charts and the columns of a slide's table may be lost."
 )
+LAYERS = remark(
+    "A slide's text boxes come in the order of their layers, not of their places. So a label may "
+    "not stand next to its own figure."
+)
 TRACKED = remark("This document has tracked changes. It is shown as if all were accepted.")
 OUTLOOK = "is an Outlook message, which cannot be read. Save it as .eml or .pdf in Outlook."
 LOCKED = "is locked with a password. An unlocked copy is needed."
@@ -68,9 +72,11 @@ def _words(element: Any) -> str:
 
 
 def powerpoint(data: bytes) -> str:
-    parts = spelled_out(unpacked(data))
+    parts, has_boxes = spelled_out(unpacked(data)), False
     for number, name in enumerate(_slide_names(parts), 1):
         slide = parse(parts[name])
+        boxes = [box for box in slide.iter("{*}sp") if box.find(".//{*}ph") is None and _words(box)]
+        has_boxes |= len(boxes) > 1
         mark = f"[slide {number}{', hidden' if slide.get('show') in ('0', 'false') else ''}]"
         space = slide.tag[1:].partition("}")[0]
         shape = _SLIDE_MARK.format(
@@ -78,7 +84,8 @@ def powerpoint(data: bytes) -> str:
         )
         slide.find(".//{*}spTree").insert(0, parse(shape.encode()))
         parts[name] = serialize(slide)
-    return _joined(Writer(load(packed(parts), "pptx"), "Notes: ").text(), *margins(parts))
+    text = Writer(load(packed(parts), "pptx"), "Notes: ").text()
+    return _joined(*([LAYERS] if has_boxes else []), text, *margins(parts))
 
 
 def _slide_names(parts: dict[str, bytes]) -> list[str]:
