@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ctx_magic.execution.tracing.names import assigned_into, variables_in
+from ctx_magic.execution.tracing.names import assigned_into, called_for_effect, variables_in
 from ctx_magic.export.transcript import Executed
 from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.steps import steps_in
@@ -36,30 +36,28 @@ def select(
 ) -> Selection:
     """Drop deleted cells, the old code of edited ones, and answers that a later run replaced.
 
-    One of those stays if it made or changed a variable that is used by what stays.
+    One of those stays if it wrote a file, or if it may have made or changed a variable that is used
+    by what stays.
     """
     current = _current(cells, asked, page)
     kept: set[int] = set()
     needed: set[str] = set()
     for cell in reversed(cells):
         uses, binds, changes = _variables(cell, [one for one in asked if one.count == cell.count])
-        if cell.count in current or needed & (binds | changes):
+        is_needed = needed & (binds | changes) or (cell.trace.written and not _asks(cell))
+        if cell.count in current or is_needed:
             kept.add(cell.count)
             has_failed = any(output.output_type == "error" for output in cell.outputs)
             needed = (needed if has_failed else needed - binds) | uses
     answered = {one.count for one in asked}
-    with_content = (
-        c
-        for c in cells
-        if c.count in answered or not c.source.lstrip().startswith(("%agent", "%%agent"))
-    )
+    with_content = (cell for cell in cells if cell.count in answered or not _asks(cell))
     old = [c.count for c in with_content if c.source.strip() and c.count not in current]
     notices = []
     if dropped := [f"[{count}]" for count in old if count not in kept]:
         notices.append(f"Left out, as since deleted, edited or answered again: {some(dropped)}.")
     if retained := [f"[{count}]" for count in old if count in kept]:
         notices.append(
-            "Included for their variables, though since deleted, edited or answered again: "
+            "Included for their effects, though since deleted, edited or answered again: "
             f"{some(retained, len(retained))}. To leave them out, restart and Run All."
         )
     return Selection(
@@ -67,6 +65,11 @@ def select(
         [one for one in asked if one.count in kept],
         notices,
     )
+
+
+def _asks(cell: Executed) -> bool:
+    """Whether the cell is an agent cell or an `%agent` command."""
+    return cell.source.lstrip().startswith(("%agent", "%%agent"))
 
 
 def _current(
@@ -119,5 +122,5 @@ def _variables(cell: Executed, asked: list[AnswerInHistory]) -> tuple[set[str], 
         needs, bound = variables_in(part)
         uses |= needs - binds
         binds |= bound
-        changes |= assigned_into(part)
+        changes |= assigned_into(part) | called_for_effect(part)
     return uses, binds, changes

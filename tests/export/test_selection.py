@@ -60,6 +60,28 @@ def test_a_deleted_cell_whose_variable_is_used_goes_in_and_is_named(api, page, f
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("effect", "use"),
+    [
+        ("sizes.sort()", "sizes"),
+        ("np.random.seed(0)", "np.random.rand()"),
+        ("np.random.default_rng(3).shuffle(sizes)", "sizes"),
+        ("np.savetxt('c.txt', [7])", "open('c.txt').read()"),
+        ("n = open('c.txt', 'w').write('7')", "open('c.txt').read()"),
+    ],
+)
+def test_a_deleted_cell_with_a_side_effect_goes_in(api, page, folder, effect, use):
+    api.play(python(f"print({use})"), say("Done."))
+    page.run("load", "import numpy as np; sizes = [3, 1, 2]")
+    page.run("effect", effect)
+    page.run("ask", GO)
+    del page["effect"]
+    said, text = page.export()
+    assert effect in text
+    assert "ran as recorded" in verified(folder, said)
+
+
+@pytest.mark.slow
 def test_an_export_after_a_refresh_has_only_the_new_answer_and_verifies(api, page, folder):
     api.play(python("print(open('a.txt').read())"), say("It is old."), say("It is new."))
     for content in ("before", "after"):

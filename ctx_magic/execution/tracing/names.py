@@ -88,6 +88,22 @@ class _NameVisitor(ast.NodeVisitor):
         return inner.needed
 
 
+def called_for_effect(code: str) -> set[str]:
+    """Return the names in calls whose value is not kept, as in `model.fit(x)` or `shuffle(x)`.
+
+    Such a call may change any of them. Printing changes nothing.
+    """
+    statements = (node for node in ast.walk(parsed(code) or ast.Pass()) if type(node) is ast.Expr)
+    return {
+        node.id
+        for statement in statements
+        if isinstance(call := statement.value, ast.Call)
+        if getattr(call.func, "id", "") not in ("print", "display")
+        for node in ast.walk(call)
+        if isinstance(node, ast.Name)
+    }
+
+
 def assigned_into(code: str) -> set[str]:
     """Return the variables that the code changes in place or deletes.
 
