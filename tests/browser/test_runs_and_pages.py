@@ -31,7 +31,7 @@ print("Looping")
 while True:
     try:
         time.sleep(1)
-    except:
+    except Exception:
         pass"""
 
 

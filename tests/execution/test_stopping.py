@@ -1,44 +1,16 @@
-"""Stop and the time limit end a step, even inside a function of the user's that catches all."""
-
-import pytest
+"""Stop and the time limit act on a step as Jupyter's interrupt acts on a cell."""
 
 from ctx_magic import Agent
 from ctx_magic.execution import deadline
 from tests.support.endpoint import call, say
 
 AUTO = "%%agent --approve auto"
-# Each loop gives up in the end, so that a fault fails the test and does not hang it.
-LOOPS = {
-    "retry": """
+# The loop gives up in the end, so that a fault fails the test and does not hang it.
+RETRY = """
 def work():
-    for attempt in range(50):
+    for attempt in range(5):
         try: wait()
-        except: pass""",
-    "while": """
-def work():
-    while True:
-        if len(waits) > 50: return
-        try:
-            wait()
-        except BaseException:
-            continue""",
-    "helper": """
-def fetch():
-    try:
-        return wait()
-    except:
-        return None
-def work():
-    return [fetch() for _ in range(50)]""",
-    "nested": """
-def work():
-    for page in range(7):
-        try:
-            for attempt in range(7):
-                try: wait()
-                except: print("again")
-        except: pass""",
-}
+        except {}: pass"""
 INTERRUPTED = """import signal
 waits = []
 def wait():
@@ -47,21 +19,38 @@ def wait():
 SLOW = "import time\nwaits = []\ndef wait():\n    waits.append(1)\n    time.sleep(5)"
 
 
-@pytest.mark.parametrize("loop", LOOPS)
-def test_one_interrupt_ends_a_loop_that_catches_everything(api, shell, loop):
-    shell.run(INTERRUPTED + LOOPS[loop])
+def test_one_interrupt_ends_a_loop_that_catches_errors(api, shell):
+    shell.run(INTERRUPTED + RETRY.format("Exception"))
     api.play(call("python_run", code="work()"))
     assert "Interrupted" in shell.run(f"{AUTO}\nGo.").error
     assert shell["waits"] == [1]
-    assert not shell.run("import gc; gc.collect()").error
 
 
 def test_the_time_limit_ends_such_a_loop(api, shell):
-    shell.run(SLOW + LOOPS["nested"])
+    shell.run(SLOW + RETRY.format("Exception"))
     api.play(call("python_run", code="work()"), say("Too slow."))
     assert not shell.run(f"{AUTO} --timeout 0.2\nGo.").error
     assert "time limit" in api.results()[0]
-    assert len(shell["waits"]) < 3
+    assert shell["waits"] == [1]
+
+
+def test_code_that_catches_the_interrupt_finishes_its_step_and_then_the_run_ends(api, shell):
+    api.play(call("python_run", code=INTERRUPTED + RETRY.format("BaseException") + "\nwork()"))
+    assert "Interrupted" in shell.run(f"{AUTO}\nGo.").error
+    assert (len(shell["waits"]), len(api.requests)) == (5, 1)
+
+
+def test_a_clause_that_catches_everything_catches_a_cancelled_task(api):
+    code = """import asyncio
+task = asyncio.ensure_future(asyncio.sleep(9))
+task.cancel()
+try:
+    await task
+except BaseException as error:
+    print("Caught", type(error).__name__)"""
+    api.play(call("python_run", code=code), say("Done."))
+    Agent(approve="auto", noise=0).run("Cancel it.")
+    assert api.results()[0].strip() == "Caught CancelledError"
 
 
 def test_a_function_that_handles_the_interrupt_by_name_gets_to_save_its_work(api, shell):
@@ -76,16 +65,6 @@ def train():
     api.play(call("python_run", code="model = train()"))
     assert "Interrupted" in shell.run(f"{AUTO}\nGo.").error
     assert shell["model"] == [1, 1, 1]
-
-
-@pytest.mark.slow
-def test_the_time_limit_holds_inside_a_module_that_is_slow_to_parse(api, shell, folder):
-    padding = "x = [1, 2, 3]\n" * 10_000
-    (folder / "large.py").write_text(f"{padding}{SLOW}{LOOPS['retry']}")
-    shell.run("import runpy; work = runpy.run_path('large.py')['work']")
-    api.play(call("python_run", code="work()"), say("Too slow."))
-    assert not shell.run(f"{AUTO} --timeout 0.2\nGo.").error
-    assert "time limit" in api.results()[0]
 
 
 def test_awaited_code_is_stopped_even_if_the_limit_strikes_again_meanwhile(api, monkeypatch):

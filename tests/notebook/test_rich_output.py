@@ -123,7 +123,7 @@ handle = display(HTML("<b>at 0</b>"), display_id=True)
 for n in (1, 2):
     handle.update(HTML(f"<b>at {n}</b>"))
 pd.DataFrame({"mass": [5076]})"""
-    stubborn = "import time\nwhile True:\n    try: time.sleep(9)\n    except: pass"
+    stubborn = "import time\nwhile True:\n    try: time.sleep(9)\n    except Exception: pass"
     api.play(call("python_run", code=code), call("python_run", code=stubborn), say("Done."))
     kernel.run("import pandas")
     ran = kernel.run("%%agent --approve auto --timeout 1\nGo.")

@@ -26,7 +26,6 @@ from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.python.awaiting import finish
 from ctx_magic.execution.python.base import Execution, Interrupted
 from ctx_magic.execution.python.capture import captured
-from ctx_magic.execution.python.stopping import make_stoppable, resending_signals
 from ctx_magic.execution.tracing.backups import Unguarded
 from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.python import Tracer
@@ -86,8 +85,7 @@ class NamespacePython:
                 self._displays(done, output),
                 tracer.watching(code, self.variables),
             ):
-                evaluate = partial(self._evaluate, code, done, output)
-                within(seconds, lambda: resending_signals(evaluate))
+                within(seconds, partial(self._evaluate, code, done, output))
         except KeyboardInterrupt:
             raise Interrupted(done) from None
         except Unguarded:
@@ -100,7 +98,6 @@ class NamespacePython:
     def _evaluate(self, code: str, done: Execution, output: Output) -> None:
         source, name = self._source(code)
         tree = ast.parse(source, name)
-        make_stoppable(tree)
         parts: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             tree.body.pop()
