@@ -17,11 +17,11 @@ from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python.kernel import FIGURE, PLOT_DIGEST
+from ctx_magic.execution.tracing.contents import content_digest
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.export.cell_checks import Differs, check_plots, check_text
 from ctx_magic.export.file_format import NAME, RECORDED, read_export
 from ctx_magic.replay.comparison import text_output
-from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.workspace.secrets import shell_environment
 from ctx_magic.workspace.text import some
 

@@ -15,6 +15,7 @@ import nbformat
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import provenance
+from ctx_magic.execution.tracing.contents import content_digest
 from ctx_magic.execution.tracing.states import signature
 from ctx_magic.export.authors import authors
 from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
@@ -23,7 +24,6 @@ from ctx_magic.export.report.document import plain, table
 from ctx_magic.export.transcript import Executed, Transcript
 from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import Event, Json, Setup
-from ctx_magic.replay.comparison.files import content_digest
 from ctx_magic.replay.comparison.listings import lists_folder
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import BUNDLE, listing, write_atomically

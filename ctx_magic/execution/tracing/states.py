@@ -6,6 +6,7 @@ import hashlib
 import os
 import stat
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from ctx_magic.workspace.files import Signature, signature_of
@@ -61,6 +62,16 @@ def has_state(path: str | Path, recorded: str) -> bool | None:
     if (found := signature(path)) is None or not recorded.startswith(f"{found[0]}:"):
         return False
     return recorded == f"{found[0]}:{found[1]}" or None
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """The states that surely describe a file as it is now. It is hashed only if need be."""
+
+    path: Path
+
+    def __contains__(self, recorded: object) -> bool:
+        return bool(has_state(self.path, str(recorded)))
 
 
 class Hasher:

@@ -12,10 +12,10 @@ from difflib import unified_diff
 from fnmatch import fnmatchcase
 from itertools import islice, zip_longest
 
-from ctx_magic.replay.comparison.files import same_content
+from ctx_magic.execution.tracing.contents import same_content, without_table_dates
 from ctx_magic.replay.comparison.listings import by_name, lists_folder
 from ctx_magic.replay.comparison.literals import repeated_value, values_in
-from ctx_magic.replay.comparison.timings import without_table_dates, without_timings
+from ctx_magic.replay.comparison.timings import without_timings
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip
 

@@ -7,11 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-_GAP = r"(?:[\s,&}\"]|</?t[hd]>){1,80}+"  # between two cells, as text, CSV, LaTeX or HTML
-_TABLE_DATES = (
-    rf"(?s)(Date:{_GAP})\w{{3}}, \d\d \w{{3}} \d{{4}}(.{{0,400}}?Time:{_GAP})\d\d:\d\d:\d\d",
-    rf"(?s)(Dependent Variable:.{{0,400}}?Date:{_GAP})\d{{4}}-\d\d-\d\d( )\d\d:\d\d",
-)
 _STAMPS = re.compile(
     r"(?m)^(?:CPU times: (?:user|total).*|Wall time: [\d.]++ ?\w{1,3}(?: \d++s)?$"
     r"|[\d.]++ \w{1,3} (?:±|\+-) [\d.]++ \w{1,3} per loop \(mean.*"
@@ -23,13 +18,6 @@ _CLOCK = re.compile(
     r"\b(?:time|(?:perf_counter|monotonic|process_time|time)(?:_ns)?|default_timer|now|utcnow)\(\)"
 )
 _TIME = r"(?<![\d.]) {0,20}+\d[\d:.e-]{0,30}+(?:[ T]\d\d:[\d:.]{1,20}+)?"
-
-
-def without_table_dates(text: str) -> str:
-    """Blank the date and time in statsmodels' summaries."""
-    for pattern in _TABLE_DATES if "Date:" in text else ():
-        text = re.sub(pattern, r"\1NOW\2NOW", text)
-    return text
 
 
 def without_timings(text: str, code: str) -> str:

@@ -11,7 +11,6 @@ from pathlib import PurePath
 from zipfile import BadZipFile, ZipFile
 
 from ctx_magic.execution.tracing.plots import image_digest
-from ctx_magic.replay.comparison.timings import without_table_dates
 from ctx_magic.workspace.files import digest
 
 MAX_UNPACKED = 1 << 26  # A larger member of an archive is compared by its size and CRC.
@@ -20,6 +19,11 @@ MAX_NESTING = 2  # A workbook inside a zip file is opened, but no archive inside
 _PDF_STAMPS = (
     r"/(?:CreationDate|ModDate) ?\([^()]{0,40}\)|/ID ?\[[^\]]{0,200}\]|uuid:[-0-9a-f]{36}"
     r"|<xmp:\w{1,20}Date>[^<]*+|\d{10} \d{5} [nf]|startxref\s++\d++"
+)
+_GAP = r"(?:[\s,&}\"]|</?t[hd]>){1,80}+"  # between two cells, as text, CSV, LaTeX or HTML
+_TABLE_DATES = (
+    rf"(?s)(Date:{_GAP})\w{{3}}, \d\d \w{{3}} \d{{4}}(.{{0,400}}?Time:{_GAP})\d\d:\d\d:\d\d",
+    rf"(?s)(Dependent Variable:.{{0,400}}?Date:{_GAP})\d{{4}}-\d\d-\d\d( )\d\d:\d\d",
 )
 _XML_STAMPS = r"<(?:dc:date|dcterms:created|dcterms:modified)\b[^<>]*+>[^<]*+"
 _DECLARED_ID = re.compile(r"""(?:\bid=["']|\bvar )([A-Za-z][\w-]*+|[0-9a-f]{8}-[\w-]*+)""")
@@ -34,6 +38,14 @@ def same_content(old: bytes, new: bytes, name: str) -> bool:
 def content_digest(data: bytes, name: str) -> str:
     """Return a hash of a file that the dates and random ids of its format do not change."""
     return _digest(data, name, MAX_NESTING)
+
+
+def without_table_dates(text: str) -> str:
+    """Blank the date and time in statsmodels' summaries."""
+    if "Date:" in text:
+        for pattern in _TABLE_DATES:
+            text = re.sub(pattern, r"\1NOW\2NOW", text)
+    return text
 
 
 def _digest(data: bytes, name: str, levels: int) -> str:
