@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -17,17 +18,16 @@ from ctx_magic.history.cell_answers import Answer, CellRequest
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.page_order import PageOrder
-from ctx_magic.history.run_order import RunOrder
 from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
 from ctx_magic.journal.events import Prompt
-from ctx_magic.journal.steps import traces_in
+from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
-from ctx_magic.replay.recordings import last_prompt
+from ctx_magic.replay.recordings import is_done, last_prompt
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.maps.job import MapJob
@@ -68,35 +68,29 @@ class AgentCells:
         changed = self._memory.changed_since(cell.prompt.time, values)
         return [name for name in changed if name in used and name in values]
 
-    def recall(self, hints: Hints) -> None:
-        """After a restart, rebuild the timeline and move the agent to its last cell."""
-        if not (self.timeline.cells or self._is_answering):
-            self.timeline.recall(self.conversations, hints)
-            self._return_to_last_cell()
-
     def follow_page(self, hints: Hints) -> None:
-        """If the notebook's order of cells is known, rebuild the timeline and save bookmarks."""
-        if hints.knows_order:
-            with self._leaving_last_cell():
-                PageOrder(self.timeline, self.conversations, "", hints, is_new=False).line_up_all()
-                for conversation in {answered.conversation for answered in self.timeline.cells}:
-                    conversations = self._agent_and_index(conversation.store.root)[1]
-                    self.timeline.bookmark(conversations, conversation, hints)
-
-    @contextmanager
-    def seen_from(self, hints: Hints) -> Iterator[None]:
-        """For the block, make the timeline the cells above this one, if their order is known."""
-        if not hints.knows_order:
-            yield
-            return
-        usual = self.timeline.cells
+        """Make the timeline all the page's answered cells, and save their bookmarks."""
         with self._leaving_last_cell():
-            PageOrder(self.timeline, self.conversations, "", hints, is_new=False).line_up_above()
-        try:
-            yield
-        finally:
+            page = PageOrder(self.timeline, self.conversations, hints)
+            page.line_up(page.whole)
+            for conversation in {answered.conversation for answered in self.timeline.cells}:
+                self._bookmark(conversation, hints)
+
+    def look_from(self, hints: Hints) -> None:
+        """Make the timeline the answered cells above a command, or all if there are none above."""
+        if not self._is_answering:
             with self._leaving_last_cell():
-                self.timeline.cells = usual
+                page = PageOrder(self.timeline, self.conversations, hints)
+                page.line_up(page.above or page.whole)
+
+    def turn_to_stopped(self, hints: Hints) -> None:
+        """End the timeline at the page's newest answer, if that stopped early."""
+        page = self.timeline.page
+        newest = max(page, key=lambda a: a.conversation.journal.events[a.head].time, default=None)
+        if newest and not is_done(newest.events()):
+            with self._leaving_last_cell():
+                order = PageOrder(self.timeline, self.conversations, hints)
+                order.line_up(order.whole[: page.index(newest) + 1])
 
     def ask(self, request: CellRequest, hints: Hints) -> Answer:
         """Find the cell's position in the timeline, and answer it there."""
@@ -107,9 +101,8 @@ class AgentCells:
         self._notice_move(agent.workspace, conversations)
         key = self._key(request, agent.task(request.prompt, request.schema, **request.settings))
         with self._leaving_last_cell():
-            self.timeline.drop_lost(conversations, may_skip=request.is_new)
-            order = PageOrder if hints.knows_order else RunOrder
-            position = order(self.timeline, conversations, key, hints, request.is_new).locate()
+            page = PageOrder(self.timeline, conversations, hints, key, is_new=request.is_new)
+            position, hints = page.locate(), replace(hints, cell=page.hints.cell)
             if position.conversation.store.root != agent.workspace.root:
                 raise AgentError("A conversation has one workspace. Use --new to change it.")
             self._move_agent(agent, position)
@@ -126,19 +119,9 @@ class AgentCells:
         task, last = self.agent.continuation(schema, **settings), self.timeline.cells[-1]
         if last.prompt.items:
             raise AgentError("To go on with a map, run its cell again. Finished items are kept.")
-        position = Position(last.conversation, len(self.timeline.cells) - 1, last)
+        position = Position(last.conversation, last)
         with self._leaving_last_cell():
             return self._answer(task, position, last.prompt.key, replace(hints, cell=last.cell), "")
-
-    def pass_over(self, prompt: str, hints: Hints) -> None:
-        """Add a cell's recorded answer to the timeline, though the cell asks nothing this time.
-
-        `%agent fix` can be such a cell. Later cells were answered after it, so they replay only if
-        it is on the timeline. This is needed only in a batch run whose cells have no ids.
-        """
-        if hints.is_batch and not hints.cell and self.timeline.cells:
-            with self._leaving_last_cell():
-                self.timeline.pass_over(prompt)
 
     def rewind(self, count: int, hints: Hints) -> list[Prompt]:
         """Take the last `count` cells off the timeline, and return their prompts."""
@@ -151,10 +134,9 @@ class AgentCells:
         with self._leaving_last_cell():
             dropped = cells[-count:]
             del cells[-count:]
-            self.timeline.has_begun = True
-            for conversation in {answered.conversation for answered in dropped}:
-                conversations = self._agent_and_index(conversation.store.root)[1]
-                self.timeline.bookmark(conversations, conversation, hints, rewound=dropped)
+            for answered in dropped:
+                self.timeline.order.remove(answered.cell)
+                self._bookmark(answered.conversation, hints, rewound=answered.prompt)
         return [answered.prompt for answered in dropped]
 
     def _notice_move(self, workspace: Workspace, conversations: ConversationIndex) -> None:
@@ -171,6 +153,7 @@ class AgentCells:
 
     def _answer(self, task: Task, position: Position, key: str, hints: Hints, mode: str) -> Answer:
         agent, conversations, conversation = self.agent, self.conversations, position.conversation
+        earlier = [answered for answered in self.timeline.cells if answered.cell != hints.cell]
         task.notes += self.notes
         task.key, task.notebook, self._memory.cells = key, hints.page, hints.history
         with self._hosting(agent, task) as host:
@@ -185,45 +168,67 @@ class AgentCells:
                 mode,
                 bookmarked=position.bookmarked,
                 neighbours=conversations.created_beside(conversation, hints),
-                earlier=self.timeline.cells[: position.kept],
-                on_opening=lambda prompt: self.timeline.bookmark(
-                    conversations, conversation, hints, prompt
-                ),
+                earlier=earlier,
+                on_opening=lambda prompt: self._bookmark(conversation, hints, opened=prompt),
             )
             result = Result("interrupted")
             try:
                 result = answerer.answer()
             finally:
                 if answerer.is_answered:
-                    self._add_to_timeline(position, task, hints, result.replayed)
+                    answered = self._answered(conversation, task, hints, result.replayed)
+                    self.timeline.cells = [*earlier, answered]
+                    self.timeline.latest[hints.cell] = answered
+                    self.notes = self.notes if result.replayed else []
                 if answerer.is_answered or answerer.has_opened:
-                    self.timeline.bookmark(conversations, conversation, hints)
+                    self._bookmark(conversation, hints)
         batch = task.work.batch if isinstance(task.work, MapJob) else None
         return Answer(result, answerer.executed, conversation, key, batch)
 
-    def _add_to_timeline(
-        self, position: Position, task: Task, hints: Hints, replayed: bool
-    ) -> None:
-        branch = position.conversation.branch()
-        if replayed and _is_local(position.conversation):
-            route = self._recorded_route(position.conversation)
+    def _answered(
+        self, conversation: Conversation, task: Task, hints: Hints, replayed: bool
+    ) -> AnsweredCell:
+        if replayed and _is_local(conversation):
+            route = self._recorded_route(conversation)
         else:
             route = route_of(task.settings.as_dict(), self._settings)
-        answered = AnsweredCell(
-            position.conversation, last_prompt(branch), branch[-1].id, hints.cell
+        branch, source = conversation.branch(), "".join(hints.history[-1:])
+        where = conversation, last_prompt(branch), branch[-1].id, hints.cell
+        return AnsweredCell(*where, hints.execution, source, route, task.schema, replayed)
+
+    def _bookmark(
+        self,
+        conversation: Conversation,
+        hints: Hints,
+        opened: Prompt | None = None,
+        rewound: Prompt | None = None,
+    ) -> None:
+        """Save which cell has which prompt in this conversation, and where a new cell goes on.
+
+        `opened` is the prompt of a run that is just starting. It is saved so that the run can be
+        found again if the kernel is killed.
+        """
+        conversations = self._agent_and_index(conversation.store.root)[1]
+        marks, journal = conversations.marks(conversation.store.name), conversation.journal
+        cells = [cell for cell in self.timeline.cells if cell.conversation is conversation]
+        for answered in cells:
+            marks.bind(answered.cell, answered.prompt.id)
+            marks.rewound.discard(answered.prompt.time)
+        head = cells[-1].head if cells else 0
+        is_on_way = marks.tip < len(journal.events) and journal.events[head] in journal.branch(
+            marks.tip, head - 1
         )
-        self.timeline.put(
-            position,
-            replace(
-                answered,
-                execution=hints.execution,
-                source="".join(hints.history[-1:]),
-                route=route,
-                schema=task.schema,
-                replayed=replayed,
-            ),
-        )
-        self.notes = self.notes if replayed else []
+        if rewound or not is_on_way:  # Running an earlier cell again leaves the tip where it is.
+            marks.tip = head
+        if rewound:
+            marks.rewound.add(rewound.time)
+        if opened:
+            marks.bind(hints.cell, opened.id)
+            marks.tip, marks.keys = opened.id, marks.keys | {opened.key}
+        marks.created |= {c.path for c in changes_in(journal.events) if c.before == ""}
+        marks.notebook = conversations.name_of(hints.notebook) or marks.notebook
+        marks.opening, marks.used = hints.opening, time.time()
+        conversations.save(conversation, marks)
 
     def _key(self, request: CellRequest, task: Task) -> str:
         """Return the hash by which a cell's recordings are found.
@@ -277,18 +282,19 @@ class AgentCells:
         if self.timeline.cells:
             last = self.timeline.cells[-1]
             agent = self._agent_and_index(last.conversation.store.root)[0]
-            self._move_agent(agent, Position(last.conversation, len(self.timeline.cells), last))
+            self._move_agent(agent, Position(last.conversation, last))
         elif self._agent:
             self._agent.switch_to(self.conversations.new())
             self._agent = None
 
     def _move_agent(self, agent: Agent, position: Position) -> None:
         conversation, previous = position.conversation, position.previous
-        conversation.move_to(position.head)
         if previous:
+            conversation.move_to(previous.head)
             route = previous.route or self._recorded_route(conversation)
             agent.switch_to(conversation, route, previous.schema)
         else:
+            conversation.move_to(0 if conversation.journal.events else None)
             agent.switch_to(conversation)
         self._agent = agent
 

@@ -15,12 +15,15 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from ctx_magic.errors import AgentError
-from ctx_magic.history.hints import Hints, SavedNotebook, is_lasting
+from ctx_magic.history.hints import UNNAMED, Hints, SavedNotebook, cell_id, is_lasting
 from ctx_magic.journal.events import Prompt
 from ctx_magic.journal.file import Busy
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.conversation import Conversation
+from ctx_magic.replay.recordings import prompts_at
+from ctx_magic.sources.notebook import NotebookCell
 from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.secrets import redact
 
 BOOKMARKS = "bookmarks.json"
 
@@ -30,7 +33,6 @@ class Bookmarks(BaseModel):
 
     notebook: str = ""  # This is the notebook's path from the workspace.
     cells: dict[str, int] = {}  # It maps a cell's id to the id of its prompt.
-    deleted: set[str] = set()  # These are the ids of deleted cells.
     rewound: set[float] = set()  # These are the times of the prompts that were rewound.
     keys: set[str] = set()  # These are the keys of all the prompts.
     tip: int = 0  # A new cell follows this event. While a run is open, it is the run's prompt.
@@ -42,20 +44,8 @@ class Bookmarks(BaseModel):
 
     def bind(self, cell: str, prompt: int) -> None:
         """Note that this prompt belongs to this cell, and to no other."""
-        if cell:
+        if not cell.startswith(UNNAMED):
             self.cells = {c: p for c, p in self.cells.items() if p != prompt} | {cell: prompt}
-            self.deleted.discard(cell)
-
-    def unsaved(self, hints: Hints) -> set[str]:
-        """Return the bookmarked cells that are missing from the saved notebook.
-
-        The set is empty unless the notebook was saved after these bookmarks were last used.
-        """
-        with suppress(OSError):
-            is_newer = hints.notebook and hints.notebook.stat().st_mtime > self.used
-            saved = SavedNotebook.at(hints.notebook) if is_newer else None
-            return {cell for cell in self.lasting() if saved and not saved.holds(cell)}
-        return set()
 
     def lasting(self) -> list[str]:
         """Return the bookmarked cell ids that stay valid when the notebook is opened again."""
@@ -108,7 +98,7 @@ class ConversationIndex:
             conversation = None
         if conversation is None:
             self._open.append(conversation := Conversation(Store(self.root, name)))
-        self.refresh(conversation)
+        self._refresh(conversation)
         return conversation
 
     def try_open(self, name: str, *, may_skip: bool) -> Conversation | None:
@@ -121,12 +111,60 @@ class ConversationIndex:
             self.notices.append(str(error).partition(" Restore")[0])
             return None
 
-    def duplicate(self, conversation: Conversation, marks: Bookmarks, hints: Hints) -> None:
-        """Fork the conversation and bookmark the copy for this notebook, which is a duplicate."""
-        conversation.fork()
-        self.save(conversation, marks.model_copy(update={"notebook": self.name_of(hints.notebook)}))
+    def of_page(
+        self, hints: Hints, key: str, *, may_skip: bool
+    ) -> Iterator[tuple[Conversation, Bookmarks]]:
+        """Yield this notebook's conversations, the last used first.
 
-    def refresh(self, conversation: Conversation) -> None:
+        If the notebook is a duplicate of another, that one's conversations are copied for it.
+        """
+        name_here = self.name_of(hints.notebook)
+        unseen = {cell.id for cell in hints.page.cells if cell.id}
+        stored = [(self.is_anothers(m, hints), -m.used, name, m) for name, m in self.all().items()]
+        has_own = any(name_here and marks.notebook == name_here for *_, marks in stored)
+        for is_anothers, _, name, marks in sorted(stored):
+            ids = set(map(cell_id, marks.cells))
+            has_cells = not unseen.isdisjoint(ids)
+            if is_anothers:
+                is_wanted = has_cells and not has_own
+            else:
+                is_named = bool(name_here) and marks.notebook == name_here
+                is_wanted = has_cells or is_named or key in marks.keys
+            is_optional = may_skip or hints.cell not in marks.cells
+            if is_wanted and (conversation := self.try_open(name, may_skip=is_optional)):
+                if is_anothers:
+                    if not _was_duplicated(conversation, marks, hints, key):
+                        continue
+                    conversation.fork()
+                    self.save(conversation, marks.model_copy(update={"notebook": name_here}))
+                unseen -= ids
+                yield conversation, marks
+
+    def opened_by(
+        self, key: str, hints: Hints, taken: list[Conversation], *, may_skip: bool
+    ) -> Conversation | None:
+        """Return the likeliest conversation that begins with this key, and is no other cell's."""
+        saved = SavedNotebook.at(hints.notebook) if not hints.is_batch else None
+
+        def likeness(marks: Bookmarks) -> int:
+            theirs = SavedNotebook.at(self.root / marks.notebook)
+            sources = set(theirs.sources) if theirs else set()
+            return sum(cell.strip() in sources for cell in hints.history)
+
+        found = [
+            (name, marks)
+            for name, marks in self.all().items()
+            if key in marks.keys and not self.is_anothers(marks, hints)
+        ]
+        for name, marks in sorted(found, key=lambda pair: -likeness(pair[1])):
+            conversation = self.try_open(name, may_skip=may_skip)
+            if conversation and conversation not in taken:
+                ids = [marks.cell_of(p.id) for p in prompts_at(conversation.journal, 0, key)]
+                if any(not (saved and saved.holds(cell)) or cell == hints.cell for cell in ids):
+                    return conversation
+        return None
+
+    def _refresh(self, conversation: Conversation) -> None:
         """Read what other kernels have added to the journal.
 
         A half-written last line is set aside, with a notice for the user.
@@ -170,10 +208,26 @@ class ConversationIndex:
         if not marks.lasting():
             return not is_lasting(hints.cell)
         saved = SavedNotebook.at(hints.notebook)
-        return any(map(saved.holds, marks.cells)) if saved else not hints.cell
+        return any(map(saved.holds, marks.cells)) if saved else not is_lasting(hints.cell)
 
     def _journal(self, name: str) -> Path:
         return self.root / STORE / name / "journal.jsonl"
+
+
+def asks(cell: NotebookCell, prompt: Prompt) -> bool:
+    """Whether this is an `%%agent` cell with the prompt's words."""
+    parts = cell.agent_parts()
+    return parts is not None and prompt.text.strip() in (parts[1], redact(parts[1]))
+
+
+def _was_duplicated(conversation: Conversation, marks: Bookmarks, hints: Hints, key: str) -> bool:
+    """Whether a cell here has both the id and the words of one in that conversation."""
+    prompts = {e.id: e for e in conversation.journal.events if isinstance(e, Prompt)}
+    return (hints.cell in marks.cells and key in marks.keys) or any(
+        asks(cell, prompt)
+        for cell in hints.page.cells
+        if (prompt := prompts.get(marks.cells.get(cell.id, -1)))
+    )
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
+from ctx_magic.workspace.files import digest
+
+UNNAMED = ":"  # This begins the id that we give to a cell that has none. It is never stored.
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,9 @@ class Hints:
     page: NotebookSnapshot = field(default=NotebookSnapshot(), repr=False)
 
     @property
-    def knows_order(self) -> bool:
-        """Whether cells are located by their order in the notebook, and not by when they ran.
-
-        That needs a view of the notebook. A batch run goes from the top, so it does without.
-        """
-        return self.page.origin != "kernel" and not self.is_batch
+    def opening(self) -> str:
+        """A hash of the first cell that this kernel ran."""
+        return digest("".join(self.history[:1]).encode(errors="replace"))[:16]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Locating a cell when the notebook's order is known: its history is the agent cells above.
+"""Locating a cell: its history is the agent cells above it on the page.
 
 Each cell is matched to the answer that it last had, by its id or else by its prompt. The answers
 above the running cell are then lined up as one branch of the journal. An answer that was given
@@ -14,52 +14,64 @@ from dataclasses import replace
 
 from ctx_magic.agent.lifecycle import close_open_run
 from ctx_magic.history import sharing
-from ctx_magic.history.conversation_index import Bookmarks, writing
-from ctx_magic.history.hints import Hints, cell_id
-from ctx_magic.history.locator import CellLocator
-from ctx_magic.history.timeline import AnsweredCell, Position, cells_up_to
+from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex, asks, writing
+from ctx_magic.history.hints import UNNAMED, Hints, cell_id, is_lasting
+from ctx_magic.history.stand_in_page import with_page
+from ctx_magic.history.timeline import AnsweredCell, Position, Timeline, cells_up_to
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.recordings import anchor, last_prompt, prompts_at, recordings
 from ctx_magic.replay.refresh import graft
 from ctx_magic.sources.notebook import NotebookCell
-from ctx_magic.workspace.secrets import redact
 
 Match = tuple[NotebookCell, AnsweredCell]
 
 
-class PageOrder(CellLocator):
-    """Locates the running cell by the order of the cells on the page."""
+class PageOrder:
+    """Matches the page's cells to their answers, and lines those up on the timeline.
+
+    `key` is the hash of the running cell's prompt and settings, if it asks anything. `is_new` says
+    whether it has the flag --new.
+    """
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        conversations: ConversationIndex,
+        hints: Hints,
+        key: str = "",
+        *,
+        is_new: bool = False,
+    ) -> None:
+        self.timeline, self.conversations = timeline, conversations
+        self.key, self.is_new = key, is_new
+        timeline.drop_lost(conversations, may_skip=is_new or not key)
+        sharing.adopt_all(conversations, key, hints)
+        self.hints = with_page(hints, key, timeline, conversations)
+        # Such a cell may have been answered further down, in a way that its id cannot show.
+        self._may_have_moved = self.hints.page.origin == "kernel" and (
+            not is_lasting(hints.cell) if hints.cell else hints.is_batch
+        )
+        self.above, self.own, self.below = self._matches()
 
     def locate(self) -> Position:
-        """Return the cell's position. The timeline then begins with the cells above it."""
-        above, own, below = self._matches()
-        chain = self._line_up(above)
+        """Return the cell's position. The timeline then holds the cells above it."""
+        self.line_up(self.above)
+        chain, own = self.timeline.cells, self.own
         previous = chain[-1] if chain and not self.is_new else None
-        home = previous.conversation if previous else self._home(chain, own, below)
+        home = previous.conversation if previous else self._home()
         if own and previous and own.conversation is not home and not own.is_first:
             own = self._after(previous, own)
-        is_here = own is not None and own.conversation is home
-        bookmarked = own.prompt.id if own and is_here else -1
-        old = self.timeline.cells
-        stands = len(old) > len(chain) and all(map(_is_same, old, [*chain, own]))
-        self.timeline.cells = cells = chain + (old[len(chain) :] if stands else [])
-        return Position(
-            home, len(chain), previous, cells[len(chain)] if stands else None, bookmarked
-        )
+        if own and own.conversation is home:
+            return Position(home, previous, own.prompt.id)
+        return Position(home, previous, None if self._may_have_moved else -1)
 
-    def line_up_all(self) -> None:
-        """Set the timeline to all the notebook's answered cells, from top to bottom."""
-        above, own, below = self._matches()
-        running = [(self.hints.page.cells[self.hints.page.index], own)] if own else []
-        self.timeline.cells = self._line_up([*above, *running, *below])
-
-    def line_up_above(self) -> None:
-        """Set the timeline to the answered cells above, or to all if there are none above."""
-        if above := self._matches()[0]:
-            self.timeline.cells = self._line_up(above)
-        else:
-            self.line_up_all()
+    @property
+    def whole(self) -> list[Match]:
+        """All the page's answered cells, from top to bottom."""
+        page = self.hints.page
+        running = [(page.cells[page.index], self.own)] if self.own else []
+        return [*self.above, *running, *self.below]
 
     def _matches(self) -> tuple[list[Match], AnsweredCell | None, list[Match]]:
         """Return the answers of the cells above, of the running cell, and of those below."""
@@ -72,7 +84,7 @@ class PageOrder(CellLocator):
         for cell, answers in zip(page.cells, found, strict=True):
             if not answers and (same := _by_words(cell, known, claimed)):
                 claimed.add(same.prompt.time)
-                answers.append(replace(same, cell=cell.id))
+                answers.append(replace(same, cell=cell.id or f"{UNNAMED}{same.prompt.time}"))
         rewound = {
             prompt_time
             for conversation in {answered.conversation for answered in known}
@@ -88,6 +100,9 @@ class PageOrder(CellLocator):
                     own = answered
                 elif answered.prompt.time not in rewound:
                     (above if order < running else below).append((cell, answered))
+        self.timeline.latest |= {answered.cell: answered for each in found for answered in each}
+        self.timeline.order = [a.cell for _, a in above] + [self.hints.cell]
+        self.timeline.order += [a.cell for _, a in below]
         return above, own, below
 
     def _by_id(self, cell: NotebookCell, answers: list[AnsweredCell]) -> list[AnsweredCell]:
@@ -104,71 +119,30 @@ class PageOrder(CellLocator):
         return [answered for answered in answers if answered.execution == answers[0].execution]
 
     def _known(self) -> list[AnsweredCell]:
-        """Return the last answer of each cell: those of this kernel, and then the stored ones.
-
-        Any shared file for this notebook is first read into the store.
-        """
-        sharing.adopt_all(self.conversations, self.key, self.hints)
+        """Return the last answer of each cell: those of this kernel, and then the stored ones."""
         known = list(self.timeline.latest.values())
         ids = set(self.timeline.latest)
-        for conversation, marks in self._stored():
-            stored = _answers_in(conversation, marks, ids, self.hints)
-            known += [replace(answered, is_gone=False) for answered in stored]
+        may_skip = self.is_new or not self.key
+        for conversation, marks in self.conversations.of_page(
+            self.hints, self.key, may_skip=may_skip
+        ):
+            known += _answers_in(conversation, marks, ids)
             ids |= marks.cells.keys()
         return known
 
-    def _stored(self) -> Iterator[tuple[Conversation, Bookmarks]]:
-        """Yield this notebook's conversations, the last used first.
-
-        If the notebook is a duplicate of another, that one's conversations are copied for it.
-        """
-        conversations, hints = self.conversations, self.hints
-        name_here = conversations.name_of(hints.notebook)
-        unseen = {cell.id for cell in hints.page.cells if cell.id}
-        stored = [
-            (conversations.is_anothers(marks, hints), -marks.used, name, marks)
-            for name, marks in conversations.all().items()
-        ]
-        has_own = any(name_here and marks.notebook == name_here for *_, marks in stored)
-        for is_anothers, _, name, marks in sorted(stored):
-            ids = set(map(cell_id, marks.cells))
-            has_cells = not unseen.isdisjoint(ids)
-            if is_anothers:
-                is_wanted = has_cells and not has_own
-            else:
-                is_named = bool(name_here) and marks.notebook == name_here
-                is_wanted = has_cells or is_named or self.key in marks.keys
-            may_skip = self.is_new or hints.cell not in marks.cells
-            if is_wanted and (conversation := conversations.try_open(name, may_skip=may_skip)):
-                if is_anothers:
-                    if not self._was_duplicated(conversation, marks):
-                        continue
-                    conversations.duplicate(conversation, marks, hints)
-                unseen -= ids
-                yield conversation, marks
-
-    def _was_duplicated(self, conversation: Conversation, marks: Bookmarks) -> bool:
-        """Whether a cell here has both the id and the words of one in that conversation."""
-        prompts = {e.id: e for e in conversation.journal.events if isinstance(e, Prompt)}
-        return (self.hints.cell in marks.cells and self.key in marks.keys) or any(
-            _asks(cell, prompt)
-            for cell in self.hints.page.cells
-            if (prompt := prompts.get(marks.cells.get(cell.id, -1)))
-        )
-
-    def _home(
-        self, chain: list[AnsweredCell], own: AnsweredCell | None, below: list[Match]
-    ) -> Conversation:
+    def _home(self) -> Conversation:
         """Return the conversation for a cell that follows no other, creating one if necessary."""
+        own, below = self.own, self.below
         if own and (own.is_first or not self.is_new):
             return own.conversation
         if below and not self.is_new and not _starts_anew(*below[0], None):
             return below[0][1].conversation
-        taken = [*chain, *(answered for _, answered in below)]
-        return self._opened_by_key(taken) or self.conversations.new()
+        taken = [a.conversation for a in (*self.timeline.cells, *(a for _, a in below))]
+        opened = self.conversations.opened_by(self.key, self.hints, taken, may_skip=self.is_new)
+        return opened or self.conversations.new()
 
-    def _line_up(self, matches: list[Match]) -> list[AnsweredCell]:
-        """Return these answers as a chain, copying each in the journal to follow the one before.
+    def line_up(self, matches: list[Match]) -> None:
+        """Make these answers the timeline, copying each in the journal to follow the one before.
 
         An answer that was asked with --new, or in another workspace, starts a branch of its own.
         """
@@ -180,10 +154,9 @@ class PageOrder(CellLocator):
             )
             if is_apart or _starts_anew(cell, answered, previous):
                 previous = None
-            chain.append(placed := self._after(previous, answered))
-            if placed.cell:
-                self.timeline.latest[placed.cell] = placed
-        return chain
+            chain.append(self._after(previous, answered))
+            self.timeline.latest[answered.cell] = chain[-1]
+        self.timeline.cells = chain
 
     def _after(self, previous: AnsweredCell | None, answered: AnsweredCell) -> AnsweredCell:
         """Return the version of the answer that directly follows `previous` in the journal.
@@ -217,11 +190,11 @@ class PageOrder(CellLocator):
 
 
 def _answers_in(
-    conversation: Conversation, marks: Bookmarks, known: set[str], hints: Hints
+    conversation: Conversation, marks: Bookmarks, known: set[str]
 ) -> Iterator[AnsweredCell]:
     """Yield the last used branch's answers and the bookmarked ones, except for `known` cells."""
     journal = conversation.journal
-    on_branch = cells_up_to(conversation, marks, marks.tip, hints)
+    on_branch = cells_up_to(conversation, marks, marks.tip)
     yield from (answered for answered in on_branch if answered.cell not in known)
     known = known | {answered.cell for answered in on_branch}
     for cell, number in reversed(marks.cells.items()):
@@ -241,12 +214,7 @@ def _by_words(
     if not cell.is_agents:
         return None
     free = (answered for answered in known if answered.prompt.time not in claimed)
-    return next((answered for answered in free if _asks(cell, answered.prompt)), None)
-
-
-def _asks(cell: NotebookCell, prompt: Prompt) -> bool:
-    parts = cell.agent_parts()
-    return parts is not None and prompt.text.strip() in (parts[1], redact(parts[1]))
+    return next((answered for answered in free if asks(cell, answered.prompt)), None)
 
 
 def _starts_anew(cell: NotebookCell, answered: AnsweredCell, previous: AnsweredCell | None) -> bool:
@@ -256,10 +224,6 @@ def _starts_anew(cell: NotebookCell, answered: AnsweredCell, previous: AnsweredC
     return answered.is_first and bool(
         previous and previous.conversation is not answered.conversation
     )
-
-
-def _is_same(one: AnsweredCell, other: AnsweredCell | None) -> bool:
-    return other is not None and (one.conversation, one.head) == (other.conversation, other.head)
 
 
 def _number(cell: str) -> int:

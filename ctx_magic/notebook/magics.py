@@ -64,7 +64,7 @@ class AgentMagics(Magics):
         command = commands.find(name)
         try:
             with self.front_end.tracer.paused():
-                self.session.cells.recall(self.front_end.hints())
+                self.session.cells.look_from(self.front_end.hints())
                 return command(self.session, rest.strip())
         except OSError as error:
             raise AgentError(f"%agent {name} could not read or write a file: {error}") from None

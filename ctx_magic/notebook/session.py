@@ -58,21 +58,26 @@ class Session:
             about=about,
             over=None if over is None else (over, self.shell.user_ns.get(over, over)),
         )
-        answer = self.cells.ask(request, hints := self.front_end.hints(asks=True))
-        self._origins[answer.key, hints.cell] = Origin(flags, request, hints, answer)
+        hints = self.front_end.hints(asks=True)
+        answer = self.cells.ask(request, hints)
+        if self.cells.last and self.cells.last.prompt.key == answer.key:
+            self._origins[answer.key, self.cells.last.cell] = Origin(flags, request, hints, answer)
         self._deliver(answer, flags)
 
     def go_on(self, given: Flags) -> None:
-        """Continue the timeline's last cell, which need not be the cell that ran last."""
+        """Continue the cell that has just stopped, or else the last cell above."""
+        self.cells.turn_to_stopped(self.front_end.hints())
         last = self.cells.last
         origin = self._origins.get((last.prompt.key, last.cell)) if last else None
         flags = Flags((origin.flags.cell if origin else {}) | given.cell, given.settings)
         if last and origin and last.replayed:
             print("The last cell was replayed to its end, so there is nothing to continue.")
             answer = replace(origin.answer, executed=[])
-        elif origin and (request := origin.request).over:  # a map goes on by being run again
+        elif (
+            last and origin and (request := origin.request).over
+        ):  # a map goes on by being run again
             again = replace(request, settings=request.settings | given.settings, mode="")
-            answer = self.cells.ask(again, replace(origin.hints, is_batch=False, execution=-2))
+            answer = self.cells.ask(again, replace(origin.hints, cell=last.cell))
         else:
             answer = self.cells.go_on(given.settings, self._schema(flags), self.front_end.hints())
         if origin:

@@ -77,9 +77,7 @@ def of_cell(
     taken = {event.id for event in journal.branch(head)} | {r[0].id for r in here}
     others = [p for p in prompts if is_known and p.id not in taken and not p.copied]
     others = [p for p in others if p.id == bookmarked or repeats(p.parent) == repeats(head)]
-    done = [
-        r for p in others for r in recordings(journal, p) if getattr(r[-1], "status", "") == "done"
-    ]
+    done = [r for p in others for r in recordings(journal, p) if is_done(r)]
     return [r for group in (here, done) for r in sorted(group, key=lambda r: -r[-1].id)]
 
 
@@ -117,6 +115,12 @@ def runs(recording: Recording) -> list[list[Event]]:
         if isinstance(event, End):
             parts.append([])
     return [part for part in parts if part]
+
+
+def is_done(events: list[Event]) -> bool:
+    """Whether the last run among these events reached its answer."""
+    last = next((event for event in reversed(events) if isinstance(event, Prompt | End)), None)
+    return isinstance(last, End) and last.status == "done"
 
 
 def was_killed(run: list[Event]) -> bool:

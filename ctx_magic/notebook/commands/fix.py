@@ -16,9 +16,6 @@ PROMPT = "Explain my last error, and show the corrected code. Leave my variables
 def run(session: Session, arguments: str) -> None:
     if (error := last_error()) is None:
         print("There is no error to explain: no cell of yours has failed.")
-        session.cells.pass_over(PROMPT, hints := session.front_end.hints())
-        if not (hints.cell or session.cells.last):
-            print("If this cell once opened the conversation, the cells after it are asked anew.")
         return
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if "IPython" not in frame.filename]

@@ -15,8 +15,7 @@ from ctx_magic.workspace.text import some
 
 def run(session: Session, arguments: str) -> None:
     name, flags = path_and_flags(arguments, {"--from": "FILE", ALLOW: ""})
-    with session.cells.seen_from(hints := session.front_end.hints()):
-        print(_write(session, name, flags, hints.notebook))
+    print(_write(session, name, flags, session.front_end.hints().notebook))
 
 
 def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | None) -> str:
