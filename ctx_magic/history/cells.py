@@ -18,8 +18,8 @@ from ctx_magic.history.cell_answers import Answer, CellRequest
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.page_order import PageOrder
-from ctx_magic.history.timeline import AnsweredCell, Position, Timeline
-from ctx_magic.journal.events import Prompt
+from ctx_magic.history.timeline import AnsweredCell, Position, Timeline, as_first_run
+from ctx_magic.journal.events import Event, Prompt
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.console import Console
 from ctx_magic.loop.conversation import Conversation
@@ -67,6 +67,15 @@ class AgentCells:
         used = inputs_of(traces).keys() | cell.prompt.named.keys()
         changed = self._memory.changed_since(cell.prompt.time, values)
         return [name for name in changed if name in used and name in values]
+
+    def page_events(self) -> list[tuple[Conversation, Event]]:
+        """Return the events behind the page's answers, and those of a cell that is running."""
+        here = self.agent.conversation
+        found = [
+            *as_first_run(self.timeline.page, self.conversations.opened),
+            *((here, event) for event in here.branch() if not event.copied),
+        ]
+        return list({(source, event.id): (source, event) for source, event in found}.values())
 
     def follow_page(self, hints: Hints) -> None:
         """Make the timeline all the page's answered cells, and save their bookmarks."""

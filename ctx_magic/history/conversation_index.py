@@ -62,7 +62,7 @@ class ConversationIndex:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.notices: list[str] = []  # The next cell shows these.
-        self._open: list[Conversation] = []
+        self.opened: list[Conversation] = []
 
     def all(self) -> dict[str, Bookmarks]:
         """Return the bookmarks of each stored conversation, by its name, the oldest first."""
@@ -87,17 +87,17 @@ class ConversationIndex:
             conversation.store.write(BOOKMARKS, marks.model_dump_json())
 
     def new(self) -> Conversation:
-        self._open.append(conversation := Conversation(Store(self.root)))
+        self.opened.append(conversation := Conversation(Store(self.root)))
         return conversation
 
     def open(self, name: str) -> Conversation:
         """Return the conversation with this name, up to date with its journal on disk."""
-        conversation = next((c for c in self._open if c.store.name == name), None)
+        conversation = next((c for c in self.opened if c.store.name == name), None)
         if conversation and conversation.journal.events and not conversation.journal.path.exists():
-            self._open.remove(conversation)  # the user has deleted its folder
+            self.opened.remove(conversation)  # the user has deleted its folder
             conversation = None
         if conversation is None:
-            self._open.append(conversation := Conversation(Store(self.root, name)))
+            self.opened.append(conversation := Conversation(Store(self.root, name)))
         self._refresh(conversation)
         return conversation
 
@@ -144,7 +144,7 @@ class ConversationIndex:
         self, key: str, hints: Hints, taken: list[Conversation], *, may_skip: bool
     ) -> Conversation | None:
         """Return the likeliest conversation that begins with this key, and is no other cell's."""
-        saved = SavedNotebook.at(hints.notebook) if not hints.is_batch else None
+        saved = SavedNotebook.at(hints.notebook) if is_lasting(hints.cell) else None
 
         def likeness(marks: Bookmarks) -> int:
             theirs = SavedNotebook.at(self.root / marks.notebook)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +10,9 @@ from pydantic import TypeAdapter
 
 from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
 from ctx_magic.history.hints import UNNAMED
-from ctx_magic.journal.events import Event, Prompt
+from ctx_magic.journal.events import End, Event, Prompt
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.replay.recordings import anchor, opens_run, recordings
+from ctx_magic.replay.recordings import anchor, opens_run, recordings, runs
 from ctx_magic.settings import Route
 
 
@@ -79,6 +80,26 @@ class Timeline:
 
         self.cells = list(filter(is_intact, self.cells))
         self.latest = {cell: last for cell, last in self.latest.items() if is_intact(last)}
+
+
+def as_first_run(
+    cells: Iterable[AnsweredCell], conversations: Iterable[Conversation]
+) -> Iterator[tuple[Conversation, Event]]:
+    """Yield the events of these cells, with the run that was paid for in place of each copy."""
+    paid = {
+        event.time: (conversation, event.id)
+        for conversation in conversations
+        for event in conversation.journal.events
+        if isinstance(event, End) and not event.copied
+    }
+    for cell in cells:
+        journal = cell.conversation.journal
+        for run in runs(journal.branch(cell.head, anchor(journal, cell.prompt.parent))):
+            if run[-1].copied and run[-1].time in paid:
+                source, end = paid[run[-1].time]
+                yield from ((source, event) for event in runs(source.journal.branch(end))[-1])
+            else:
+                yield from ((cell.conversation, event) for event in run)
 
 
 def cells_up_to(conversation: Conversation, marks: Bookmarks, head: int) -> list[AnsweredCell]:

@@ -43,7 +43,8 @@ def from_file(
                 unsaved.append(execution.as_cell())
     above = [cell for cell in (*cells[:index], *unsaved) if cell.id not in deleted]
     below = [cell for cell in cells[index + 1 :] if cell.id not in deleted]
-    return NotebookSnapshot((*above, executions.running.as_cell(), *below), len(above), "file")
+    running = replace(executions.running.as_cell(), id=executions.running.id or cells[index].id)
+    return NotebookSnapshot((*above, running, *below), len(above), "file")
 
 
 def from_kernel(executions: Executions, deleted: Collection[str]) -> NotebookSnapshot:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.tracing import Number
-from ctx_magic.journal.events import End, Event, Json, Observation, Prompt, Setup
-from ctx_magic.journal.file import Journal
+from ctx_magic.journal.events import End, Event, Json, Observation
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.result import Result
+from ctx_magic.notebook.ratings import described, find_run
 from ctx_magic.notebook.views.answer import checked_html, checked_lines
 from ctx_magic.notebook.views.escaping import as_markdown, join, markdown_as_html, tag, unbroken
 from ctx_magic.notebook.views.markup import LINE, heading, quiet, verbatim
+from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import STORE
@@ -47,13 +47,11 @@ class ComparedRun:
     @classmethod
     def of(cls, name: str, result: Result, root: Path) -> ComparedRun:
         """Collect the answer, plots and reports of the run stored in the variable `name`."""
-        journal = _journal_of(result.events[-1], root)
-        if journal is None:
+        found = find_run(result.events[-1].time, root)
+        if found is None:
             raise AgentError(f"`{name}` was not run in this folder, or its journal is gone.")
-        branch = journal.branch(result.events[-1].id)
-        prompt = next(e for e in reversed(branch) if isinstance(e, Prompt) and not e.continues)
-        setup = next(event for event in reversed(branch) if isinstance(event, Setup))
-        events = [event for event in branch if event.id > prompt.id]
+        journal, branch = found
+        events = journal.branch(branch[-1].id, last_prompt(branch).id)
         steps = [e for e in events if isinstance(e, Observation) and e.tool == "python_run"]
         plots = [image for step in steps for image in step.images]
         wanted = TEXTS if plots else (*TEXTS, *PICTURES)  # a saved plot would be there twice
@@ -65,13 +63,7 @@ class ComparedRun:
             *(_picture(plot.media_type, plot.data) for plot in plots[-MAX_FILES:]),
             *(_file(suffix, data) for suffix, data in files),
         ]
-        about = {
-            "name": name,
-            "prompt": prompt.text,
-            "dollars": run_totals(branch).dollars,
-            "settings": setup.settings | {"model": setup.model},
-        }
-        return cls(text, join(parts), about)
+        return cls(text, join(parts), {"name": name, **described(branch)})
 
 
 def _blind(result: Result) -> tuple[End, list[Number]]:
@@ -102,6 +94,12 @@ def keep(root: Path, entries: list[ComparedRun], choice: str) -> Json:
     return record
 
 
+def picked_before(root: Path, entries: list[ComparedRun]) -> Json | None:
+    """Return the pick that was made between these two runs, if there is one."""
+    times = {entry.about["time"] for entry in entries}
+    return next((r for r in picks(root) if {r[side].get("time") for side in SIDES} == times), None)
+
+
 def picks(root: Path) -> list[Json]:
     """Return the picks made in this workspace, oldest first."""
     if not (path := root / PICKS).exists():
@@ -110,17 +108,6 @@ def picks(root: Path) -> list[Json]:
         return list(map(json.loads, path.read_bytes().splitlines()))
     except ValueError:
         raise AgentError(f"{path} is damaged. Mend or delete the line that is not JSON.") from None
-
-
-def _journal_of(end: Event, root: Path) -> Journal | None:
-    """Find the journal that holds this event."""
-    stamp = f'"time":{end.time}'.encode()
-    for path in (root / STORE).glob("*/journal.jsonl"):
-        if end.time and stamp in path.read_bytes():
-            (journal := Journal(path)).read()
-            if end in journal.events[end.id : end.id + 1]:
-                return journal
-    return None
 
 
 def _files(

@@ -56,10 +56,6 @@ class FrontEnd:
         Set `asks` when the cell sends a prompt. That is counted, so that each prompt gets its own
         id.
         """
-        running = self.executions.running
-        cell = f"{running.id}#{running.asked}" if running.id and running.asked else running.id
-        if asks:
-            running.asked += 1
         history = self._shell.history_manager
         # nbclient, and so papermill and nbconvert, start the kernel with no history file.
         is_batch = str(history.hist_file) == ":memory:" and not self._request("content").get(
@@ -76,6 +72,12 @@ class FrontEnd:
                 if saved and saved.time > since and saved.holds(deleted):
                     del self._deleted[deleted]  # It was pasted back, or its deletion was undone.
             page = cell_order.from_file(saved, self.executions, self._deleted)
+        running = self.executions.running
+        cell = page.cells[page.index].id if page and not is_batch else running.id
+        if cell and running.asked:
+            cell += f"#{running.asked}"
+        if asks:
+            running.asked += 1
         return Hints(
             cell=cell,
             notebook=notebook,

@@ -29,7 +29,8 @@ def ask(shell, words, cell=None, flags=""):
 def history(api):
     """The user's words in the last request."""
     blocks = [b for m in api.requests[-1]["messages"] if m["role"] == "user" for b in m["content"]]
-    return [b["text"] for b in blocks if not b["text"].startswith("<harness>")]
+    texts = [b["text"] for b in blocks if b["type"] == "text"]
+    return [text for text in texts if not text.startswith("<harness>")]
 
 
 def save(name, *ids):

@@ -47,11 +47,13 @@ class Book:
             metadata["ctx_magic"] = {"cells": cells}
         else:
             self.save()
+        if self.way == "no ids":
+            metadata = {"cellId": None}
         if self.way == "vscode":
             number = self.addresses.setdefault(cell, len(self.addresses))
             metadata = {"cellId": f"vscode-notebook-cell:/{self.name}#W{number}s"}
-        ran = self.shell.request(dict(self.cells)[cell], metadata)
-        assert not ran.error
+        self.ran = self.shell.request(dict(self.cells)[cell], metadata)
+        assert not self.ran.error, self.ran.error
         return self.shell.shell.user_ns.get("r")
 
     def add(self, *cells):
@@ -60,7 +62,7 @@ class Book:
             self.run(cell)
 
 
-@pytest.fixture(params=["extension", "file", "vscode"])
+@pytest.fixture(params=["extension", "file", "vscode", "no ids"])
 def book(request, shell):
     return Book(shell, request.param)
 
@@ -117,6 +119,38 @@ def test_a_cell_goes_after_one_that_was_stopped_in_a_step(api, shell):
     book.add("B")
     blocks = [block for message in api.requests[-1]["messages"] for block in message["content"]]
     assert [b["text"] for b in blocks if len(b.get("text", "")) == 1] == ["S", "A", "B"]
+
+
+def test_continue_goes_on_with_a_cell_that_stopped_above_others(api, book):
+    book.add(*"AC")
+    book.insert(1, "B", flags="--approve auto --max-turns 1")
+    script, api.script = api.script, lambda *_: call("python_run", code="1")
+    with pytest.raises(AssertionError, match="turn"):
+        book.run("B")
+    api.script = script
+    book.cells += [("stats", "%agent stats"), ("on", "%agent continue")]
+    book.run("stats")
+    assert book.run("on").text == f"Answer {len(api.requests)}."
+    assert history(api)[:2] == ["A", "B"]
+    assert "C" not in history(api)
+    book.add("D")
+    assert history(api)[-2:] == ["C", "D"]
+
+
+@pytest.mark.parametrize("prefix", ["", "vscode-notebook-cell:/a.ipynb#"])
+@pytest.mark.parametrize("seed", range(3))
+def test_with_no_page_cells_keep_the_order_in_which_they_first_ran(api, shell, seed, prefix):
+    chance, shown = random.Random(seed), {}
+    shell.restart("unsaved.ipynb")
+    for step in range(15):
+        cell = f"{prefix}c{chance.randrange(5)}"
+        is_edited = cell not in shown or chance.random() < 0.5
+        words, before = f"Step {step}" if is_edited else shown[cell], len(api.requests)
+        assert not shell.run(f"%%agent\n{words}", cell).error
+        shown[cell] = words
+        assert len(api.requests) == before + is_edited
+        if is_edited:
+            assert history(api) == list(shown.values())[: list(shown).index(cell) + 1]
 
 
 def test_share_takes_the_whole_page(api, shell, folder):

@@ -30,10 +30,9 @@ def run(session: Session, arguments: str) -> None:
     root, words = session.agent.workspace.root, arguments.split()
     if len(words) == 2:
         results = [_result(session, name) for name in words]
-        if results[0].events == results[1].events:
+        if results[0].events[-1].time == results[1].events[-1].time:
             raise AgentError("Those are the same run. Run one of the cells with --fresh.")
         entries = [ComparedRun.of(name, r, root) for name, r in zip(words, results, strict=True)]
-        secrets.SystemRandom().shuffle(entries)
         OpenComparison(
             root, entries, getattr(session.shell, "kernel", None) if has_user() else None
         )
@@ -49,7 +48,11 @@ def run(session: Session, arguments: str) -> None:
 
 
 class OpenComparison:
-    """The comparison that awaits a pick. It takes only one, since a second would not be blind."""
+    """The comparison that awaits a pick.
+
+    Two runs take only one, since a second would not be blind. If they have had it, they keep their
+    sides, and the first pick stands.
+    """
 
     current: ClassVar[OpenComparison | None] = None
 
@@ -59,9 +62,14 @@ class OpenComparison:
         OpenComparison.current = self
         self._root, self._entries = root, entries
         self._live: tuple[LiveWidget, DisplaySlot] | None = None
+        self._record = record = comparison.picked_before(root, entries)
+        if record:
+            entries.sort(key=lambda entry: entry.about["time"] != record["left"]["time"])
+        else:
+            secrets.SystemRandom().shuffle(entries)
         display(comparison.side_by_side(entries), raw=True)
-        if kernel is None:
-            print(HOW_TO_PICK)
+        if record or kernel is None:
+            print(_revealed(record) if record else HOW_TO_PICK)
             return
         slot, hint = DisplaySlot(kernel), _line(HOW_TO_PICK)
 
@@ -74,10 +82,10 @@ class OpenComparison:
 
     def pick(self, choice: str) -> str:
         """Store the choice, and return sentences that reveal which run was which."""
-        record = comparison.keep(self._root, self._entries, choice)
-        opening = "You called it a tie." if choice == "tie" else f"You picked the {choice}."
-        sides = (f"{side.title()}: {_described(record, side)}." for side in SIDES)
-        self.close(told := " ".join([opening, *sides]))
+        told = _revealed(self._record or comparison.keep(self._root, self._entries, choice))
+        if self._record and choice != self._record["pick"]:
+            told += " That pick stands, since a second would not be blind."
+        self.close(told)
         return told
 
     def close(self, words: str) -> None:
@@ -106,6 +114,12 @@ def _result(session: Session, name: str) -> Result:
 
 def _line(text: str) -> Json:
     return {"text/plain": text, "text/html": unbroken(quiet(text))}
+
+
+def _revealed(record: Json) -> str:
+    choice = record["pick"]
+    opening = "You called it a tie." if choice == "tie" else f"You picked the {choice}."
+    return " ".join([opening, *(f"{side.title()}: {_described(record, side)}." for side in SIDES)])
 
 
 def _described(record: Json, side: str) -> str:

@@ -24,9 +24,9 @@ COLUMNS = {
 
 
 def run(session: Session, arguments: str) -> None:
-    events = session.agent.conversation.branch()
+    events = [event for _, event in session.cells.page_events()]
     if not (records := turns(events)):
-        print("No request has been made in this conversation.")
+        print("No request has been made for this notebook's cells.")
         return
     header = [*(title for title, _ in COLUMNS.values()), "notes"]
     rows = [

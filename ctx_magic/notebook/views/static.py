@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ctx_magic.context.recitation import checklist
 from ctx_magic.context.statistics import totals
-from ctx_magic.journal.events import Json
+from ctx_magic.journal.events import Event, Json
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views import markup
 from ctx_magic.notebook.views.cell_state import CellState, Remark
@@ -99,9 +99,9 @@ def _refreshed(state: CellState) -> list[str]:
     return lines
 
 
-def overview(conversation: Conversation) -> Json:
-    """Return the plan, chart and cost of the whole conversation."""
-    events, items = conversation.branch(), conversation.view.plan
+def overview(conversation: Conversation, events: list[Event]) -> Json:
+    """Return the conversation's plan, and the chart and cost of these events."""
+    items = conversation.view.plan
     summed = totals(events)
     html = columns(markup.plan(items), chart(events, summed, has_budget=False))
     html = card(html, tag("div", footer(summed)))

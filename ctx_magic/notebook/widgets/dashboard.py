@@ -29,6 +29,8 @@ class Dashboard:
     def __init__(self, conversation: Conversation, has_budget: bool) -> None:
         self.conversation, self._has_budget = conversation, has_budget
         self._inspector: Inspector | None = None
+        self._picked = 0
+        self._elsewhere: dict[int, tuple[Conversation, int]] = {}
         self._block: Json | None = None
         self._touched: set[str] = set()  # settings
         self._drawn: tuple[object, Json] = (None, {})
@@ -39,13 +41,27 @@ class Dashboard:
             self._touched.add(action["name"] if action["do"] == "set" else "tools")
         elif action["do"] == "pick":
             event = action.get("event")
-            self._block = None
-            self._inspector = None if event is None else Inspector(self.conversation, event)
+            self._block, self._inspector = None, None
+            if event is not None:
+                self._picked = event
+                self._inspector = Inspector(*self._elsewhere.get(event, (self.conversation, event)))
         elif action["do"] == "unfold" and self._inspector:
             self._block = {
                 "number": action["block"],
                 "html": self._inspector.block(action["block"]),
             }
+
+    def gather(self, found: list[tuple[Conversation, Event]]) -> list[Event]:
+        """Return the events, with a negative id for each request of another conversation."""
+        events: list[Event] = []
+        for conversation, event in found:
+            if conversation is not self.conversation and isinstance(event, Reply):
+                number = -1 - len(events)
+                self._elsewhere[number] = conversation, event.id
+                events.append(event.model_copy(update={"id": number}))
+            else:
+                events.append(event)
+        return events
 
     def cache(self, requests: list[Event], summed: Totals) -> Json:
         """Return the chart and the inspector. They are redrawn only when they have changed."""
@@ -53,8 +69,8 @@ class Dashboard:
         if (key := (len(requests), summed, inspector)) != self._drawn[0]:
             parts: Json = {"chart": chart(requests, summed, self._has_budget)}
             if inspector:
-                parts["picked"] = inspector.event
-                parts["caption"] = inspector.caption(turns(requests))
+                parts["picked"] = self._picked
+                parts["caption"] = inspector.caption(turns(requests), self._picked)
                 parts["blocks"] = inspector.rows
             self._drawn = (key, parts)
         return self._drawn[1] | {"block": self._block}

@@ -42,7 +42,7 @@ class Inspector:
         assert isinstance(reply, Reply)
         view = View(before)
         request = project(view, reply.sent)
-        self.event, self._reply, self._scale = event, reply, view.scale
+        self._reply, self._scale = reply, view.scale
         self._root = conversation.store.root
         self._blocks = [
             Block("tools", json.dumps(request.tools, indent=1, ensure_ascii=False)),
@@ -52,8 +52,8 @@ class Inspector:
         self._sizes = [tokens(str(request.tools)), *(tokens(b.text) for b in self._blocks[1:])]
         self.rows = join(map(self._row, range(len(self._blocks))))
 
-    def caption(self, records: list[Json]) -> Markup:
-        record = next((r for r in records if r["event"] == self.event), turns([self._reply])[0])
+    def caption(self, records: list[Json], event: int) -> Markup:
+        record = next((r for r in records if r["event"] == event), turns([self._reply])[0])
         aside = "It was a side request on this history." if self._reply.purpose != "turn" else ""
         return quiet(f"{described(record)} {aside} Sizes of blocks are estimates for their text.")
 

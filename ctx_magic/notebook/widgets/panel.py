@@ -1,12 +1,11 @@
-"""`%agent panel`: the whole conversation, and the controls of whichever cell is running."""
+"""`%agent panel`: all the page's cells, and the controls of whichever cell is running."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ctx_magic.agent.agent import Agent
 from ctx_magic.context.statistics import totals
+from ctx_magic.history.cells import AgentCells
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook import ratings
 from ctx_magic.notebook.display_slot import DisplaySlot
@@ -21,22 +20,27 @@ from ctx_magic.notebook.widgets.running_cell import WHEN, RunningCell
 from ctx_magic.settings import AgentSettings
 
 
+def overview(cells: AgentCells) -> Json:
+    """Return the panel as it is saved in the notebook."""
+    return static.overview(cells.agent.conversation, [event for _, event in cells.page_events()])
+
+
 class Panel:
     """The open panel. Opening another turns this one into static HTML."""
 
     current: ClassVar[Panel | None] = None
 
-    def __init__(self, kernel: Any, agent: Callable[[], Agent], settings: AgentSettings) -> None:
+    def __init__(self, kernel: Any, cells: AgentCells, settings: AgentSettings) -> None:
         old, Panel.current = Panel.current, self
         self.inbox: Inbox = old.inbox if old else Inbox()
         if old:
             old.close()
         self.running: RunningCell | None = None
-        self._agent, self._settings = agent, settings
-        self._dashboard = Dashboard(agent().conversation, has_budget=False)
+        self._cells, self._settings = cells, settings
+        self._dashboard = Dashboard(cells.agent.conversation, has_budget=False)
         self._slot = DisplaySlot(kernel)
         self.widget = LiveWidget("panel", self._parts, self._hear, self._save)
-        self.widget.show_in(self._slot, static.overview(self._dashboard.conversation))
+        self.widget.show_in(self._slot, overview(self._cells))
 
     def follow(self, running: RunningCell | None) -> None:
         """Attach the controls to a running cell, or detach them when given None."""
@@ -47,17 +51,17 @@ class Panel:
 
     def close(self) -> None:
         self.widget.close()
-        self._slot.show(static.overview(self._dashboard.conversation))
+        self._slot.show(overview(self._cells))
 
     def _save(self) -> None:
-        bundle = static.overview(self._agent().conversation)
+        bundle = overview(self._cells)
         self._slot.show(bundle | {"text/html": self.widget.mount(bundle["text/html"])})
 
     def _parts(self) -> Json:
-        conversation, running = self._agent().conversation, self.running
+        conversation, running = self._cells.agent.conversation, self.running
         if conversation is not self._dashboard.conversation:
             self._dashboard = Dashboard(conversation, has_budget=False)
-        events = conversation.branch()
+        events = self._dashboard.gather(self._cells.page_events())
         summed = totals(events)
         question = running.question if running else None
         settings = running.task.settings if running else self._settings
@@ -82,7 +86,7 @@ class Panel:
             running.steer(action)
             running.widget.push()
         elif action["do"] == "rate":
-            ratings.rate(self._agent().conversation, action["stars"])
+            ratings.rate(self._cells.agent.conversation, action["stars"])
             stars.refresh()
         else:
             self.inbox.hear(action)
