@@ -16,6 +16,8 @@ PROMPT = "Explain my last error, and show the corrected code. Leave my variables
 def run(session: Session, arguments: str) -> None:
     if (error := last_error()) is None:
         print("There is no error to explain: no cell of yours has failed.")
+        if not (session.front_end.hints().cell or session.cells.last):
+            print("If this cell once opened the conversation, the cells after it are asked anew.")
         return
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if "IPython" not in frame.filename]
