@@ -207,6 +207,18 @@ def test_picking_a_request_shows_what_the_model_saw(api, notebook):
     popup.value.close()
 
 
+def test_the_panel_opens_the_requests_of_every_conversation_on_the_page(api, notebook):
+    book = notebook("%%agent\nOwls?", "%%agent --new\nWrens?", "%agent panel")
+    api.play(say("Night."), say("Dawn."))
+    book.run(1)
+    book.run(2)
+    panel = book.run(3)
+    for number, words in ((2, "Wrens?"), (1, "Owls?")):
+        panel.locator(".ctx-chart").press("ArrowLeft")
+        expect(panel.locator(".ctx-blocks")).to_contain_text(words)
+        expect(panel).to_contain_text(f"Request {number}:")
+
+
 def test_stars(api, notebook):
     book = notebook("%%agent --noise 0.5\nOne.", "%%agent\nTwo.", "%agent rate 2", "%agent rate")
     api.play(say("First."), say("Second."))
