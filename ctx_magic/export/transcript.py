@@ -5,164 +5,125 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
 from typing import Any
 
 from nbformat import v4
 
-from ctx_magic.evidence.tracing import Number
-from ctx_magic.execution.tracing.cells import CellTrace
+from ctx_magic.execution.tracing.cell_files import as_trace
 from ctx_magic.execution.tracing.commands import reports_on_machine, uses_network
 from ctx_magic.execution.tracing.names import variables_in
-from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.export import data_code, result_code
-from ctx_magic.export.essential import Key, essential_steps, key_of
 from ctx_magic.export.file_format import BASH, NAME
 from ctx_magic.export.inputs import WHOLE, Files
+from ctx_magic.export.page import Executed, Page, Run
 from ctx_magic.export.prose import MAX_OUTPUT, fenced, markdown_for, recorded_step
-from ctx_magic.history.cell_answers import AnswerInHistory
-from ctx_magic.journal.events import (
-    Child,
-    End,
-    Event,
-    FileChange,
-    Json,
-    Prompt,
-    Reply,
-    StepRecord,
-    Trace,
-)
-from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.export.report.document import plain
+from ctx_magic.journal.events import Child, End, Event, FileChange, Json, Reply, StepRecord, Trace
+from ctx_magic.journal.steps import changes_in
+from ctx_magic.provenance.versions import Versions
 from ctx_magic.replay.findings import describe
 from ctx_magic.replay.player import CODE
-from ctx_magic.replay.recordings import runs, was_killed
+from ctx_magic.replay.recordings import opens_run, runs, was_killed
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some
 
 MAX_WRITTEN = 20_000_000  # bytes in a file that goes in as recorded data
-_KEYS = r"(?:ANTHROPIC_\w+|OPENAI_\w+|CTX_MAGIC_KEY_\w+|GEMINI_API_KEY|OPENROUTER_API_KEY)"
-_AGENT_LINES = re.compile(  # lines that an export has no use for
-    r"(?m)^([ \t]*)(?:%(?:agent|(?:re)?load_ext +ctx_magic|config +AgentSettings"
-    rf"|env +{_KEYS})\b.*"
-    rf"""|.*environ\[['"]{_KEYS}['"]\] *=.*[^(\n])$\n?"""
-)
-
-
-@dataclass(frozen=True)
-class Executed:
-    """One cell that the kernel ran."""
-
-    count: int
-    source: str
-    outputs: list[Any]
-    trace: CellTrace
-    id: str  # It is empty if the front end gave none.
+AFTER_OTHER_CELLS = "it followed other questions or answers than those above it"
 
 
 class Transcript:
-    """Builds the cells of an export. `as_markdown` makes a model's text safe to show."""
+    """The cells of an export, in which each agent cell is replaced by its steps.
+
+    `as_markdown` makes a model's text safe to show. `moved` has the prompt times of the answers
+    that were given after other cells. A minimal export has only the steps that matter.
+    """
 
     def __init__(
-        self, workspace: Workspace, as_markdown: Callable[[str], str], asked: list[AnswerInHistory]
+        self,
+        page: Page,
+        workspace: Workspace,
+        as_markdown: Callable[[str], str],
+        moved: Container[float],
+        *,
+        is_minimal: bool,
     ) -> None:
-        self.workspace, self._as_markdown, self.asked = workspace, as_markdown, asked
-        self.files = Files(workspace, list({a.answer.conversation.store: 0 for a in asked}))
+        self.page, self.workspace, self._as_markdown = page, workspace, as_markdown
+        stores = dict.fromkeys(run.answer.conversation.store for run in page.runs)
+        changes = changes_in(event for run in page.runs for event in run.events)
+        self.files = Files(workspace, list(stores), Versions(changes))
         self.cells: list[Any] = []
         self.counts: Counter[str] = Counter()
         self.problems: list[str] = []  # why it will not verify
         self.warnings: list[str] = []
-        changes = changes_in(event for one in asked for event in one.answer.executed)
-        self._first = {change.path: change for change in reversed(list(changes))}
-        self._essential: set[Key] | None = None  # the only steps to keep, if some are left out
-        self._bound: set[str] = set()  # the variables that the cells so far make
+        self._is_minimal, self._moved = is_minimal, moved
+        self._left_out = page.inessential() if is_minimal else set()
         self._recorded: dict[str, str] = {}  # variable of a step not run -> its stored version
-
-    def add_all(self, cells: list[Executed], *, is_minimal: bool = False) -> None:
-        """Add the cells that the kernel ran, with each agent cell replaced by its steps.
-
-        A minimal export has only the steps on which the answers and the files depend.
-        """
-        if is_minimal:
-            code = {c.count: c.source for c in cells if not c.source.lstrip().startswith("%%agent")}
-            self._essential = essential_steps(self.asked, code, self.workspace.root)
-        for cell in cells:
-            asked = [one for one in self.asked if one.count == cell.count]
-            if asked and re.search(r"run_(cell|line)_magic", cell.source):
-                self._add_markdown(f"A cell that called the agent:\n\n{fenced(cell.source)}")
-            elif any(output.get("ename") == "KeyboardInterrupt" for output in cell.outputs):
-                self._add_markdown(
-                    f"A cell that was interrupted, and is not run:\n\n{fenced(cell.source)}"
-                )
-            elif not cell.source.lstrip().startswith("%%agent"):
-                self._add_user_cell(cell)
-            for one in asked:
-                self._add_answer(one)
-                if one.target:
-                    self._add_code(result_code.code_for(one, "\n".join(c.source for c in cells)))
-                    self._bound.add(one.target)
-        self.files.add_modules(self._first)
+        users_code = "\n".join(part.source for part in page.parts if isinstance(part, Executed))
+        for part in page.parts:
+            if isinstance(part, str):
+                self._add_markdown(part)
+            elif isinstance(part, Executed):
+                self._add_user_cell(part)
+            elif isinstance(part, Run):
+                self._add_run(part)
+            else:
+                self._add_code(result_code.code_for(part, users_code))
+        self.files.add_modules()
 
     def _add_user_cell(self, cell: Executed) -> None:
-        self._bound |= cell.trace.variables
-        source = _AGENT_LINES.sub(
-            lambda line: f"{line[1]}pass\n" if line[1] else "", cell.source
-        ).strip()
-        if not source:
+        title, code, root = f"your cell [{cell.count}]", cell.code, self.workspace.root
+        if why := cell.why_not_run:
+            self._add_markdown(f"A cell that {why}, and is not run:\n\n{fenced(code)}")
             return
         self.counts["user cell"] += 1
-        title = f"your cell {cell.count}"
-        if re.search(r"\bAgent\(", source):
+        if re.search(r"\bAgent\(", code):
             self.problems.append(f"{title} uses Agent, which needs a model")
-        trace, surely_read = self.files.trace_of(cell.trace, source, self._first)
-        has_moved = cell.trace.folder != self.workspace.root and (trace.reads or trace.changes)
-        if has_moved or re.search(r"(?m)^\s*%cd\b|\bchdir\(", source):
+        trace = as_trace(cell.trace, root, self.files.versions)
+        if cell.trace.folder != root and (trace.reads or trace.changes):
             self.warnings.append(
                 "A cell of yours changes folder, and the export starts in the workspace."
             )
-        self._prepare(title, source, trace, surely_read)
-        self.files.write(trace, is_users=True)
+        self._prepare(title, code, trace)
+        self.files.add(trace, cell.trace.read, is_users=True)
         is_compared = not re.search(r"(?m)^\s*(%agent\b|!|%pip|%conda|%%)", cell.source)
         failed = any(output.output_type == "error" for output in cell.outputs)
         facts = {"compared": "cell"} if is_compared else {}
         if any(output.output_type == "display_data" for output in cell.outputs):
             facts["figures"] = "not compared"
-        self._add_code(source, cell.outputs, facts, failed=failed)
+        self._add_code(code, cell.outputs, facts, failed=failed)
 
-    def _add_answer(self, asked: AnswerInHistory) -> None:
-        events, journal = asked.answer.executed, asked.answer.conversation.journal
-        if batch := asked.answer.batch:
-            self._note_reads(Trace(reads=batch.exports))
-        if events and (stale := asked.answer.changes):
-            news = f"The answer of cell {asked.count} may be out of date: {some(stale)}."
-            self.warnings.append(f"{news} It will not verify if a step now gives something else.")
-        killed = max((part[-1].id for part in runs(events) if was_killed(part)), default=-1)
-        replies: list[Event] = [e for e in journal.events if isinstance(e, Reply)]
+    def _add_run(self, run: Run) -> None:
+        answer, journal = run.answer, run.answer.conversation.journal
+        if answer.batch:
+            self.files.add_sources(Trace(reads=answer.batch.exports))
+        killed = max((part[-1].id for part in runs(run.events) if was_killed(part)), default=-1)
         steps: dict[int, list[StepRecord]] = {}
-        for event, step in steps_in(replies + events, self.workspace.root):
-            steps.setdefault(event.id, []).append(step)
-        for event in events:
+        for work, (event, step) in run.steps.items():
+            if work in self._left_out:
+                self.counts["left out"] += event.kind == "observation"
+            else:
+                steps.setdefault(event.id, []).append(step)
+        for event in run.events:
             for step in steps.get(event.id, ()):
-                if self._essential is not None and key_of(step) not in self._essential:
-                    self.counts["left out"] += event.kind == "observation"
-                    continue
                 if event.id in journal.foreign:  # a pickle from elsewhere could run any code
                     step = step.model_copy(update={"trace": step.trace.replace(saved={})})
                 self._add_step(step, event, has_run=event.id > killed)
-            self._add_prose(event, asked.answer.result.numbers)
-
-    def _add_prose(self, event: Event, numbers: list[Number]) -> None:
-        """Add a prompt, reply or answer as Markdown, and note the files that it cites."""
-        if isinstance(event, Prompt) and not event.continues:
-            self.counts["prompt"] += 1
-        is_left_out = isinstance(event, Reply) and self._essential is not None
-        if not is_left_out and (text := markdown_for(event, numbers, self._as_markdown)):
-            self._add_markdown(text)
-        if isinstance(event, Child | End):
-            cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
-            self._note_reads(Trace(reads={self.workspace.name(p): state(p, WHOLE) for p in cited}))
+            self.counts["prompt"] += opens_run(event)
+            text = markdown_for(event, answer.result.numbers, self._as_markdown)
+            if text and not (self._is_minimal and isinstance(event, Reply)):
+                self._add_markdown(text)
+            if isinstance(event, Child | End):
+                cited = (self.workspace.resolve(c.path) for c in event.citations if c.path)
+                reads = {self.workspace.name(path): state(path, WHOLE) for path in cited}
+                self.files.add_sources(Trace(reads=reads))
+        moved = [AFTER_OTHER_CELLS] if answer.asked_at in self._moved else []
+        if run.events and (stale := some(answer.result.stale or moved)):
+            self._add_markdown(f"**This answer may be out of date:** {plain(stale)}.")
+            news = f"Answer {self.counts['prompt']} is labelled as out of date: {stale}."
+            self.warnings.append(f"{news} It will not verify if a step now gives something else.")
 
     def _add_step(self, step: StepRecord, event: Event, *, has_run: bool) -> None:
         """Add a step as a code cell if it can run again.
@@ -180,16 +141,16 @@ class Transcript:
             is_file_write = step.tool.startswith("file_") and trace.changes
             if is_own and step.tool != "plan_update" and not is_file_write:
                 self._add_markdown(recorded_step(step))
-            self._note_reads(trace)
+            self.files.add_sources(trace)
             for change in trace.changes:
                 self._write(change)
             if not step.process:
                 self._recorded |= {name: trace.saved.get(name, "") for name in trace.assigned}
             return
-        changed = {change.path for change in trace.changes}
-        mentioned = {name for name in trace.reads if os.path.basename(name) in step.result}
-        self._prepare(describe(step), code, trace, mentioned - changed)
-        self.files.write(trace)
+        self._prepare(describe(step), code, trace)
+        # A step's trace does not tell a file that it opened from one that it only named.
+        shown = trace.reads.keys() if step.result else set()
+        self.files.add(trace, shown - {change.path for change in trace.changes})
         outputs = (
             [v4.new_output("stream", text=clip(step.result, MAX_OUTPUT))] if step.result else []
         )
@@ -211,10 +172,10 @@ class Transcript:
             failed=step.failed and not is_shell,
         )
 
-    def _prepare(self, title: str, code: str, trace: Trace, surely_read: set[str]) -> None:
+    def _prepare(self, title: str, code: str, trace: Trace) -> None:
         """Add the cells that supply the recorded files and variables that this code needs.
 
-        Its input files are recorded too, and whatever it would still lack is added to `problems`.
+        Whatever it would still lack is added to `problems`.
         """
         if names := self.files.mismatches(trace):
             self.problems.append(
@@ -222,7 +183,6 @@ class Transcript:
             )
         if f"{self.workspace.root}{os.sep}" in code:
             self.warnings.append(f"An absolute path in {title} leads verify back to this folder.")
-        self.files.read(trace, code, surely_read)
         for name, found in trace.reads.items():  # such as a fetched page
             if found and self.workspace.in_store(self.workspace.root / name):
                 self._write(FileChange(path=name, before="", after=found))
@@ -231,26 +191,12 @@ class Transcript:
             key = self._recorded.pop(name)
             if (data := self._shareable("", key)) is not None:
                 self._add_code(data_code.assigning(name, data))
-                self._bound.add(name)
             else:
                 self.problems.append(
                     f"{title} needs the variable {name}, from a step that is not run"
                 )
-        if lacking := sorted(trace.variables.keys() - self._bound):
-            self.problems.append(
-                f"{title} needs the variable {some(lacking)}, which no exported cell makes"
-            )
-        self._bound |= bound | trace.assigned.keys()
         for name in bound | trace.assigned.keys():
             self._recorded.pop(name, None)
-
-    def _note_reads(self, trace: Trace) -> None:
-        """Count the files read by a step that is not run as inputs, unless they are old outputs."""
-        outputs, changed = outputs_of(self.workspace.root), {c.path for c in trace.changes}
-        reads = {
-            n: s for n, s in trace.reads.items() if n not in changed and not outputs.is_own(n, s)
-        }
-        self.files.read(Trace(reads=reads, corpus=trace.corpus))
 
     def _write(self, change: FileChange) -> None:
         """Add a cell that writes the file's recorded content, or deletes the file.
@@ -271,7 +217,7 @@ class Transcript:
             if not any(cell.source == data_code.WRITER for cell in self.cells):
                 self._add_code(data_code.WRITER)
             self._add_code(data_code.writing(path, data))
-        files.write(Trace(changes=(change,)))
+        files.add(Trace(changes=(FileChange(path=path, before=None, after=change.after),)))
 
     def _shareable(self, name: str, key: str) -> bytes | None:
         """Return a stored version's bytes, or None if it is private, lost or too large."""

@@ -1,4 +1,4 @@
-"""A session as a plain notebook: the user's cells and the agent's steps, in the order they ran."""
+"""The page as a plain notebook, in which the agent's steps are ordinary cells."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import re
 import sysconfig
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,40 +21,35 @@ from ctx_magic.execution.tracing.states import signature
 from ctx_magic.export.authors import authors
 from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.export.inputs import Files
+from ctx_magic.export.page import Page, Run
 from ctx_magic.export.report.document import plain, table
-from ctx_magic.export.transcript import Executed, Transcript
-from ctx_magic.history.cell_answers import Answer
+from ctx_magic.export.transcript import Transcript
 from ctx_magic.journal.events import Event, Json, Setup
 from ctx_magic.replay.comparison.listings import lists_folder
 from ctx_magic.workspace import secret_check
-from ctx_magic.workspace.files import BUNDLE, listing, write_atomically
-from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.files import BUNDLE, write_atomically
+from ctx_magic.workspace.paths import Workspace, walk
 from ctx_magic.workspace.secrets import holds_secret
 from ctx_magic.workspace.text import SAMPLE, counted, some, strings
 
 MAX_LISTED = 50
+MAX_WALKED = 20_000
 SHORT_HASH = 12
 MAX_BUNDLE = 1_000_000_000  # bytes of inputs
 MAX_RECORDED = 5_000_000  # bytes in an output that a bundle holds, so that verify can show a diff
 
 
 def export(
-    name: str,
-    transcript: Transcript,
-    cells: list[Executed],
-    notebook: Path | None,
-    *,
-    allows_secrets: bool,
-    is_minimal: bool = False,
+    name: str, transcript: Transcript, notebook: Path | None, *, allows_secrets: bool
 ) -> str:
-    """Write the session as a notebook or a .zip bundle, and return a summary for the user."""
+    """Write the page as a notebook or a .zip bundle, and return a summary for the user."""
     workspace = transcript.workspace
     path = _destination(name, workspace, notebook)
-    if not any(one.answer.executed for one in transcript.asked):
+    if not transcript.page.runs:
         raise AgentError(
-            "There is nothing to export: no agent cell has run in this kernel. Run All first."
+            "There is nothing to export: no agent cell of this page has run in this kernel. "
+            "Run All first."
         )
-    transcript.add_all(cells, is_minimal=is_minimal)
     files, facts = transcript.files, _facts(transcript)
     book = nbformat.v4.new_notebook(
         cells=[
@@ -86,10 +82,31 @@ def export(
         copies = [name.removeprefix(RECORDED) for name in recorded]
         lines.append(f"Output files, copied to its folder {RECORDED}: {some(copies, 30)}")
     lines += dict.fromkeys(transcript.warnings)
+    lines += (advice := list(_unlike_page(transcript.page)))
     if transcript.problems:
         reasons = (f"- {problem}" for problem in dict.fromkeys(transcript.problems))
-        return "\n".join([*lines, "It will not verify, because:", *reasons])
-    return "\n".join([*lines, f'Check it with: ctx-magic verify "{workspace.name(path)}"'])
+        lines += ["It will not verify, because:", *reasons]
+    if advice:
+        lines.append("Choose Restart & Run All, and then export again.")
+    elif not transcript.problems:
+        lines.append(f'Check it with: ctx-magic verify "{workspace.name(path)}"')
+    return "\n".join(lines)
+
+
+def _unlike_page(page: Page) -> Iterator[str]:
+    """Yield a sentence for each way in which the kernel has not run the page as it stands."""
+    if openings := [f"“{_opening(cell.source)}”" for cell in page.not_run]:
+        yield f"Left out, since they have not run as they stand: the cells {some(openings)}."
+    if departures := page.departures():
+        yield (
+            "It may not verify. The kernel has run cells that were since deleted or edited, or has "
+            f"run them in another order, and then {some(departures, 3)}."
+        )
+
+
+def _opening(source: str) -> str:
+    """Return the start of a cell, up to where a secret might begin."""
+    return re.split(r"[=:'\"\n]", source.strip())[0][:20].strip()
 
 
 def _summary(transcript: Transcript) -> str:
@@ -164,7 +181,8 @@ def _note_listed(transcript: Transcript) -> None:
     `verify` ignores those names, since they need not be in its folder.
     """
     cells = [c for c in transcript.cells if NAME in c.metadata and lists_folder(c.source)]
-    names = [*listing(transcript.workspace.root), *transcript.files.made] if cells else []
+    found = islice(walk(transcript.workspace.root), MAX_WALKED)
+    names = [*map(transcript.workspace.name, found), *transcript.files.made] if cells else []
     parts = {part for name in names for part in name.split("/")}
     parts -= {part for name in transcript.files.inputs for part in name.split("/")}
     for cell in cells:
@@ -201,7 +219,7 @@ def _facts(transcript: Transcript) -> Json:
         "python": platform.python_version(),
         "platform": sysconfig.get_platform(),
         "packages": provenance.packages(code),
-        "models": authors(e for one in transcript.asked for e in _with_setup(one.answer)),
+        "models": authors(e for run in transcript.page.runs for e in _with_setup(run)),
         "inputs": files.inputs,
         "corpora": files.corpora,
         "outputs": {name: None if ":" in made else made for name, made in outputs.items()},
@@ -213,10 +231,10 @@ def _facts(transcript: Transcript) -> Json:
     }
 
 
-def _with_setup(answer: Answer) -> list[Event]:
-    """Return an answer's events, after the setup that was in force when they began."""
-    events = answer.result.events
-    before = answer.conversation.journal.branch(events[0].parent) if events else []
+def _with_setup(run: Run) -> list[Event]:
+    """Return a run's events, after the setup that was in force when they began."""
+    events = run.events
+    before = run.answer.conversation.journal.branch(events[0].parent)
     return [*(event for event in before if isinstance(event, Setup)), *events]
 
 
@@ -224,7 +242,7 @@ def _preface(facts: Json, transcript: Transcript) -> str:
     versions = [f"Python {facts['python']}", *(f"{n} {v}" for n, v in facts["packages"].items())]
     parts = [
         "# An exported agent run",
-        "The user's cells and the agent's steps, in the order they ran. The model "
+        "The user's cells and the agent's steps, in the notebook's order. The model "
         f"{plain(facts['models'])} wrote the steps and the answers. "
         "Running this notebook calls no model.",
     ]
@@ -254,8 +272,7 @@ def _size(files: Files, name: str, found: str) -> str:
 def _texts(book: Any, files: dict[str, bytes]) -> Iterator[tuple[str, str]]:
     """Yield a description and the text of each cell and file, for the check for secrets."""
     for cell in book.cells:
-        opening = re.split(r"[=:'\"\n]", cell.source)[0][:20].strip()
-        yield f"the cell that begins “{opening}”", "\n".join(strings(cell))
+        yield f"the cell that begins “{_opening(cell.source)}”", "\n".join(strings(cell))
     for name, data in files.items():
         yield name, data[: 10 * SAMPLE].decode(errors="replace")
 

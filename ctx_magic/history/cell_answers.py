@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ctx_magic.journal.events import Event
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.result import Result
-from ctx_magic.replay.verdict import OTHER_HISTORY
+from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.subagents.maps.items import MapItems
 
 
@@ -36,10 +37,11 @@ class Answer:
     key: str  # This is the hash of the cell's prompt and settings.
     batch: MapItems | None = None  # These are the items, if the cell is a map.
 
-    @property
-    def changes(self) -> list[str]:
-        """What has changed since a kept answer, other than the agent cells above it."""
-        return [news for news in self.result.stale if not news.startswith(OTHER_HISTORY)]
+    @cached_property
+    def asked_at(self) -> float:
+        """The time of the prompt, which all showings and continuations of one run share."""
+        events = self.executed or self.result.events
+        return last_prompt(self.conversation.journal.branch(events[-1].id)).time if events else 0
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import shutil
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,8 @@ MAX_LISTED = 20_000
 SHARED = ".ctx.json"  # how the name of a shared conversation ends
 NOT_DATA = (".ipynb", SHARED)
 BUNDLE = b"ctx-magic export"  # the comment that ends the archive of an export
+REPORT = b"<!-- ctx-magic report -->"  # how a report ends, which for Word is the archive's comment
+MARKED = (".zip", ".html", ".docx", ".md")
 
 Signature = tuple[int, int, int, int]  # size, the two times in nanoseconds, and inode
 Listing = dict[str, Signature]
@@ -41,12 +44,18 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def is_data(path: str) -> bool:
-    """Whether this is a data file, and not a notebook, a shared conversation or an export."""
-    if path.endswith(".zip") and os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            file.seek(-len(BUNDLE), os.SEEK_END)
-            return file.read() != BUNDLE
+    """Whether this is a data file, and not a notebook, a shared file, an export or a report."""
+    if path.lower().endswith(MARKED) and os.path.isfile(path):
+        with suppress(OSError):
+            return not _has_mark(path, signature_of(os.stat(path)))
     return not path.endswith(NOT_DATA)
+
+
+@lru_cache(maxsize=MAX_LISTED)
+def _has_mark(path: str, signature: Signature) -> bool:
+    with open(path, "rb") as file:
+        file.seek(max(0, signature[0] - 2 * len(REPORT)))
+        return file.read().rstrip().endswith((BUNDLE, REPORT))
 
 
 def signature_of(status: os.stat_result) -> Signature:

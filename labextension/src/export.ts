@@ -5,6 +5,7 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { OutputArea, OutputAreaModel } from '@jupyterlab/outputarea';
 
 import { loadMagic } from './load';
+import { BELOW_ALL } from './page';
 
 const TITLE = 'Export Agent Runs';
 
@@ -28,6 +29,7 @@ export async function exportRuns(panel: NotebookPanel): Promise<void> {
   // The path is a string literal and never part of a line of code.
   const code = `get_ipython().run_line_magic("agent", ${JSON.stringify(`export ${path.trim()}`)})`;
   const kernel = panel.sessionContext.session!.kernel!;
-  report.future = kernel.requestExecute({ code, store_history: false, stop_on_error: false });
+  const request = { code, store_history: false, stop_on_error: false };
+  report.future = kernel.requestExecute(request, true, { cellId: BELOW_ALL });
   await showDialog({ title: TITLE, body: report, buttons: [Dialog.okButton({ label: 'Close' })] });
 }

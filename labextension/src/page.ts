@@ -3,6 +3,9 @@
 import { ICellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { INotebookModel, NotebookPanel } from '@jupyterlab/notebook';
 
+/** The id of a request that is no cell's. The kernel sees it as an empty cell at the page's end. */
+export const BELOW_ALL = 'ctx-magic-menu';
+
 const MAX_OUTPUTS = 2_000_000; // characters of JSON, well under the server's limit for a message
 const MAX_SOURCE = 50_000;
 const READABLE = ['text/plain', 'text/markdown', 'image/png', 'image/jpeg'];
@@ -36,7 +39,8 @@ function describe(model: INotebookModel, running: string): object[] {
       described[index].outputs = outputs;
     }
   }
-  return described;
+  const last = { id: BELOW_ALL, cell_type: 'code', source: '' };
+  return running === BELOW_ALL ? [...described, last] : described;
 }
 
 /**

@@ -191,6 +191,7 @@ def test_a_kept_answer_is_named_as_a_reason(api, shell, folder):
     shell.run_all("n = 1", GO)
     said = shell.restart().run_all("n = 5", f"{AUTO} --keep\nGo.", EXPORT).text
     assert "will not verify if" in said and "out of date" in said
+    assert "This answer may be out of date" in str(read_export(folder / "run.zip").cells)
 
 
 def test_the_users_cells_are_traced_and_secrets_files_stay_out(api, shell, folder):

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from ctx_magic.export.file_format import read_export
-from ctx_magic.workspace.files import digest
+from ctx_magic.workspace.files import digest, is_data
 from tests.support.crews import results_of, submit, task_of
 from tests.support.endpoint import call, say
 
@@ -83,3 +83,18 @@ def test_reused_items_keep_their_model_and_their_date(api, shell, folder, report
     assert all(json.loads(line)["time"] >= began for line in journal.read_text().splitlines())
     shell.run("%agent export run.ipynb")
     assert "The model claude-haiku-5-5 wrote" in read_export(folder / "run.ipynb").cells[0].source
+
+
+@pytest.mark.parametrize("name", ["out.md", "out.html", "out.docx"])
+def test_a_report_is_no_data(api, shell, folder, name):
+    (folder / "a.txt").write_text("old")
+    looks = call("python_run", code="import os; print(n, sorted(os.listdir()))")
+    api.play(looks + call("file_read", path="."), say("Done."))
+    cells = ["n = len(open('a.txt').read())", CELL, f"%agent report {name}"]
+    assert not shell.run_all(*cells).error
+    assert "out of date" not in shell.restart().run_all(*cells).text
+    assert len(api.requests) == 2 and not is_data(str(folder / name))
+    shell.run_all(f"print({name!r})", "%agent report last.md")
+    assert "a.txt" in (text := (folder / "last.md").read_text()) and f"| {name}" not in text
+    (folder / name).write_text("My own notes.")
+    assert is_data(str(folder / name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,7 +25,7 @@ class CellTrace:
     Paths are relative to `folder`. A signature is None where there was no file.
     """
 
-    began: int  # nanoseconds
+    began: int  # nanoseconds, or 0 if it ran before the tracer existed
     folder: Path = field(default_factory=Path.cwd)
     ended: int = 0
     read: dict[str, Signature | None] = field(default_factory=dict)  # as they were found
@@ -58,10 +59,12 @@ class CellTracer:
                 is_heard = count == len(history) - 1
                 trace = self._trace if self._trace and is_heard else CellTrace(began=0)
                 self.traces[count], trace.ended = trace, time.time_ns()
-                trace.variables, self._variables = values.keys() - self._variables, set(values)
+                new, self._variables = values.keys() - self._variables, set(values)
+                trace.variables = {name for name in new if trace.began and name[0] != "_"}
                 trace.written = {name: signature(trace.folder / name) for name in trace.written}
                 if not history[count].lstrip().startswith("%%agent"):
-                    named = mentions.in_python(history[count], values, trace.folder)
+                    code = re.sub(r"(?m)^[ \t]*%agent\b.*", "", history[count])
+                    named = mentions.in_python(code, values, trace.folder)
                     trace.named = {name: signature(trace.folder / name) for name in named.files}
                     trace.patterns = named.patterns
         self._trace = None

@@ -23,6 +23,7 @@ from ctx_magic.export.report.document import (
     untraced_label,
 )
 from ctx_magic.export.report.formulas import as_mathml
+from ctx_magic.workspace.files import REPORT
 
 PAGE = Markup("""<!doctype html>
 <html>
@@ -45,13 +46,17 @@ def render(document: Document) -> bytes:
         for note in document.footnotes
     ]
     notes = Markup('<h2>Notes</h2><ol class="notes">{}</ol>').format(Markup("\n").join(items))
-    return PAGE.format(
-        title=printable(document.title),
-        style=Markup(Path(__file__).with_name("page.css").read_text()),
-        body=Markup(document.marks.draw(_html(document.body), _drawn)),
-        notes=notes if items else "",
-        appendix=Markup(_html(document.appendix)),
-    ).encode()
+    return (
+        PAGE.format(
+            title=printable(document.title),
+            style=Markup(Path(__file__).with_name("page.css").read_text()),
+            body=Markup(document.marks.draw(_html(document.body), _drawn)),
+            notes=notes if items else "",
+            appendix=Markup(_html(document.appendix)),
+        ).encode()
+        + REPORT
+        + b"\n"
+    )
 
 
 def _html(markdown: str) -> str:

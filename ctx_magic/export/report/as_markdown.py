@@ -16,6 +16,7 @@ from ctx_magic.export.report.document import (
     plain,
     untraced_label,
 )
+from ctx_magic.workspace.files import REPORT
 
 _CODE_OR_FORMULA = re.compile(r"(`+)[\s\S]*?\1|\\.|(?P<formula>\$\$[\s\S]*?\$\$|\$[^$\n]+\$)")
 
@@ -43,7 +44,8 @@ def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
     body = _CODE_OR_FORMULA.sub(_with_marks_after, made_safe(document.body))
     body = document.marks.draw(body, drawn)
     notes = [f"[^{note.number}]: {plain(note.text)}" for note in document.footnotes]
-    return ("\n\n".join([body, *notes, document.appendix, *pictures]) + "\n").encode()
+    text = "\n\n".join([body, *notes, document.appendix, *pictures, REPORT.decode()])
+    return f"{text}\n".encode()
 
 
 def _with_marks_after(found: re.Match[str]) -> str:

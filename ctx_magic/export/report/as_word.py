@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import zipfile
 from itertools import count
 from typing import Any
 from xml.sax.saxutils import escape
@@ -31,6 +32,7 @@ from ctx_magic.export.report.document import (
     untraced_label,
 )
 from ctx_magic.export.report.formulas import as_office_math
+from ctx_magic.workspace.files import REPORT
 
 WIDTH, MAX_HEIGHT = 6.3, 4.0  # inches, of the text and of a figure
 PIXELS_AN_INCH = 110
@@ -51,6 +53,8 @@ def render(document: Document) -> bytes:
             writer.block(node)
     _add_footnotes(writer.file, document.footnotes)
     writer.file.save(buffer := io.BytesIO())
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = REPORT
     return buffer.getvalue()
 
 

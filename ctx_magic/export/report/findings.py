@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -24,16 +25,16 @@ from ctx_magic.journal.events import Child, Citation, End, Event, Observation, P
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.result import Result
+from ctx_magic.replay.recordings import last_prompt
 from ctx_magic.sources.documents.marks import replaced
 from ctx_magic.subagents.maps.rows import Row, as_text
 from ctx_magic.subagents.results import Results
-from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.paths import STORE, Workspace
 from ctx_magic.workspace.text import clip, some
 
 PICTURES = (".png", ".jpg", ".jpeg")
 MAX_HEADING = 140  # characters of a prompt
 MAX_ROWS = 500
-OUT_OF_DATE = "may be out of date:"
 AFTER_OTHER_CELLS = "This answer followed other questions or answers than those above it."
 NOT_CHECKED = "it was not there when the quotations were checked"
 _IMAGE = re.compile(r"!\[([^\]\n]*)\]\(<?([^)>\n]+?)>?(?: \"[^\"\n]*\")?\)")
@@ -48,13 +49,22 @@ class ReportBody:
         self._document, self._branch = document, branch
         self._store, self._workspace = store, workspace
         self.reviews: list[str] = []  # sentences on what people corrected
+        self.is_out_of_date = False
         self._embedded: set[str] = set()  # the picture files that are in the document
 
-    def add_answers(self, stale: Mapping[str, list[str]]) -> None:
-        """Add each finished run. `stale` gives, by an answer's text, what has changed since."""
+    def add_answers(self, stale: Mapping[float, list[str]]) -> None:
+        """Add each finished run. `stale` gives, by its prompt's time, what has changed since."""
         for index, end in enumerate(self._branch):
             if isinstance(end, End) and end.status == "done":
-                self._add_run(self._branch[: index + 1], end, stale.get(end.text, []))
+                branch = self._branch[: index + 1]
+                self._add_run(branch, end, stale.get(last_prompt(branch).time, []))
+
+    def label(self, what: str, events: list[Event], stale: list[str]) -> None:
+        """Say so if the answer or report that these events led to may be out of date."""
+        changed = changed_since(events, self._branch, self._workspace.root)
+        if news := some(stale or [f"{name} has changed since" for name in changed]):
+            self._document.blocks.append(f"**This {what} may be out of date:** {plain(news)}.")
+            self.is_out_of_date = True
 
     def add_file(self, path: Path, text: str) -> None:
         """Add a report file as it is now. Its numbers are traced anew, since it may be edited."""
@@ -75,11 +85,10 @@ class ReportBody:
         blocks.append(f"## {len(prompts)}. {plain(_heading(prompts[-1].text))}")
         if prompts[-1].copied:
             blocks.append(f"**{AFTER_OTHER_CELLS}**")
-        changed = changed_since(events, self._branch, self._workspace.root)
-        if stale := stale or [f"{name} has changed since" for name in changed]:
-            blocks.append(f"**This answer {OUT_OF_DATE}** {plain(some(stale))}.")
-        if is_map(events):
-            blocks += [plain(end.text.partition("\nThe results are in")[0]), *self._items(events)]
+        self.label("answer", events, stale)
+        if is_map(events):  # From the path of its results on, the text is meant for the model.
+            summary = takewhile(lambda line: f"{STORE}/" not in line, end.text.splitlines())
+            blocks += [plain("\n".join(summary)), *self._items(events)]
             return
         shown = shown_in(branch, self._workspace.root, names_prompts=True)
         numbers = claims.stated(branch, self._store, end.text, end.citations, shown=shown)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ctx_magic.execution.tracing.cell_files import as_trace
 from ctx_magic.execution.tracing.cells import CellTrace
-from ctx_magic.execution.tracing.mentions import name_of
-from ctx_magic.execution.tracing.states import has_state, signature, state
+from ctx_magic.execution.tracing.states import OnDisk, has_state, state
 from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import Child, End, Event, Observation, Prompt, Trace
 from ctx_magic.journal.steps import changes_in, traces_in
-from ctx_magic.workspace.files import Signature, is_data
+from ctx_magic.provenance.inputs import Inputs, inputs_of
+from ctx_magic.provenance.versions import Versions
+from ctx_magic.replay.recordings import runs
 from ctx_magic.workspace.paths import STORE
 
 
@@ -20,29 +22,19 @@ def read_by_cells(traces: Iterable[CellTrace], root: Path) -> dict[str, str]:
 
     A cell's trace holds no hash. So the state is "" for a file that has changed since.
     """
-    found: dict[Path, Signature] = {}
-    written: set[Path] = set()
-    for trace in traces:
-        written |= {trace.folder / name for name in trace.written if name not in trace.read}
-        for name, was in (trace.named | trace.read).items():
-            if was and trace.folder / name not in written:
-                found[trace.folder / name] = was
-    return {
-        name: state(path) if signature(path) == was else ""
-        for path, was in found.items()
-        if is_data(name := name_of(str(path), root)) and not name.startswith(f"{STORE}/")
-    }
+    inputs = _outside_store(inputs_of(as_trace(trace, root) for trace in traces))
+    return {n: state(root / n) if was in OnDisk(root / n) else "" for n, was in inputs.items()}
 
 
 def read_by_steps(branch: list[Event]) -> set[tuple[str, str]]:
-    """Return each file that a step read before any step had written it, with its state then."""
-    written: set[str] = set()
-    inputs: set[tuple[str, str]] = set()
-    for trace in _traces(branch):
-        read = ((name, was) for name, was in trace.reads.items() if name not in written)
-        inputs |= {pair for pair in read if not pair[0].startswith(f"{STORE}/")}
-        written |= {change.path for change in trace.changes}
-    return inputs
+    """Return each input file with its state. Two runs may have found it in different states."""
+    made: dict[str, str] = {}
+    found: set[tuple[str, str]] = set()
+    for run in runs(branch):
+        inputs = inputs_of(_traces(run))
+        found |= {(name, was) for name, was in _outside_store(inputs).items() if name not in made}
+        made |= inputs.made_files
+    return found
 
 
 def as_last_run(branch: list[Event], answers: Iterable[Answer]) -> list[Event]:
@@ -56,7 +48,7 @@ def as_last_run(branch: list[Event], answers: Iterable[Answer]) -> list[Event]:
     replayed = {
         _identity(event): (event, answer)
         for end, answer in last.items()
-        if end in ends and answer.result.replayed and not answer.changes
+        if end in ends and answer.result.replayed and not answer.result.stale
         for event in answer.executed
     }
     return [_with_inputs(e, *found) if (found := replayed.get(_identity(e))) else e for e in branch]
@@ -64,14 +56,17 @@ def as_last_run(branch: list[Event], answers: Iterable[Answer]) -> list[Event]:
 
 def changed_since(run: list[Event], branch: list[Event], root: Path) -> list[str]:
     """Return the files that a run read and that differ now, other than by the agent's own work."""
-    own = {change.path for change in changes_in(branch)}
-    reads = {name: was for trace in _traces(run) for name, was in trace.reads.items()}
+    versions = Versions(changes_in(branch))
+    inputs = _outside_store(inputs_of(_traces(run)))
     return [
         name
-        for name, was in reads.items()
-        if was and name not in own and not name.startswith(f"{STORE}/")
-        if has_state(root / name, was) is False
+        for name, was in inputs.items()
+        if has_state(root / name, was) is False and not versions.trail(name, OnDisk(root / name))
     ]
+
+
+def _outside_store(inputs: Inputs) -> dict[str, str]:
+    return {n: was for n, was in inputs.files.items() if was and not n.startswith(f"{STORE}/")}
 
 
 def _traces(events: list[Event]) -> Iterator[Trace]:

@@ -21,6 +21,7 @@ from ctx_magic.export.report.oversight import oversight
 from ctx_magic.journal.events import End, Event, Observation, Prompt
 from ctx_magic.journal.steps import steps_in
 from ctx_magic.loop import console
+from ctx_magic.provenance.inputs import Inputs
 from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.workspace.text import some
 
@@ -201,12 +202,12 @@ def _variables(branch: list[Event]) -> list[str]:
     """Describe the variables that steps used before any step had assigned them."""
     shapes: dict[str, str] = {}
     used: dict[str, str] = {}
-    assigned: set[str] = set()
+    inputs = Inputs()
     for event in branch:
         if isinstance(event, Prompt):
             shapes = event.variables
         elif isinstance(event, Observation):
-            names = event.trace.variables.keys() & shapes.keys() - assigned
+            inputs.add(event.trace)
+            names = inputs.variables.keys() & event.trace.variables.keys() & shapes.keys()
             used = {name: f"{name} ({shapes[name]})" for name in names} | used
-            assigned |= event.trace.assigned.keys()
     return sorted(used.values())

@@ -70,10 +70,9 @@ def _approvals(events: list[Event], mode: object) -> Iterator[str]:
         yield f"{sentence}." if count == 1 else f"{sentence} ({count} times)."
     if mode == "ask" and any(end.approvals is None for end in ends):
         yield "The journal may not hold all the approvals that were given."
-        denied = {answer.title for answer in answers if answer.scope == "no"}
-        for step in (e for e in events if isinstance(e, Observation) and e.declined):
-            if step.text.startswith("The user") and not any(t in step.text for t in denied):
-                yield clip(step.text, 300).replace("The user", "A person", 1)
+        if all(answer.scope != "no" for answer in answers):
+            for step in (e for e in events if isinstance(e, Observation) and e.declined):
+                yield f"A call was declined, and the model was told “{clip(step.text, 300)}”"
 
 
 def _sentence(answer: Approval) -> str:

@@ -11,12 +11,13 @@ from ctx_magic.evidence.tracing import tally
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.report import as_html, as_markdown, as_word, methods
 from ctx_magic.export.report.document import Document, plain, printable
-from ctx_magic.export.report.findings import OUT_OF_DATE, ReportBody
-from ctx_magic.export.report.input_files import as_last_run, changed_since
+from ctx_magic.export.report.findings import ReportBody
+from ctx_magic.export.report.input_files import as_last_run
 from ctx_magic.history.cell_answers import Answer
 from ctx_magic.journal.events import End, Event, Refresh, is_leaf
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.loop.conversation import Conversation
+from ctx_magic.replay.recordings import opens_run
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import digest, write_atomically
@@ -33,7 +34,7 @@ def write_report(
     *,
     source: str,
     title: str,
-    stale: Mapping[str, list[str]],
+    stale: Mapping[float, list[str]],
     answers: Iterable[Answer],
     cells: Iterable[CellTrace],
     made_safe: Callable[[str], str],
@@ -64,11 +65,8 @@ def write_report(
     if source:
         text, edits = _source_text(source, branch, workspace)
         findings.add_file(workspace.resolve(source), text)
-        changed = changed_since(branch, branch, workspace.root)
-        changes = sorted({change for news in stale.values() for change in news})
-        if changes := changes or [f"{name} has changed since" for name in changed]:
-            warning = f"**This report {OUT_OF_DATE}** {plain(', '.join(changes))}."
-            document.blocks.append(warning)
+        changes = {change for e in branch if opens_run(e) for change in stale.get(e.time, ())}
+        findings.label("report", branch, sorted(changes))
     else:
         document.blocks.append(f"# {plain(title)}")
         findings.add_answers(stale)
@@ -89,8 +87,10 @@ def write_report(
     verified = sum(note.citation.verified for note in document.footnotes)
     notes = f"{verified} of {len(document.footnotes)} quotations verified"
     counts = [tally(document.numbers), *([notes] if document.footnotes else [])]
-    advice = " Some of it is marked as out of date. Run All first." if OUT_OF_DATE in whole else ""
-    return f"Wrote {workspace.name(path)}: {'; '.join(counts)}.{advice}"
+    summary = f"Wrote {workspace.name(path)}: {'; '.join(counts)}."
+    if findings.is_out_of_date:
+        summary += " Some of it is marked as out of date. Run All first."
+    return summary
 
 
 def _with_refreshes(branch: list[Event], events: list[Event]) -> list[Event]:

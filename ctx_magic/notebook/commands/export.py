@@ -1,4 +1,4 @@
-"""Write what this kernel ran as a plain notebook. A PATH that ends in .zip has its inputs too."""
+"""Write this page as a plain notebook. A PATH that ends in .zip has its inputs too."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 from nbformat import v4
 
 from ctx_magic.execution.tracing.cells import CellTrace
-from ctx_magic.export.selection import select
-from ctx_magic.export.transcript import Executed, Transcript
+from ctx_magic.export.page import Executed, Page
+from ctx_magic.export.transcript import Transcript
 from ctx_magic.export.writer import export
 from ctx_magic.notebook.executions import ExecutedCell
 from ctx_magic.notebook.flags import path_and_flags
@@ -27,19 +27,20 @@ def run(session: Session, arguments: str) -> None:
     cells = [
         Executed(
             count,
+            ran[count].id if count in ran else session.front_end.executions.running.id,
             source,
             _outputs(ran.get(count)),
             traces.get(count) or CellTrace(began=0),
-            ran[count].id if count in ran else "",
+            [asked for asked in session.asked if asked.count == count],
         )
         for count, source in enumerate(history.input_hist_raw)
     ]
-    hints = session.front_end.hints()
-    chosen = select(cells, session.asked, hints.page)
-    transcript = Transcript(session.agent.workspace, as_markdown, chosen.asked)
-    transcript.warnings += chosen.notices
-    options = {"allows_secrets": ALLOW in flags, "is_minimal": MINIMAL in flags}
-    print(export(name, transcript, chosen.cells, hints.notebook, **options))
+    hints, workspace = session.front_end.hints(), session.agent.workspace
+    session.cells.follow_page(hints)
+    moved = {cell.prompt.time for cell in session.cells.timeline.cells if cell.prompt.copied}
+    page = Page(hints.page, cells, workspace.root)
+    transcript = Transcript(page, workspace, as_markdown, moved, is_minimal=MINIMAL in flags)
+    print(export(name, transcript, hints.notebook, allows_secrets=ALLOW in flags))
 
 
 def _outputs(execution: ExecutedCell | None) -> list[Any]:

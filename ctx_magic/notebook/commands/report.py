@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from ctx_magic.export.report.writer import write_report
-from ctx_magic.journal.events import End
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
@@ -20,11 +19,11 @@ def run(session: Session, arguments: str) -> None:
 
 def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | None) -> str:
     answers = [asked.answer for asked in session.asked]
-    stale = {answer.result.text: answer.changes for answer in answers}
+    stale = {answer.asked_at: list(answer.result.stale) for answer in answers}
     for cell in session.cells.timeline.cells:
-        changed = session.cells.changed_variables(cell, session.shell.user_ns)
-        if changed and (end := next((e for e in cell.events()[::-1] if isinstance(e, End)), None)):
-            stale.setdefault(end.text, []).append(f"the variable {some(changed)} has changed since")
+        if changed := session.cells.changed_variables(cell, session.shell.user_ns):
+            news = f"the variable {some(changed)} has changed since"
+            stale.setdefault(cell.prompt.time, []).append(news)
     return write_report(
         name,
         session.agent.conversation,

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from ctx_magic.workspace.files import NOT_DATA
 from ctx_magic.workspace.paths import NOT_WALKED
 
 _LISTS = re.compile(
@@ -38,7 +37,7 @@ def by_name(text: str, ignored: Callable[[str], bool]) -> str:
     def is_aside(name: str) -> bool:
         path = name.removeprefix("./").rstrip("/")
         is_hidden = any(p in NOT_WALKED or re.match(r"\.[^\W\d]", p) for p in path.split("/"))
-        return is_hidden or path.endswith(NOT_DATA) or (0 < len(path) < 1024 and ignored(path))
+        return is_hidden or (0 < len(path) < 1024 and ignored(path))
 
     def is_file(name: str) -> bool:
         return not re.search(r"[:=,'\"]", name) and (bool(_FILE.search(name)) or is_aside(name))

@@ -6,6 +6,7 @@ When in doubt, a difference counts. Every pattern here takes time linear in the 
 from __future__ import annotations
 
 import glob
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import unified_diff
@@ -16,6 +17,7 @@ from ctx_magic.execution.tracing.contents import same_content, without_table_dat
 from ctx_magic.replay.comparison.listings import by_name, lists_folder
 from ctx_magic.replay.comparison.literals import repeated_value, values_in
 from ctx_magic.replay.comparison.timings import without_timings
+from ctx_magic.workspace.files import is_data
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import clip
 
@@ -152,13 +154,17 @@ def _comparable(
         yield from ([], [])
         return
     root = root.rstrip("/")
+
+    def is_aside(name: str) -> bool:
+        return ignored(name) or not is_data(os.path.join(root, name))
+
     for text, folder in ((old, _old_root(old, new, root)), (new, root)):
         if folder:
             text = re.sub(rf"(?<![\w./]){re.escape(folder)}(?![\w-]|\.\w)", ".", text)
         text = _without_volatile(text, code)
         if STORE in text:  # `ls -R` has a block for each folder of the store.
             text = re.sub(rf"(?m)^(?:\./)?{STORE}(?:/.*)?:\n(?:.+\n)*", "", text)
-        yield _lines(by_name(text, ignored) if lists_folder(code) else text)
+        yield _lines(by_name(text, is_aside) if lists_folder(code) else text)
 
 
 def _old_root(old: str, new: str, root: str) -> str:
