@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,51 +69,61 @@ class Run:
     steps: dict[Work, tuple[Event, StepRecord]] = field(default_factory=dict)
 
 
+Part = Executed | Run | AnswerInHistory  # a user's cell, an agent's run, or its `--to` result
+
+
 class Page:
-    """The parts of an export in order: Markdown, the user's cells, runs, and `--to` results."""
+    """The parts of an export in order. A string is one of the page's Markdown cells."""
 
     def __init__(self, page: NotebookSnapshot, ran: list[Executed], root: Path) -> None:
-        self.parts: list[str | Executed | Run | AnswerInHistory] = []
-        self.not_run: list[NotebookCell] = []  # Code above the running cell that has not run.
-        self._root, self._titles = root, dict[Work, str]()
-        self._ran: list[Work] = []  # all that the kernel did, on the page or not
-        self._order: list[Work] = []
-        self._runs: dict[float, Run] = {}  # the latest of each, by the time of its prompt
-        self._traces = {cell: as_trace(cell.trace, root) for cell in ran}
-        events = (event for cell in ran for one in cell.asked for event in one.answer.executed)
-        self._written = {change.path for change in changes_in(events)}
-        self._written |= {c.path for trace in self._traces.values() for c in trace.changes}
-        self._created: dict[str, set[str]] = {}  # Only a cell's first run finds its variables new.
-        parts = {cell: list(self._follow(cell)) for cell in ran}
+        self.parts: list[Part | str] = []
+        self.not_run: list[NotebookCell] = []  # code above the running cell that has not run
+        self._kernel, self._order = _KernelWork(ran, root), list[Work]()
         last_runs = _last_runs(page, ran)
         for index, cell in enumerate(page.cells):
+            has_code = cell.kind == "code" and _AGENT_LINES.sub("", cell.source).strip()
             if cell.kind == "markdown":
                 self.parts.append(cell.source)
             elif index in last_runs:
-                for part, works in parts[last_runs[index]]:
-                    if not (isinstance(part, Run) and part in self.parts):
-                        self.parts.append(part)
-                        self._order += part.steps if isinstance(part, Run) else works
-            elif cell.kind == "code" and index < page.index:
-                if _AGENT_LINES.sub("", cell.source).strip():
-                    self.not_run.append(cell)
+                self._add(last_runs[index])
+            elif has_code and index < page.index:
+                self.not_run.append(cell)
         self.runs = [part for part in self.parts if isinstance(part, Run) and part.events]
 
     def departures(self) -> list[str]:
         """Describe the first uses of variables that the cells above them do not explain."""
         first: dict[str, Work] = {}
-        for work, names in unexplained(self._ran, self._order).items():
+        for work, names in unexplained(self._kernel.order, self._order).items():
             first.setdefault(some(names), work)
-        return [f"{self._titles[work]} used {names}" for names, work in first.items()]
+        return [f"{self._kernel.titles[work]} used {names}" for names, work in first.items()]
 
     def inessential(self) -> set[Work]:
         """Return the steps on which no answer, no file and none of the user's cells depends."""
         idle = {work for run in self.runs for work in _without_effect(run)}
         return idle - needed_by(set(self._order) - idle, self._order)
 
-    def _follow(
-        self, cell: Executed
-    ) -> Iterator[tuple[Executed | Run | AnswerInHistory, list[Work]]]:
+    def _add(self, cell: Executed) -> None:
+        for part, works in self._kernel.parts[cell]:
+            if not (isinstance(part, Run) and part in self.parts):  # Two cells may share a run.
+                self.parts.append(part)
+                self._order += works
+
+
+class _KernelWork:
+    """All that the kernel has done, on the page or not, in the form that provenance folds."""
+
+    def __init__(self, ran: list[Executed], root: Path) -> None:
+        self.order: list[Work] = []
+        self.titles: dict[Work, str] = {}
+        self._root, self._traces = root, {cell: as_trace(cell.trace, root) for cell in ran}
+        self._runs: dict[float, Run] = {}  # the latest of each, by the time of its prompt
+        self._created: dict[str, set[str]] = {}  # Only a cell's first run finds its variables new.
+        events = (event for cell in ran for one in cell.asked for event in one.answer.executed)
+        self._written = {change.path for change in changes_in(events)}
+        self._written |= {c.path for trace in self._traces.values() for c in trace.changes}
+        self.parts = {cell: list(self._follow(cell)) for cell in ran}
+
+    def _follow(self, cell: Executed) -> Iterator[tuple[Part, Iterable[Work]]]:
         """Take in what the kernel did for a cell, and yield each part of it with its work."""
         if code := cell.code:
             uses, makes = variables_in(code)
@@ -127,7 +137,8 @@ class Page:
             self._add(work, f"your cell [{cell.count}]")
             yield cell, [] if cell.why_not_run else [work]
         for asked in cell.asked:
-            yield self._follow_answer(asked.answer), []
+            run = self._follow_answer(asked.answer)
+            yield run, run.steps
             if asked.target:
                 uses = variables_in(asked.schema or "")[0]
                 work = Work(f"{asked.target} = {asked.answer.asked_at}", uses, {asked.target})
@@ -142,7 +153,7 @@ class Page:
         run.answer = answer
         run.events += answer.executed
         if not answer.executed:
-            self._ran += run.steps
+            self.order += run.steps
         replies: list[Event] = [
             e for e in answer.conversation.journal.events if isinstance(e, Reply)
         ]
@@ -157,8 +168,8 @@ class Page:
         return run
 
     def _add(self, work: Work, title: str) -> None:
-        self._ran.append(work)
-        self._titles[work] = title
+        self.order.append(work)
+        self.titles[work] = title
 
     def _inputs(self, trace: Trace) -> set[tuple[str, str]]:
         return {(name, found) for name, found in trace.reads.items() if name not in self._written}
