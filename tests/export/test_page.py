@@ -2,10 +2,12 @@
 
 import time
 
+import nbclient
 import pytest
 
 from ctx_magic.export.file_format import read_export
 from tests.export.test_export import EXPORT, GO, python, verified
+from tests.replay.test_replay_kernel import notebook
 from tests.support.endpoint import say
 
 ADVICE = "Restart & Run All"
@@ -181,3 +183,33 @@ def test_a_run_stays_whole_when_the_cell_that_continued_it_is_deleted(api, page)
     del page["more"]
     _, text = page.export()
     assert "print('first')" in text and "print('second')" in text
+
+
+@pytest.mark.slow
+def test_a_batch_run_exports_both_of_two_cells_that_are_alike(api, folder):
+    api.play(python("print(n)"), say("One."), python("print(n)"), say("Two."))
+    book = notebook("%load_ext ctx_magic", "n = 0", "n += 1", GO, "n += 1", GO, EXPORT)
+    said = nbclient.execute(book).cells[-1].outputs[0].text
+    assert "2 prompts, 2 steps and 3 of your cells" in said and ADVICE not in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("habit", ["twice", "one cell again", "refreshed"])
+def test_an_analysis_that_saves_files_verifies(api, page, folder, habit):
+    (folder / "a.csv").write_text("kind,mass\na,1\nb,2\n")
+    api.play(python("df['kg'] = df.mass / 1000; df.to_csv('clean.csv')"), say("Added."))
+    code = "means = pd.read_csv('b.csv').mass.mean(); df.to_csv('summary.csv'); print(means)"
+    api.play(python(code), say("Saved."), say("Saved again."))
+    page["load"] = "import pandas as pd; df = pd.read_csv('a.csv'); df.to_csv('b.csv')"
+    page.update(add=GO, save=f"{GO} Save.", look="df.shape", show="print(means, df.kg.sum())")
+    page.run_all()
+    if habit == "refreshed":
+        (folder / "a.csv").write_text("kind,mass\na,1\nb,4\n")
+    if habit == "one cell again":
+        page.run("save", page["save"])
+    else:
+        page.run_all()
+    said, text = page.export()
+    assert "bundled: a.csv\n" in said.text and ADVICE not in said.text
+    assert text.count("### Answer") == 2 and "out of date" not in text
+    assert "ran as recorded" in verified(folder, said)

@@ -15,6 +15,7 @@ from ctx_magic.notebook.executions import ExecutedCell
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
+from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.workspace.secret_check import ALLOW
 
 MINIMAL = "--minimal"
@@ -38,7 +39,10 @@ def run(session: Session, arguments: str) -> None:
     hints, workspace = session.front_end.hints(), session.agent.workspace
     session.cells.follow_page(hints)
     moved = {cell.prompt.time for cell in session.cells.timeline.cells if cell.prompt.copied}
-    page = Page(hints.page, cells, workspace.root)
+    shown = hints.page
+    if hints.is_batch and shown.origin == "kernel":  # Each cell ran once, even if two are alike.
+        shown = NotebookSnapshot(tuple(NotebookCell(cell.id, cell.source) for cell in cells))
+    page = Page(shown, cells, workspace.root)
     transcript = Transcript(page, workspace, as_markdown, moved, is_minimal=MINIMAL in flags)
     print(export(name, transcript, hints.notebook, allows_secrets=ALLOW in flags))
 
