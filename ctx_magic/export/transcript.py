@@ -54,6 +54,8 @@ class Transcript:
         stores = dict.fromkeys(run.answer.conversation.store for run in page.runs)
         changes = changes_in(event for run in page.runs for event in run.events)
         self.files = Files(workspace, list(stores), Versions(changes))
+        recorded = (event for run in page.runs for event in run.answer.result.events)
+        self._as_recorded = Versions(changes_in(recorded))
         self.cells: list[Any] = []
         self.counts: Counter[str] = Counter()
         self.problems: list[str] = []  # why it will not verify
@@ -148,9 +150,10 @@ class Transcript:
                 self._recorded |= {name: trace.saved.get(name, "") for name in trace.assigned}
             return
         self._prepare(describe(step), code, trace)
-        # A step's trace does not tell a file that it opened from one that it only named.
-        shown = trace.reads.keys() if step.result else set()
-        self.files.add(trace, shown - {change.path for change in trace.changes})
+        # A trace does not tell a file that was opened from one that was only named. A step that
+        # shows nothing may only have named it, and so has one that first ran without it.
+        opened = (name for name in trace.reads if not self._as_recorded.is_created(name))
+        self.files.add(trace, set(opened) - {c.path for c in trace.changes} if step.result else ())
         outputs = (
             [v4.new_output("stream", text=clip(step.result, MAX_OUTPUT))] if step.result else []
         )

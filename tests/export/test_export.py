@@ -153,7 +153,7 @@ def test_outputs_of_an_earlier_run_are_no_inputs(api, shell, folder, again):
     (folder / "a.txt").write_text("1")
     (folder / "out").mkdir()
     steps = [
-        python("target = 'out/b.txt'"),
+        python("target = 'out/b.txt'" + ("; print(n)" if again == "restarted" else "")),
         python("print(n * 2, file=open(target, 'w')); n"),
         bash("cat a.txt out/b.txt > c.txt"),
         python("print('x', file=open('log', 'a'))") if again == "twice" else python("pass"),

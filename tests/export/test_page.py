@@ -213,3 +213,12 @@ def test_an_analysis_that_saves_files_verifies(api, page, folder, habit):
     assert "bundled: a.csv\n" in said.text and ADVICE not in said.text
     assert text.count("### Answer") == 2 and "out of date" not in text
     assert "ran as recorded" in verified(folder, said)
+
+
+def test_an_old_output_that_a_step_shows_before_it_is_replaced_is_an_input(api, page):
+    api.play(python("print(1, file=open('b.txt', 'w'))"), say("Saved."))
+    page.run("ask", GO)
+    api.play(python("print(open('b.txt').read())"), python("print(2, file=open('b.txt', 'w'))"))
+    api.play(say("Saved again."))
+    page.run("ask", f"{GO} Better.")
+    assert "bundled: b.txt" in page.export()[0].text
