@@ -42,5 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
         return None
 
+    def do_POST(self):
+        self.do_GET()
+
     def log_message(self, *_):
         pass

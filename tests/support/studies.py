@@ -12,15 +12,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from PIL import Image
 
 from tests.support.crews import item_of
 from tests.support.endpoint import call, say
+from tests.support.others import OTHERS
+from tests.support.rerun import files
 
 CSV, PARQUET, PARTS, DB = "data/t.csv", "data/t.parquet", "data/parts", "data/t.db"
 NOTE = "data/note.txt"
 HAND_OVER = "Hand the analysis over."
+
+POOL = """import multiprocessing, pathlib
+with multiprocessing.get_context('fork').Pool(1) as pool:
+    """
 
 # In these templates, SRC and DST stand for paths. Only the column x is ever shown.
 READS = [
@@ -32,6 +39,11 @@ READS = [
     (CSV, "import duckdb; v = duckdb.read_csv(SRC).sum('x').fetchall()[0][0]"),
     (PARQUET, "import duckdb; v = duckdb.read_parquet(SRC).sum('x').fetchall()[0][0]"),
     (DB, "import sqlite3; [[v]] = sqlite3.connect(SRC).execute('select sum(x) from t')"),
+    (
+        CSV,
+        POOL + "rows = pool.apply(pathlib.Path(SRC).read_text).split()[1:]\n"
+        "v = sum(int(row.split(',')[0]) for row in rows)",
+    ),
 ]
 PLOT = "\nimport matplotlib.pyplot as plt\nplt.imshow([[(int(v) % 256, int(v) // 256, 0)]]);"
 WRITES = [
@@ -39,6 +51,15 @@ WRITES = [
     (PARQUET, "import polars as pl; pl.read_parquet(SRC).write_csv(DST)"),
     (CSV, "import duckdb; duckdb.read_csv(SRC).write_csv(DST)"),
 ]
+DATASET = """import pandas as pd
+pd.read_csv(SRC).assign(part=[0, 0, 1]).to_parquet(DST, partition_cols=['part'])"""
+POOL_EDIT = (
+    POOL + """pool.apply(exec, ("with open(p, 'a') as f: print('8,8', file=f)", {'p': DST}))"""
+)
+MAPPINGS = [("{name} = {mapped}", "{name}"), ("{name} = dict(view={mapped}[:2])", "{name}['view']")]
+VISIT = """import http.client
+(connection := http.client.HTTPConnection('127.0.0.1', {port})).request('POST', '/{number}')
+connection.getresponse().read(); connection.close()"""
 EDITS = [
     (".parquet", "import pandas as pd; (pd.read_parquet(DST) // 10).to_parquet(DST)"),
     (".parquet", "import polars as pl; (pl.read_parquet(DST) // 10).write_parquet(DST)"),
@@ -59,7 +80,7 @@ REMOVALS = [
 
 @dataclass
 class Step:
-    kind: str  # read, write, edit, removal or variable
+    kind: str  # read, write, dataset, edit, removal, visit or variable
     tool: str
     arguments: dict
     source: str = ""
@@ -96,6 +117,8 @@ class Study:
 
     random: object
     is_map: bool
+    port: int  # of a server on the loopback interface
+    focus: str = "read"  # It has a step of this kind.
     setup: str = "masses = [1000]\ndata = 'data'\n"
     steps: list = field(default_factory=list)
     frames: dict = field(default_factory=dict)
@@ -107,7 +130,10 @@ class Study:
             save(path, self.frames[path])
         kinds = ["read"] * 3 + ["plot", "note", "shell", "write", "write", "edit", "edit"]
         kinds += ["removal", "shell write", "shell append", "variable"]
-        for kind in ["read", *self.random.choices(kinds, k=self.random.randint(1, 4))]:
+        kinds += ["dataset", "pool edit", "mapping", "visit"]
+        drawn = self.random.choices(kinds, k=self.random.randint(0, 3))
+        drawn.insert(self.random.randint(0, len(drawn)), self.focus)
+        for kind in ["read", *drawn]:
             self._draw(kind, len(self.steps))
 
     def change(self, path, column):
@@ -127,8 +153,14 @@ class Study:
         elif kind == "write":
             source, code = choice(WRITES)
             self._python("write", code, source, f"out{number}.csv")
-        elif kind == "edit":
-            suffix, code = choice(EDITS)
+        elif kind == "dataset":
+            self._python("dataset", DATASET, CSV, f"lake{number}")
+        elif kind == "visit":
+            self._python("visit", VISIT.format(port=self.port, number=number))
+        elif kind == "mapping":
+            self._map_a_file(f"data/signal{number}.npy", f"signal{number}")
+        elif kind in ("edit", "pool edit"):
+            suffix, code = choice(EDITS) if kind == "edit" else (".csv", POOL_EDIT)
             save(target := f"data/edited{number}{suffix}", self._frame())
             self._python("edit", code, target=target)
             code = choice([code for source, code in READS if source.endswith(suffix)])
@@ -150,6 +182,19 @@ class Study:
             save(target := f"data/log{number}.csv", self._frame())
             self.steps.append(Step("edit", "shell_run", {"command": f"echo 7,7 >> {target}"}))
             self.steps[-1].target = target
+
+    def _map_a_file(self, path, name):
+        np.save(path, np.full(3, 50_000))
+        opening, view = self.random.choice(MAPPINGS)
+        mapped = f"np.load({path!r}, mmap_mode='r+')"
+        opening = f"import numpy as np\n{opening.format(name=name, mapped=mapped)}\n"
+        code = f"{view.format(name=name)} //= 10"
+        if self.is_map:
+            code = opening + code
+        else:
+            self.setup += opening
+        self._python("edit", code)
+        self.steps[-1].target = path
 
     def _python(self, kind, code, source="", target=""):
         before = self.setup
@@ -183,6 +228,7 @@ class Model:
     def __init__(self, study):
         self.study, self.edited = study, set()
         self.taken = []  # The steps that it has ever asked for.
+        self.passed_over = set()  # The datasets that it was left to write, and found there.
 
     def __call__(self, request, blocks):
         calls = [block.body["input"] for block in blocks if block.kind == "tool_use"]
@@ -202,9 +248,22 @@ class Model:
         return say(digest([block.text for block in results] + plots))
 
     def _may_take(self, step):
-        if step.kind in ("edit", "removal", "variable"):
+        if step.kind in ("edit", "removal", "visit", "variable"):
             return step not in self.taken
+        if step.kind == "dataset":  # Writing it again would add to it.
+            is_there = any(Path(step.target).rglob("*.parquet"))
+            self.passed_over |= {step.target} if is_there else set()
+            return not is_there
         return step.target not in self.edited
+
+
+def holdings(folder):
+    """The files, but for another writer's. A dataset is one entry, which holds its sorted rows."""
+    found = {name: data for name, data in files(folder).items() if not name.startswith(OTHERS)}
+    for lake in {name.partition("/")[0] for name in found if name.startswith("lake")}:
+        found = {name: data for name, data in found.items() if not name.startswith(f"{lake}/")}
+        found[lake] = sorted(pd.read_parquet(folder / lake)[["x", "y"]].values.tolist())
+    return found
 
 
 def fresh_run(study, copy, edits=False):
@@ -212,13 +271,15 @@ def fresh_run(study, copy, edits=False):
 
     Without `edits`, those that edit or remove are left out, since the copy holds their effect.
     """
-    shutil.copytree(".", copy, ignore=shutil.ignore_patterns("ctx_store"))
+    shutil.copytree(".", copy, ignore=shutil.ignore_patterns("ctx_store", OTHERS))
     texts, namespace = [], {}
     with contextlib.chdir(copy):
         exec(study.setup, namespace)
         for step in study.steps:
-            if step.kind in ("edit", "removal") and not edits:
+            if step.kind == "visit" or (step.kind in ("edit", "removal") and not edits):
                 continue
+            if step.kind == "dataset":
+                shutil.rmtree(step.target, ignore_errors=True)
             if step.tool == "file_read":
                 texts.append(Path(step.source).read_text())
             elif step.tool == "shell_run":
