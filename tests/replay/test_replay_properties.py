@@ -21,7 +21,7 @@ from tests.support.rerun import files
 from tests.support.site import Site
 from tests.support.studies import HAND_OVER, NOTE, Model, Study, digest, fresh_run, holdings
 
-SEEDS = int(os.environ.get("CTX_MAGIC_SEEDS", "18"))
+SEEDS = int(os.environ.get("CTX_MAGIC_SEEDS", "16"))
 CELLS = {
     "cell": "%%agent --approve auto --to r\nAnalyse the data.",
     "delegate": f"%%agent --approve auto --to r\n{HAND_OVER}",

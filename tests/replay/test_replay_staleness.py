@@ -197,13 +197,15 @@ def test_writing_over_an_existing_file_replays_free(cell, steps):
         assert Path("summary.csv").read_text() == written
 
 
-@pytest.mark.parametrize("sent", ["no outputs", "the old summary", "all outputs"])
+@pytest.mark.parametrize("sent", ["no outputs", "the old summary", "reports", "all outputs"])
 def test_a_colleagues_run_all_finishes_after_a_file_was_written_over(cell, shell, tmp_path, sent):
     put("summary.csv", "old")
     cell.record(python(MEANS), write("report.md", "The mean is 1500."), setup=LOAD)
     written = Path("summary.csv").read_text()
     assert not shell.run("%agent share study").error
-    with colleague(tmp_path / "there", [] if sent == "all outputs" else ["summary.csv", "*.md"]):
+    assert not shell.run("%agent report findings.md").error
+    without = {"all outputs": [], "reports": ["summary.csv"]}.get(sent, ["summary.csv", "*.md"])
+    with colleague(tmp_path / "there", without):
         if sent == "the old summary":
             put("summary.csv", "old")
         cell.assert_free()
