@@ -165,7 +165,7 @@ def _prompt(run: Run, task: Task) -> Prompt:
         notes += first_lines(task.prompt, names, run.workspace).values()
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
-    prompt = new_prompt(run, task.prompt, notes, end.variables if end else None)
+    prompt = new_prompt(run, task.prompt, notes, end.variables if end else None, task.described)
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from ctx_magic.context import noise
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Prompt
+from ctx_magic.loop.prompts import Described
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import AgentSettings, listed, suggest
 from ctx_magic.sources.notebook import NotebookSnapshot
@@ -36,6 +37,7 @@ class Task:
     notebook: NotebookSnapshot | None = None  # For a cell, this is the notebook around it.
     on_prompt: Callable[[Prompt], object] | None = None  # It is called before that is recorded.
     opening: Callable[[Run], None] | None = None  # It records the steps that a refresh takes over.
+    described: Described | None = None  # These are the variables as those steps found them.
 
 
 def check(settings: AgentSettings) -> None:

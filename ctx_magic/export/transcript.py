@@ -21,10 +21,9 @@ from ctx_magic.export.page import Executed, Page, Run
 from ctx_magic.export.prose import MAX_OUTPUT, fenced, markdown_for, recorded_step
 from ctx_magic.export.report.document import plain
 from ctx_magic.journal.events import Child, End, Event, FileChange, Json, Reply, StepRecord, Trace
-from ctx_magic.journal.steps import changes_in
+from ctx_magic.journal.steps import CODE, changes_in
 from ctx_magic.provenance.versions import Versions
 from ctx_magic.replay.findings import describe
-from ctx_magic.replay.player import CODE
 from ctx_magic.replay.recordings import opens_run, runs, was_killed
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import NoReturn
 
@@ -20,15 +21,18 @@ from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.history import surroundings
 from ctx_magic.history.conversation_index import writing
 from ctx_magic.history.timeline import AnsweredCell
-from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Refresh, Trace
+from ctx_magic.journal.events import Child, End, Event, FileChange, Prompt, Trace
 from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.loop import console
 from ctx_magic.loop.console import Console
+from ctx_magic.loop.prompts import Described
 from ctx_magic.loop.result import Result
 from ctx_magic.models.base import NoKey, Profile
-from ctx_magic.replay import guard, recordings, refresh, verdict
+from ctx_magic.provenance.history import FileHistory, timed_traces
+from ctx_magic.replay import recordings, refresh, verdict
 from ctx_magic.replay.cell_replay import CellReplay
-from ctx_magic.replay.file_history import FileHistory
 from ctx_magic.replay.kernel_memory import KernelMemory
+from ctx_magic.replay.player import Mode
 from ctx_magic.replay.recordings import Recording, last_prompt
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.tools.host import NobodyToAsk
@@ -36,6 +40,7 @@ from ctx_magic.workspace.text import some
 
 MAX_TRIED = 20  # No more recordings of one cell than this are tried.
 CHOICES = {"refresh": "Refresh", "keep": "Keep the answer", "afresh": "Ask afresh"}
+ABOVE = "an answer above it has changed"
 
 
 class NoModel:
@@ -76,11 +81,6 @@ class CellAnswerer:
     def answer(self) -> Result:
         """Replay the cell if it has a recording, and otherwise ask the model."""
         try:
-            for entry in guard.abandoned(self._root):
-                where = f"What it held before is in {entry.copy}"
-                self.host.notify(
-                    f"A replay was cut off while it had changed {entry.path}. {where}."
-                )
             outputs_of(self._root).add(changes_in(self._conversation.journal.events))
             if self.mode == "fresh" or self.task.continues or not (replay := self._choose()):
                 return self._live(self.task)
@@ -96,20 +96,18 @@ class CellAnswerer:
         found = recordings.of_cell(journal, head, self.task.key, self.bookmarked)[:MAX_TRIED]
         if not found:
             return None
-        later: list[FileChange] = []
-        for event in recordings.descendants(journal, {recording[-1].id for recording in found}):
-            redone = event.changes if isinstance(event, Refresh) else ()
-            later += [*changes_in([event]), *(c for c in redone if c.how != "write")]
-        later += [FileChange(path=name, before="", after="?") for name in self.neighbours]
+        following = list(recordings.descendants(journal, {recording[-1].id for recording in found}))
+        created = tuple(FileChange(path=name, before="", after="?") for name in self.neighbours)
+        later = [*timed_traces(following), (0.0, Trace(changes=created))]
+        items = self.task.work.batch.fingerprint if isinstance(self.task.work, MapJob) else None
 
         def replay_of(recording: Recording) -> CellReplay:
-            changes = [*changes_in(recording), *later]
             is_map = any(isinstance(e, Child) and e.position is not None for e in recording)
-            history = FileHistory(self._root, changes, ordered=not is_map)
-            namespace, redo = current_shell().user_ns, self.mode == "redo"
-            items = self.task.work.batch.fingerprint if isinstance(self.task.work, MapJob) else None
+            rivals = timed_traces(e for other in found if other is not recording for e in other)
+            history = FileHistory([*timed_traces(recording), *later], rivals, ordered=not is_map)
+            namespace = current_shell().user_ns
             return CellReplay(
-                self._run, recording, history, self.memory, self._above, namespace, items, redo=redo
+                self._run, recording, history, self.memory, self._above, namespace, items
             )
 
         if len(found) == 1:
@@ -127,59 +125,65 @@ class CellAnswerer:
                 return self._live(self.task)  # A second run in one kernel retries failed items.
             advice = "Run the cell again to retry them."
             self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
-        was_killed = recordings.was_killed(replay.recording)
-        replay.begin()
+        replay.begin(redo=self.mode == "redo")
         if self.mode == "redo" and replay.altered:
             raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
-        run_time = replay.prompt.time
+        described, choice = Described.now(self._run, self.task.prompt), ""
         try:
-            replay.play(to_end=was_killed or self.mode in ("keep", "redo"))
-            choice = "keep" if was_killed else self._choice(replay)
-            if choice == "keep" and len(replay.played) < len(replay.steps):
-                replay.play(to_end=True)
-            if choice != "keep":
-                replay.take_back_delegate()
-            if choice == "afresh":
-                replay.take_back_inputs()
-                run_time = time.time()  # What the replay did now belongs to no kept run.
-        except AgentError:
-            replay.take_back_inputs()  # The failed cell can then run again on the same input.
+            choice = self._play(replay)
+        except BaseException:
+            self._annotate(replay, replay.recording[-1].id)
             raise
-        finally:
-            self._remember(replay, run_time)
+        finally:  # After a choice to ask afresh, what the replay did belongs to no kept run.
+            self._remember(replay, time.time() if choice == "afresh" else replay.prompt.time)
         if choice == "afresh":
+            self._annotate(replay, replay.recording[-1].id)
             if isinstance(self.task.work, MapJob):
                 self.task.work = replace(self.task.work, is_fresh=True)
             return self._live(self.task)
         if choice == "refresh" and replay.differences:
-            return self._refresh(replay)
-        return self._show(replay, self._install(replay) if choice == "refresh" else [])
+            return self._refresh(replay, described)
+        return self._show(replay)
 
-    def _choice(self, replay: CellReplay) -> str:
-        """Return "keep", "refresh" or "afresh", asking the user if the answer may be stale.
+    def _play(self, replay: CellReplay) -> str:
+        """Play the steps up to the first difference, and on from there as the user chooses.
 
-        Connect to the model if the choice needs one. Raise `AgentError` if a variable is missing,
-        or if the answer is stale and cannot be refreshed.
+        Return "keep", "refresh" or "afresh". Raise `AgentError` if a variable is missing, or if the
+        answer is stale and cannot be refreshed.
         """
-        if self.mode == "keep":
+        if self.mode == "keep" or recordings.was_killed(replay.recording):
+            replay.play(Mode.KEEP)
             return "keep"
+        can_ask = self.task.settings.approve == "ask" and console.has_user()
+        replay.player.is_careful = can_ask
+        replay.play(Mode.REDO if self.mode == "redo" else Mode.REPLAY)
+        choice = "refresh" if self.mode == "redo" else "keep"
+        if (replay.differences or replay.is_waiting) and not (replay.missing or self.mode):
+            choice = self._choice(replay)
+            if choice != "afresh":
+                replay.play(Mode.REFRESH if choice == "refresh" else Mode.KEEP)
+            if choice == "keep":
+                return choice
         if replay.missing:
             raise AgentError(verdict.missing(replay))
-        if self.mode == "redo":
-            return "refresh"
-        if not (replay.differences or replay.files.outdated):
-            return "keep"
+        if not (replay.differences or self.mode or choice == "afresh"):
+            choice = self._choice_for_follow_up(replay, choice, can_ask)
+        if choice == "refresh" and replay.differences:
+            self._connect(f"{verdict.news(replay)} The recorded answer may be out of date.")
+        return choice
+
+    def _choice(self, replay: CellReplay) -> str:
+        """Ask what to do about a difference, and connect to the model if it will be needed."""
         news, choices = verdict.news(replay), dict(CHOICES)
-        if replay.altered and replay.differences:
+        if replay.altered:
             del choices["refresh"]
         choice = "refresh"
         if self.task.settings.approve == "ask":
             try:
-                choice = self.host.choose(
-                    verdict.question(replay, self.task.settings.budget), choices
-                )
+                question = verdict.question(replay, self.task.settings.budget)
+                choice = self.host.choose(question, choices)
             except NobodyToAsk:
-                choice = "" if replay.differences else "keep"
+                choice = ""
         if replay.altered and choice not in choices:
             raise AgentError(verdict.remake(replay, news))
         if not choice:
@@ -188,8 +192,33 @@ class CellAnswerer:
                 "To refresh it, run the cell again and agree, or use --approve auto. "
                 "--keep shows it with a label, and --fresh asks anew."
             )
-        if choice == "afresh" or (choice == "refresh" and replay.differences and not self.mode):
+        if choice == "afresh" or (choice == "refresh" and replay.differences):
             self._connect(f"{news} The recorded answer may be out of date. --keep shows it.")
+        return choice
+
+    def _choice_for_follow_up(self, replay: CellReplay, choice: str, can_ask: bool) -> str:
+        """Offer a refresh if the same cells above now have other answers. Else return `choice`.
+
+        Unasked, a cell is refreshed only if it seems to rest on those answers.
+        """
+        moved = surroundings.moved_above(replay, self._conversation)
+        if moved is None or replay.prompt.items or not replay.is_done:
+            return choice
+        if can_ask and choice != "refresh":
+            news = f"Since this cell was answered, {ABOVE}. Refresh the answer, in one request?"
+            choice = self.host.choose(news, CHOICES) or "keep"
+        elif self.task.settings.approve == "auto" and surroundings.rests_on(replay, moved):
+            choice = "refresh"
+        elif not can_ask:
+            return choice
+        if choice != "keep":
+            try:
+                self._connect()
+            except NoKey as error:
+                self.host.notify(str(error))
+                return "keep"
+            replay.differences.append(ABOVE)
+            replay.findings.causes[ABOVE] = None
         return choice
 
     def _remember(self, replay: CellReplay, run_time: float) -> None:
@@ -208,19 +237,20 @@ class CellAnswerer:
             }
             self.memory.unexplained |= other
 
-    def _install(self, replay: CellReplay) -> list[FileChange]:
-        """Replace the outdated outputs, and return the replay's lasting changes to files."""
-        if self.mode == "redo":
-            return [c for p in replay.played if p.outcome for c in p.outcome.trace.changes]
-        names, replay.files.outdated = replay.files.outdated, []
-        stage = replay.player.staging
-        return [*stage.added, *filter(None, map(stage.install, names))]
+    def _annotate(self, replay: CellReplay, end: int | None) -> None:
+        """Record after this `End` what the replay did to the disk, for undo and the next replay."""
+        event, journal = refresh.annotation(replay), self._conversation.journal
+        if event and isinstance(journal.events[end or 0], End):
+            with suppress(OSError), writing(self._conversation, self.host.notify):
+                event = self._conversation.journal.append(event, end)
+            if event.causes and event.holds:
+                self.host.show(event)
 
-    def _show(self, replay: CellReplay, changes: list[FileChange]) -> Result:
+    def _show(self, replay: CellReplay) -> Result:
         """Show the recording, and move the conversation to its end.
 
-        A recording from another history is copied here first, and `changes` are recorded as a
-        refresh. If the recorded run had stopped early, the model is asked to continue it.
+        A recording from another history is copied here first. If the recorded run had stopped
+        early, the model is asked to continue it.
         """
         conversation, recording = self._conversation, replay.recording
         journal = conversation.journal
@@ -229,7 +259,7 @@ class CellAnswerer:
         if self.task.notebook:
             surroundings.compare_cells(replay, self.task.notebook)
             names = folder_listing(self.agent.workspace)
-            surroundings.compare_files(replay, names, replay.player.staging.is_own)
+            surroundings.compare_files(replay, names, replay.files.is_own)
             headers = first_lines(replay.prompt.text, names, self.agent.workspace)
             surroundings.compare_headers(replay, headers)
         surroundings.compare_corrections(replay, conversation.branch(), self._root)
@@ -250,10 +280,7 @@ class CellAnswerer:
         is_own = recordings.was_killed(recording) and replay.prompt.id in conversation.own_runs
         if not (replay.is_held or is_own):
             self.executed += shown
-        if changes and replay.is_done:
-            with writing(conversation, self.host.notify):
-                summary = refresh.summary(replay, changes)
-                self.host.show(conversation.journal.append(summary, conversation.head))
+        self._annotate(replay, conversation.head)
         if replay.is_done:
             self.is_answered = True
             result = Result.of(recording, self.task.schema, conversation)
@@ -267,19 +294,18 @@ class CellAnswerer:
         self._connect("This cell's run stopped early, and needs a model to go on.")
         return self._live(replace(self.task, prompt=GO_ON, continues=True, notes=notes))
 
-    def _refresh(self, replay: CellReplay) -> Result:
+    def _refresh(self, replay: CellReplay, described: Described) -> Result:
         """Have the model revise the recorded answer in the light of the results that changed."""
         if replay.prompt.items:
             self.host.notify(f"{verdict.news(replay)} Only the items that differ are done again.")
+            self._annotate(replay, replay.recording[-1].id)
             return self._live(self.task)
-        self._connect(f"{verdict.news(replay)} The recorded answer may be out of date.")
-        summary = refresh.summary(replay, self._install(replay))
+        summary = refresh.summary(replay)
         for line in verdict.about_files(replay):
             self.host.notify(line)
-        task = replace(self.task, opening=lambda run: refresh.carry_over(run, replay, summary))
-        self._above.add(
-            replay.prompt.time
-        )  # Its steps become this run's, so they are not leftovers.
+        opening = partial(refresh.carry_over, replay=replay, refresh=summary)
+        task = replace(self.task, opening=opening, described=described)
+        self._above.add(replay.prompt.time)  # Its steps become this run's, and are no leftovers.
         result = self._live(task, replay.prompt.time)
         revised = {c.path for c in changes_in(e for e in result.events if not e.copied)}
         if stale := [name for name in refresh.stale_files(replay) if name not in revised]:

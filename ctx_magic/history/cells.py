@@ -26,7 +26,8 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
-from ctx_magic.replay.kernel_memory import KernelMemory, inputs_of
+from ctx_magic.provenance.inputs import inputs_of
+from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import is_done, last_prompt
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
 from ctx_magic.subagents.maps.items import MapItems
@@ -64,7 +65,7 @@ class AgentCells:
     def changed_variables(self, cell: AnsweredCell, values: Mapping[str, object]) -> list[str]:
         """Return the variables that a cell's answer used, and that the user has changed since."""
         traces = [trace for _, trace in traces_in(cell.events())]
-        used = inputs_of(traces).keys() | cell.prompt.named.keys()
+        used = inputs_of(traces).variables.keys() | cell.prompt.named.keys()
         changed = self._memory.changed_since(cell.prompt.time, values)
         return [name for name in changed if name in used and name in values]
 

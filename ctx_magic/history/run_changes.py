@@ -22,9 +22,8 @@ from ctx_magic.journal.events import (
     is_leaf,
 )
 from ctx_magic.journal.file import Journal
+from ctx_magic.journal.steps import CODE
 from ctx_magic.journal.store import Store
-
-CODE_TOOLS = ("python_run", "shell_run")
 
 
 @dataclass(frozen=True)
@@ -88,15 +87,15 @@ def _add(run: RunChanges, event: Event, store: Store, is_foreign: bool, finished
         return
     writes = [Written(c, time, store, is_foreign) for time, c in _changes(event, finished)]
     run.writes += writes
-    has_child_code = isinstance(event, Child) and any(s.tool in CODE_TOOLS for s in event.steps)
+    has_child_code = isinstance(event, Child) and any(s.tool in CODE for s in event.steps)
     if writes or has_child_code or isinstance(event, Begun):
         run.last_effect = max(run.last_effect, event.time)
     run.has_run_code |= has_child_code
     if isinstance(event, Begun):
         run.is_cut_short |= event.call not in finished and not event.changes
     elif isinstance(event, Observation):
-        run.has_run_code |= event.tool in CODE_TOOLS and not event.declined
-        run.is_cut_short |= event.tool in CODE_TOOLS and event.cut_short and not writes
+        run.has_run_code |= event.tool in CODE and not event.declined
+        run.is_cut_short |= event.tool in CODE and event.cut_short and not writes
         if store is run.store:
             run.variables |= event.trace.assigned.keys()
     elif isinstance(event, End) and store is run.store:

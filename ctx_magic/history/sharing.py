@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from ctx_magic.errors import AgentError
+from ctx_magic.execution.tracing.outputs import Outputs, outputs_of
 from ctx_magic.history import demos
 from ctx_magic.history.conversation_index import ConversationIndex
 from ctx_magic.history.hints import Hints
@@ -22,6 +23,7 @@ from ctx_magic.journal.migration import Migration
 from ctx_magic.journal.seal import Notary
 from ctx_magic.journal.steps import changes_in, traces_in
 from ctx_magic.loop.conversation import Conversation
+from ctx_magic.provenance.history import amended, amendments
 from ctx_magic.replay.recordings import opens_run
 from ctx_magic.subagents.maps import corrections
 from ctx_magic.subagents.maps.corrections import Correction
@@ -135,7 +137,9 @@ def _pack(conversations: ConversationIndex, heads: dict[Conversation, int]) -> S
 
 
 def _branch(conversations: ConversationIndex, conversation: Conversation, head: int) -> Branch:
-    events, store = conversation.journal.branch(head), conversation.store
+    journal, store = conversation.journal, conversation.store
+    events = journal.branch(head)
+    events = amended(events, amendments(events, journal.events))
     ids = {event.id for event in events}
     cells = {
         cell: prompt
@@ -143,7 +147,7 @@ def _branch(conversations: ConversationIndex, conversation: Conversation, head: 
         if prompt in ids
     }
     branch = Branch(name=store.name, cells=cells, events=events)
-    versions = set(_own_versions(events))
+    versions = set(_own_versions(events, outputs_of(store.root)))
     files = {
         f"versions/{key}": store.version(key) for key in sorted(versions) if store.is_shareable(key)
     }
@@ -160,22 +164,14 @@ def _branch(conversations: ConversationIndex, conversation: Conversation, head: 
     return branch
 
 
-def _own_versions(events: list[Event]) -> Iterator[str]:
+def _own_versions(events: list[Event], outputs: Outputs) -> Iterator[str]:
     """Yield the versions that a replay cannot make again, and that hold only the agent's content.
 
     An edit of the user's file is left out, since the model may not have seen the rest of it.
     """
-    own: set[str] = set()
-    for event, trace in traces_in(events):
-        for change in trace.changes:
-            if (
-                change.before == ""
-                or change.before in own
-                or getattr(event, "tool", "") == "file_write"
-            ):
-                own.add(change.after)
-                if not trace.repeatable:
-                    yield change.after
+    for _, trace in traces_in(events):
+        if not trace.repeatable:
+            yield from (c.after for c in trace.changes if outputs.is_own(c.path, c.after))
 
 
 def _implied(events: list[Event]) -> Iterator[tuple[str, bytes]]:

@@ -1,6 +1,6 @@
 """Checking whether the cells and files that the model saw around a cell have changed.
 
-A difference is reported in the cell's label, and never causes a request.
+A difference is reported in the cell's label. Only a changed answer above can lead to a refresh.
 """
 
 from __future__ import annotations
@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
 from ctx_magic.agent.folder_listing import HEADER_OF
-from ctx_magic.journal.events import End, Event, SeenCell
+from ctx_magic.journal.events import End, Event, Prompt, SeenCell
+from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.cell_replay import CellReplay
-from ctx_magic.replay.comparison.text_output import first_difference
+from ctx_magic.replay.comparison.literals import repeated_value
+from ctx_magic.replay.comparison.text_output import first_difference, moved_values
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.subagents.maps.results_file import has_read_old_values
 from ctx_magic.tools import notebook
@@ -87,6 +89,27 @@ def compare_corrections(replay: CellReplay, above: list[Event], root: Path) -> N
     read = {name for _, step in replay.steps for name in step.trace.reads}
     if has_read_old_values([*above, replay.prompt], read, root):
         replay.findings.stale[f"the results of a map that it read were corrected; {ADVICE}"] = None
+
+
+def moved_above(replay: CellReplay, conversation: Conversation) -> set[str] | None:
+    """Return the values that have gone from the answers above, if only those answers differ.
+
+    Return None if they are the same, or if the cells above ask something else.
+    """
+    journal, time = conversation.journal, replay.prompt.time
+    first = next(e for e in journal.events if isinstance(e, Prompt) and e.time == time)
+    branches = (journal.branch(first.parent), conversation.branch())
+    asked, asks = ([e.key for e in b if isinstance(e, Prompt) and e.key] for b in branches)
+    was, now = ("\n".join(e.text for e in b if isinstance(e, End)) for b in branches)
+    return moved_values(was, now) if asked == asks and was != now else None
+
+
+def rests_on(replay: CellReplay, moved: set[str]) -> bool:
+    """Whether the cell took no step of its own, or repeats one of these values."""
+    last = replay.recording[-1]
+    texts = [text for _, step in replay.steps for text in strings(step.input)]
+    said = "\n".join([*texts, last.text if isinstance(last, End) else ""])
+    return not replay.steps or bool(repeated_value(said, moved))
 
 
 def _changes(was: SeenCell, cell: NotebookCell) -> Iterator[str]:

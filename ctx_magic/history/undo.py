@@ -11,12 +11,13 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ctx_magic.errors import AgentError
-from ctx_magic.execution.tracing.python import open_files
-from ctx_magic.execution.tracing.states import has_state, signature, state
+from ctx_magic.execution.tracing.handles import open_for_writing
+from ctx_magic.execution.tracing.states import OnDisk, has_state, signature, state
 from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
 from ctx_magic.history.hints import Hints
 from ctx_magic.history.run_changes import RunChanges, Written, journal_of, runs_in
 from ctx_magic.journal.store import Store
+from ctx_magic.provenance.versions import Versions
 from ctx_magic.workspace.files import write_atomically
 from ctx_magic.workspace.paths import STORE, Workspace
 
@@ -155,7 +156,7 @@ class _FileRestorer:
 
     def __init__(self, store: Store, files: dict[str, list[Written]], report: UndoReport) -> None:
         self._store, self._files, self._report = store, files, report
-        self._workspace, self._open = Workspace(store.root), set(open_files(store.root))
+        self._workspace, self._open = Workspace(store.root), set(open_for_writing(store.root))
         self._by_result = {writes[-1].change.after: name for name, writes in files.items()}
 
     def run(self) -> None:
@@ -249,20 +250,10 @@ class _FileRestorer:
 
 
 def _trail(path: Path, writes: list[Written]) -> list[Written]:
-    """Return the changes that led to the file's present state, the latest first.
-
-    They are linked by their states, since workers may record them out of order. The list ends where
-    the user made an edit.
-    """
-    by_result: dict[str | None, list[Written]] = defaultdict(list)
-    for write in writes:
-        by_result[write.change.after].append(write)
-    afters = dict.fromkeys(write.change.after for write in reversed(writes))
-    reached, trail = next((after for after in afters if has_state(path, after)), None), []
-    while by_result[reached]:
-        trail.append(write := by_result[reached].pop())
-        reached = write.change.before
-    return trail
+    """Return the writes that led to the file's present state, the latest first."""
+    by_change = {id(write.change): write for write in writes}
+    versions = Versions(write.change for write in writes)
+    return [by_change[id(c)] for c in versions.trail(writes[0].change.path, OnDisk(path))]
 
 
 def _put(path: Path, data: bytes | None) -> None:

@@ -10,10 +10,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT = 2
+FORMAT = 3
 
 Json = dict[str, Any]
 Status = Literal["done", "interrupted", "budget", "max_turns", "refused", "failed"]
+# What a step did beside its changes to files. `provenance/kinds.py` has each one in words.
+Effect = Literal[
+    "network", "program", "sql", "handle", "outside", "edit", "others", "unseen", "unconfined",
+    "unknown",
+]  # fmt: skip
 
 
 class Frozen(BaseModel):
@@ -210,13 +215,15 @@ class Trace(Frozen):
     repeatable: bool = False  # a replay may do the step again
     action: str = ""  # why the step happens only once, as in "it edits a.csv in place"
     once: bool = False  # not even an export runs it: the model marked it, or it was cut short
+    effects: tuple[Effect, ...] = ()
     reads: dict[str, str] = {}  # path -> state
+    contents: dict[str, str] = {}  # path -> a hash that ignores the dates in a file that it read
     patterns: dict[str, tuple[str, ...]] = {}  # a wildcard or a listing -> the paths that matched
     changes: tuple[FileChange, ...] = ()
-    folders: tuple[str, ...] = ()  # folders made by a call that fails if they exist
+    folders: tuple[str, ...] = ()  # those that it made
     variables: dict[str, str] = {}  # name -> fingerprint, of those that it used
     assigned: dict[str, tuple[str, str]] = {}  # name -> fingerprints before and after, or ""
-    saved: dict[str, str] = {}  # name -> the stored version of a variable that an action left
+    saved: dict[str, str] = {}  # name -> the stored version of a variable that it left
     plots: tuple[str, ...] = ()  # a hash of each plot's data and labels
     found: dict[str, str] = {}  # path -> a hash of what a search showed of that file
     corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
@@ -386,16 +393,17 @@ class End(Node):
 
 
 class Refresh(Node):
-    """The recorded steps were run again on changed data.
+    """The recorded steps were run again on changed data, or made other files than before.
 
     If the model did not have to be asked, its parent is the run's `End`, and no event follows it.
     """
 
     kind: Literal["refresh"] = "refresh"
     causes: tuple[str, ...] = ()  # what had changed
-    inputs: str = ""  # a hash of the files and variables that the steps were run on
     moved: tuple[str, ...] = ()  # each result that differs: its step, and then a diff
     changes: tuple[FileChange, ...] = ()  # what it did to the disk
+    steps: tuple[StepRecord, ...] = ()  # the new traces, each under the time of its recorded step
+    holds: bool = False  # the recorded answer holds for these traces, so they replace the old ones
 
 
 class Rating(Node):

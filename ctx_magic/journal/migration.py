@@ -1,4 +1,7 @@
-"""Reading what format 1 stored. No other module knows that format.
+"""Reading what formats 1 and 2 stored. No other module knows those formats.
+
+Format 2 did not watch for the network, programs or open files, so what its Python did beside
+changing files is unknown.
 
 Format 1 kept fingerprints that cannot be compared with today's, and did not say which steps were
 actions. So its variables become unknown, its commands become actions, and its Python becomes an
@@ -13,7 +16,7 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 from ctx_magic.journal.events import FORMAT, Json
-from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.paths import NOT_WALKED, STORE
 
 Load = Callable[[str], str | None]  # gives the text of a file in the store, by its address
 
@@ -23,13 +26,14 @@ FIRST_ARGUMENT = {"python_run": "code", "shell_run": "command", "file_search": "
 
 
 class Migration:
-    """Upgrades events of format 1 in place. Pass a journal's events to `upgrade` in order.
+    """Upgrades events in place. Pass a journal's events to `upgrade` in order.
 
     Upgrading one event may also change the sub-agents' events that came just before it.
     """
 
     def __init__(self, load: Load) -> None:
         self._load = load
+        self._events: dict[int | None, Json] = {}
         self._calls: dict[str, Json] = {}
         self._begun: set[str] = set()
         self._created: set[str] = set()  # the files that the agent has made so far
@@ -37,9 +41,43 @@ class Migration:
         self._children: list[Json] = []  # of the step that is under way
 
     def upgrade(self, event: Json) -> None:
-        if event.get("format", 1) != 1:
+        found, event["format"] = event.get("format", 1), FORMAT
+        if found == 1:
+            self._from_format_1(event)
+        if found <= 2:
+            _from_format_2(event)
+        self._events[event.get("id")] = event
+        if found == 2 and event["kind"] == "refresh":
+            self._free_refresh(event)
+
+    def _free_refresh(self, refresh: Json) -> None:
+        """Give traces to a refresh that needed no model. It kept only a hash of its inputs."""
+        event = self._events.get(refresh.get("parent"))
+        if not event or event["kind"] != "end":
             return
-        event["format"] = FORMAT
+        written = {change["path"]: change["after"] for change in refresh.get("changes", ())}
+        steps = []
+        while event and not (event["kind"] == "prompt" and not event.get("continues")):
+            for step in (event, *event.get("steps", ())):
+                if (trace := step.get("trace", {})).get("repeatable") and trace.get("changes"):
+                    changes = [
+                        c | {"after": written.get(c["path"], c["after"])} for c in trace["changes"]
+                    ]
+                    unknown = {
+                        part: dict.fromkeys(trace.get(part, ()), "?")
+                        for part in ("reads", "variables")
+                    }
+                    steps.append(
+                        {
+                            "tool": "",
+                            "time": step.get("time", 0),
+                            "trace": trace | unknown | {"changes": changes},
+                        }
+                    )
+            event = self._events.get(event["parent"])
+        refresh |= {"steps": steps, "holds": True}
+
+    def _from_format_1(self, event: Json) -> None:
         match event["kind"]:
             case "prompt":
                 _prompt(event)
@@ -64,10 +102,20 @@ class Migration:
         self._created |= {change["path"] for change in trace["changes"] if change["before"] == ""}
         for step in (step for child in children for step in child["steps"]):
             if step["trace"].get("repeatable") and action:
-                step["trace"] = {"action": action}
+                step["trace"] = {"action": action, "effects": ["unknown"]}
         if event["kind"] == "observation":
             arguments = self._calls.get(event["call"], {})
             _observation(event, arguments, event["call"] in self._begun, action, self._load)
+
+
+def _from_format_2(event: Json) -> None:
+    for step in (event, *event.get("steps", ())):
+        trace = step.get("trace", {})
+        if step.get("tool") == "python_run" and (trace.get("repeatable") or trace.get("action")):
+            is_overwrite = trace.get("action", "").startswith("it writes over")
+            trace["effects"] = [] if is_overwrite and not trace.get("gaps") else ["unknown"]
+        elif step.get("tool") == "shell_run" and trace.get("action"):
+            trace["effects"] = ["unconfined"]
 
 
 def text_in(inside: Path, address: str) -> str | None:
@@ -83,8 +131,14 @@ def text_in(inside: Path, address: str) -> str | None:
 
 def upgrade_map_entry(entry: Json, load: Load) -> Json:
     """Return a line of a file in `ctx_store/maps/` in the present format."""
-    if "format" in entry:
-        return entry
+    if "format" not in entry:
+        entry = _map_entry_from_format_1(entry, load)
+    if entry.get("format", 2) == 2 and entry.get("child"):
+        _from_format_2(entry["child"])
+    return entry
+
+
+def _map_entry_from_format_1(entry: Json, load: Load) -> Json:
     outputs = entry.get("outputs", {})
     changes = [
         {"path": path, "before": output.get("given", ""), "after": output["stamp"]}
@@ -153,7 +207,7 @@ def _observation(event: Json, arguments: Json, has_begun: bool, action: str, loa
     trace["once"] = event["cut_short"]
     if tool == "python_run" and has_begun:
         # The release that wrote it repeated an edit in place, and kept no variables for it.
-        # So such a step stays repeatable, and the player runs it only on the file as it was.
+        # So such a step stays repeatable, and a replay skips it once its input has changed.
         trace["repeatable"] = not event["cut_short"]
         if action and not trace["reads"].keys() & {c["path"] for c in trace["changes"]}:
             trace |= {"repeatable": False, "action": action}
@@ -179,7 +233,7 @@ def _search_or_listing_trace(tool: str, arguments: Json, text: str, has_more: bo
     folder = PurePosixPath(str(arguments.get("path", ".")))
     if has_more or arguments.get("line", 1) != 1:
         return {"gaps": [f"the listing of {folder}, since {EARLIER_RELEASE}"]}
-    names = re.findall(r"(?m)^(.+)(?:/|  \d+)$", text)
+    names = [name for name in re.findall(r"(?m)^(.+)(?:/|  \d+)$", text) if name not in NOT_WALKED]
     return {"repeatable": True, "patterns": {str(folder / "*"): [str(folder / n) for n in names]}}
 
 

@@ -19,6 +19,7 @@ from ctx_magic.journal.events import (
 from ctx_magic.workspace.paths import STORE
 
 NO_OUTPUT = "(no output)"
+CODE = ("python_run", "shell_run")  # the tools that run code
 _NO_TRACE = Trace()
 
 

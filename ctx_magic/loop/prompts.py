@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ctx_magic.context.briefing import briefing
 from ctx_magic.context.exchange import tokens
 from ctx_magic.errors import AgentError
@@ -22,16 +24,33 @@ def check_length(run: Run, text: str) -> None:
         )
 
 
+class Described(NamedTuple):
+    """The user's variables in brief, and those that a prompt names in full."""
+
+    shapes: dict[str, str]
+    named: dict[str, str]
+
+    @classmethod
+    def now(cls, run: Run, text: str) -> Described:
+        values = run.host.python.variables()
+        return cls(
+            {name: variables.describe(value) for name, value in variables.public(values).items()},
+            {n: variables.describe_fully(v) for n, v in variables.named_in(text, values).items()},
+        )
+
+
 def new_prompt(
-    run: Run, text: str, notes: list[str], ended: dict[str, str] | None = None
+    run: Run,
+    text: str,
+    notes: list[str],
+    ended: dict[str, str] | None = None,
+    described: Described | None = None,
 ) -> Prompt:
     """Return the `Prompt` event for the user's text, with a briefing on the variables.
 
     `ended` holds the variables that the last run changed, which the model therefore knows of.
     """
-    values = run.host.python.variables()
-    shapes = {name: variables.describe(value) for name, value in variables.public(values).items()}
-    named = {n: variables.describe_fully(v) for n, v in variables.named_in(text, values).items()}
+    shapes, named = described or Described.now(run, text)
     gone = {n: what for n, what in (ended or {}).items() if n not in shapes and what != "deleted"}
     schema = run.schema.json_schema() if run.schema else None
     if shell_words("")[0] == "powershell":

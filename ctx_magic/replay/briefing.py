@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from ctx_magic.execution.python import variables
 from ctx_magic.journal.events import End, Event, Prompt, Trace
+from ctx_magic.provenance.inputs import inputs_of
 from ctx_magic.replay.findings import Findings
-from ctx_magic.replay.kernel_memory import inputs_of
 from ctx_magic.workspace.secrets import redact
 
 
@@ -20,7 +20,7 @@ def named_variables(prompt: Prompt, last: Event, traces: list[Trace]) -> list[st
     words = set(re.findall(r"\w+", f"{prompt.text} {answer}"))
     named = (words & prompt.variables.keys()) | set(variables.quoted(prompt.text))
     made = {name for trace in traces for name in trace.assigned} | changed.keys()
-    return sorted(named - (made - inputs_of(traces).keys()))
+    return sorted(named - (made - inputs_of(traces).variables.keys()))
 
 
 def changes(

@@ -3,21 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ctx_magic.journal.events import StepRecord
 
 MAX_QUOTED = 50  # characters of a step's code
-
-
-@dataclass(frozen=True)
-class Change:
-    """A file or a variable is not as a step's trace recorded it."""
-
-    text: str  # as in "data.csv has changed"
-    is_input: bool  # False if an earlier step made it, so that it is an effect and not a cause
-    is_variable: bool = False
 
 
 @dataclass
@@ -31,9 +21,6 @@ class Findings:
     stale: dict[str, None] = field(default_factory=dict)  # differences that no request would mend
     unchecked: dict[str, None] = field(default_factory=dict)
     checked: Counter[str] = field(default_factory=Counter)  # "repeated" and "traced" steps
-
-    def add_causes(self, changes: Iterable[Change]) -> None:
-        self.causes |= dict.fromkeys(change.text for change in changes if change.is_input)
 
 
 def describe(step: StepRecord) -> str:

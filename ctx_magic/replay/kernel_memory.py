@@ -10,10 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
+from ctx_magic.execution.tracing.fingerprints import differs, fingerprints, is_sample
 from ctx_magic.execution.tracing.names import variables_in
+from ctx_magic.execution.tracing.python import SLOW
 from ctx_magic.execution.tracing.states import signature
 from ctx_magic.journal.events import Prompt, Trace
+from ctx_magic.provenance.inputs import inputs_of
 from ctx_magic.workspace.files import Signature
 from ctx_magic.workspace.text import some
 
@@ -73,6 +75,7 @@ class KernelMemory:
     lost: dict[str, str] = field(default_factory=dict)  # see `ReplayedVariables.lost`
     # The fingerprints of variables that a replay made differently, for no known cause.
     unexplained: dict[str, str] = field(default_factory=dict)
+    unexplained_files: dict[str, str] = field(default_factory=dict)  # the states of such files
     # For each discarded run, the later runs that were told of its leftovers.
     told: dict[float, set[float]] = field(default_factory=dict)
     # The traces of the steps that were last repeated with the same result, by their time.
@@ -89,12 +92,13 @@ class KernelMemory:
         Return the present fingerprints of the variables that the steps assigned. The inputs are
         fingerprinted again too, since a step can change one through another name.
         """
-        inputs, cell = inputs_of(traces), len(self.cells)
+        inputs, cell = inputs_of(traces).variables, len(self.cells)
         before: dict[str, str] = {}
         for trace in reversed(traces):
             before |= {name: marks[0] for name, marks in trace.assigned.items()}
         assigned, before = set(before), before | inputs
-        left = fingerprints({name: values[name] for name in sorted(before) if name in values})
+        is_slow = sum(trace.seconds for trace in traces) > SLOW  # `holds` will then be relied on.
+        left = fingerprints({n: values[n] for n in sorted(before) if n in values}, whole=is_slow)
         for name, was in before.items():
             now = left.get(name, "")
             verdict = differs(was, now) if was and now else was != now
@@ -134,6 +138,11 @@ class KernelMemory:
         edits = ((n, e) for n in names for e in self._lasting(n, now.get(n, "")))
         return sorted({name for name, e in edits if e.run not in earlier and e.before})
 
+    def is_own(self, name: str, now: str) -> bool:
+        """Whether the agent created the variable, and it is as the agent left it."""
+        edits = self._lasting(name, now)
+        return bool(edits) and not edits[0].before and not differs(edits[-1].after or "?", now)
+
     def holds(self, run: float, values: Mapping[str, object]) -> bool:
         """Whether the variables that the run used and made are still as it left them.
 
@@ -145,7 +154,8 @@ class KernelMemory:
     def changed_since(self, run: float, values: Mapping[str, object]) -> list[str]:
         """Return the variables that the run used or made, and that the user has changed since."""
         left = self._left.get(run, {})
-        now = fingerprints({name: values[name] for name in left if name in values})
+        is_whole = not any(map(is_sample, left.values()))
+        now = fingerprints({name: values[name] for name in left if name in values}, whole=is_whole)
 
         def is_as_left(name: str, mark: str) -> bool:
             for edit in self._edits.get(name, ()):
@@ -195,16 +205,6 @@ class KernelMemory:
         if edits and _is_made_anew(name, self.cells[edits[-1].cell :]):
             edits.clear()
         return edits
-
-
-def inputs_of(traces: Iterable[Trace]) -> dict[str, str]:
-    """Return the first fingerprint of each variable that the steps used before assigning it."""
-    inputs: dict[str, str] = {}
-    bound: set[str] = set()
-    for trace in traces:
-        inputs = {n: mark for n, mark in trace.variables.items() if n not in bound} | inputs
-        bound |= trace.assigned.keys()
-    return inputs
 
 
 def _is_made_anew(name: str, cells: Sequence[str]) -> bool:

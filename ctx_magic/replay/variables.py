@@ -1,4 +1,4 @@
-"""Comparing the variables that replayed steps use, and restoring those that an action made."""
+"""Comparing the variables that replayed steps use, and restoring those of a skipped step."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
+from ctx_magic.execution.tracing.fingerprints import differs, fingerprints, is_sample
 from ctx_magic.journal.events import StepRecord, Trace
 from ctx_magic.journal.store import Store
-from ctx_magic.replay.findings import Change, Findings
+from ctx_magic.provenance.changes import Change, Status
 
 
 @dataclass
@@ -19,25 +19,30 @@ class ReplayedVariables:
 
     values: Callable[[], Mapping[str, object]]  # gives the kernel's variables as they are now
     namespace: dict[str, Any] = field(default_factory=dict)  # into which variables are restored
-    # The variables that an action made and that could not be restored, with their fingerprints.
+    # The variables that could not be restored, with the fingerprints that they had instead.
     lost: dict[str, str] = field(default_factory=dict)
     # The variables that steps have made. A difference in one is an effect, and not a cause.
     derived: set[str] = field(default_factory=set)
+    # Whether earlier runs made a variable, and left it with this fingerprint.
+    was_own: Callable[[str, str], bool] = lambda name, mark: False
+    own: set[str] = field(default_factory=set)  # those that these steps have made
     given: set[str] = field(default_factory=set)  # copied to the present sub-agent's process
     _unmade: dict[str, set[str]] = field(default_factory=dict)  # by process, for steps not run
 
-    def after(self, step: StepRecord, *, has_run: bool) -> None:
-        """Note which variables the step has made, or would have made."""
+    def after(self, step: StepRecord, fresh: Trace | None) -> None:
+        """Note which variables the step has made, or would have made if it has no `fresh` trace."""
         made = step.trace.assigned.keys()
-        if not step.process:
-            self.derived |= made
+        if step.process:
+            self.given -= made
+            unmade = self._unmade.get(step.process, set())
+            self._unmade[step.process] = unmade - made if fresh else unmade | made
             return
-        self.given -= made
-        unmade = self._unmade.setdefault(step.process, set())
-        if has_run:
-            unmade -= made
-        else:
-            unmade |= made
+        self.derived |= made
+        if fresh:
+            for name, (was, _) in fresh.assigned.items():
+                self.lost.pop(name, None)
+                if name not in fresh.variables or self.was_own(name, was):
+                    self.own.add(name)
 
     def lacks_in_process(self, step: StepRecord) -> bool:
         """Whether a sub-agent's step needs a variable of an earlier step that was not run."""
@@ -51,9 +56,28 @@ class ReplayedVariables:
 
     def still_lost(self, step: StepRecord) -> list[str]:
         """Return the lost variables that the step needs, unless the user has made them again."""
-        used = {} if step.process else step.trace.variables
-        now = self._now(wanted := [name for name in used if name in self.lost])
-        return [name for name in wanted if name not in now or differs(used[name], now[name])]
+        wanted = [name for name in step.trace.variables if name in self.lost and not step.process]
+        now = self._now(wanted)
+        return [n for n in wanted if n not in now or differs(self.lost[n], now[n]) is False]
+
+    def differences(self, step: StepRecord, *, is_skipped: bool) -> list[Change]:
+        """Return each variable of a step that is not surely as it was, before the step runs.
+
+        For a step that `is_skipped`, one that is as the step left it counts as unchanged, since it
+        may have been loaded from the step's output.
+        """
+        trace = step.trace
+        used = {n: was for n, was in trace.variables.items() if n in self.given or not step.process}
+        now, changes = self._now(used, whole=not all(map(is_sample, used.values()))), []
+        for name, was in used.items():
+            left = trace.assigned[name][1] if is_skipped and name in trace.assigned else was
+            verdicts = {differs(mark, now[name]) for mark in (was, left)} if name in now else {None}
+            if False not in verdicts:
+                is_changed = verdicts == {True} and name not in self.lost
+                changes.append(
+                    self._change(step, name, Status.CHANGED if is_changed else Status.UNKNOWN)
+                )
+        return changes
 
     def changes_in_repeat(self, step: StepRecord, fresh: Trace, *, now_works: bool) -> list[Change]:
         """Return how the variables that a repeated step used differ from the recorded ones.
@@ -64,47 +88,33 @@ class ReplayedVariables:
         changes = []
         for name, now in fresh.variables.items():
             if name in step.trace.variables and differs(step.trace.variables[name], now):
-                changes.append(self._change(step, name, "has changed"))
+                changes.append(self._change(step, name, Status.CHANGED))
             elif name not in step.trace.variables and now_works:
-                changes.append(self._change(step, name, "is new"))
+                changes.append(self._change(step, name, Status.NEW))
         return changes
 
-    def changes_now(self, step: StepRecord, findings: Findings) -> list[Change]:
-        """Return which of a step's variables have changed, without running the step.
+    def restore(self, trace: Trace, store: Store, *, is_trusted: bool) -> dict[str, str]:
+        """Set or delete the agent's variables as a step left them. The user's are never replaced.
 
-        A variable that is as the step left it counts as unchanged, since it may have been loaded
-        from the step's output. One that cannot be compared is noted in `findings`.
+        Return those that are not as the step left them, each with its fingerprint or "". A pickle
+        can run code, so one from a recording made elsewhere is never loaded.
         """
-        trace = step.trace
-        used = {n: was for n, was in trace.variables.items() if n in self.given or not step.process}
-        now, changes = self._now(used), []
-        for name, was in used.items():
-            left = trace.assigned.get(name, (was, was))[1]
-            verdicts = {differs(mark, now[name]) for mark in (was, left)} if name in now else {None}
-            if verdicts == {True} and name not in self.lost:
-                changes.append(self._change(step, name, "has changed"))
-            elif False not in verdicts:
-                findings.unchecked[f"the variable {name} could not be compared"] = None
-        return changes
-
-    def restore(self, trace: Trace, store: Store, findings: Findings, *, is_trusted: bool) -> None:
-        """Set or delete the kernel's variables as an action left them, and note failures.
-
-        A pickle can run code, so one from a recording made elsewhere is never loaded.
-        """
-        now = self._now(trace.assigned)
+        now, lacking = self._now(trace.assigned), {}
         for name, (_, left) in trace.assigned.items():
-            if not left:
+            is_other = (
+                differs(left, now[name]) if name in now and left else name in now or bool(left)
+            )
+            if is_other is False:
+                continue
+            is_free = name not in now or name in self.own or self.was_own(name, now[name])
+            if is_free and not left:
                 self.namespace.pop(name, None)
-                continue
-            is_other = differs(left, now[name]) if name in now else True
-            if is_other is False or (is_trusted and self._load(name, trace, store)):
-                continue
-            if is_other:
-                self.lost[name] = left
-            # One that exists with another value could mislead the user's own cells.
-            notes = findings.stale if is_other and name in now else findings.unchecked
-            notes[f"the variable {name} could not be restored; --redo makes it again"] = None
+            elif is_free and is_trusted and self._load(name, trace, store):
+                self.own.add(name)
+                self.lost.pop(name, None)
+            elif is_other:
+                lacking[name] = now.get(name, "")
+        return lacking
 
     def _load(self, name: str, trace: Trace, store: Store) -> bool:
         try:
@@ -113,10 +123,10 @@ class ReplayedVariables:
             return False
         return True
 
-    def _change(self, step: StepRecord, name: str, what: str) -> Change:
+    def _change(self, step: StepRecord, name: str, status: Status) -> Change:
         is_input = name in self.given if step.process else name not in self.derived
-        return Change(f"the variable {name} {what}", is_input, is_variable=True)
+        return Change(name, status, is_variable=True, is_input=is_input)
 
-    def _now(self, names: Iterable[str]) -> dict[str, str]:
+    def _now(self, names: Iterable[str], *, whole: bool = False) -> dict[str, str]:
         values = self.values() if (wanted := list(names)) else {}
-        return fingerprints({name: values[name] for name in wanted if name in values})
+        return fingerprints({name: values[name] for name in wanted if name in values}, whole=whole)

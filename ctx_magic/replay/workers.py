@@ -1,10 +1,12 @@
-"""Deciding which sub-agents' Python to run again, since each needs a process of its own."""
+"""Deciding which sub-agents' Python to run again."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from ctx_magic.journal.events import Child, StepRecord
+from ctx_magic.provenance.inputs import inputs_of
+from ctx_magic.provenance.kinds import altered_variables
 from ctx_magic.replay.player import Player
 
 START_SECONDS = 0.5  # for one process
@@ -29,6 +31,22 @@ def reason_to_skip(child: Child, player: Player, is_slow: bool) -> str:
     is_in_doubt = any(player.would_differ(step.trace) for step in steps)
     is_item = child.position is not None
     return "running every worker would be slow" if is_item and is_slow and not is_in_doubt else ""
+
+
+def changes_ahead(child: Child, step: StepRecord, player: Player) -> list[str]:
+    """Return a sub-agent's changed inputs, if this step of it would alter one of its variables.
+
+    A sub-agent that sees something else starts again, and would then alter that variable twice.
+    """
+    if step.process or not step.trace.repeatable or not altered_variables(step.trace):
+        return []
+    if altered_variables(step.trace).isdisjoint(inputs_of(s.trace for s in child.steps).variables):
+        return []
+    doubts = player.variables.differences(step, is_skipped=False)
+    for later in child.steps:
+        if later.time >= step.time:
+            doubts += player.files.differences(later.trace)
+    return [str(change) for change in player.note_causes(doubts)]
 
 
 def _python(child: Child) -> list[StepRecord]:

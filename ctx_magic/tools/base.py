@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create
 
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import Python
-from ctx_magic.execution.tracing.backups import Backups
+from ctx_magic.execution.tracing.guard import Guard
 from ctx_magic.journal.events import Begun, Call, Event, FileChange, Json, Reply, Trace
 from ctx_magic.journal.store import Store
 from ctx_magic.settings import AgentSettings
@@ -48,8 +48,7 @@ class Step:
     spawner: Spawner | None = None
     notebook: NotebookSnapshot | None = None  # Only the agent of a cell has one.
     is_alone: bool = True  # no other agent is at work in the workspace
-    backups: Backups | None = None  # Set if a replay is repeating the step.
-    expected: Trace = field(default_factory=Trace)  # what it did when it was recorded
+    guard: Guard | None = None  # Set if a replay is repeating the step.
     trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails
 
     def begin(self, *changes: FileChange) -> None:

@@ -8,7 +8,7 @@ from ctx_magic.execution.tracing.names import assigned_into, variables_in
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.tools.base import Outcome, Step, tool
-from ctx_magic.tools.effects import backups_for, settled
+from ctx_magic.tools.effects import settled, temporary_backups
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.text import some
 
@@ -17,12 +17,12 @@ from ctx_magic.workspace.text import some
 def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     """Run Python as a cell in the user's namespace. Replay runs it again, so set once if it acts on
     the outside world."""
-    if not step.backups:
+    if not step.guard:
         step.approvals.require(_action(step, code))
     step.begin()
     done = Execution(failed=True, cut_short=True)
-    with backups_for(step) as backups:
-        tracer = Tracer(step.workspace.root, backups, step.expected, step.is_alone)
+    with temporary_backups() as backups:
+        tracer = Tracer(step.workspace.root, backups, step.guard, step.is_alone)
         try:
             done = step.python.run(code, step.settings.timeout, step.output, tracer)
         finally:
@@ -30,10 +30,8 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
             if once or done.cut_short:
                 action = "the model marked it" if once else "it was cut short"
                 trace = trace.replace(action=action, once=True)
-            if trace.action and not step.backups:
-                values = step.python.variables()
-                left = {name: values[name] for name in trace.assigned if name in values}
-                trace = trace.replace(saved=snapshots.save(left, step.store))
+            if not step.guard:
+                trace = snapshots.with_saved(trace, step.python.variables(), step.store)
             step.python.made.update(n for n, (was, _) in trace.assigned.items() if not was)
             step.trace = trace.replace(repeatable=not trace.action, plots=tuple(done.plots))
     return Outcome(

@@ -9,11 +9,14 @@ from pydantic import PositiveFloat
 from ctx_magic.execution.output import MAX_BYTES
 from ctx_magic.execution.processes import command_environment, run_process, shell_words
 from ctx_magic.execution.sandbox import Unconfinable, confinement
-from ctx_magic.execution.tracing.backups import Unguarded
+from ctx_magic.execution.tracing.commands import could_be_confined
 from ctx_magic.execution.tracing.files import FileTracer
+from ctx_magic.execution.tracing.guard import Forbidden
 from ctx_magic.execution.tracing.mentions import in_command
+from ctx_magic.journal.events import Trace
+from ctx_magic.provenance.kinds import REASONS
 from ctx_magic.tools.base import Outcome, Step, tool
-from ctx_magic.tools.effects import backups_for, settled
+from ctx_magic.tools.effects import settled, temporary_backups
 from ctx_magic.tools.host import Action
 
 REACHES_OUT = re.compile(r"\bctx-magic\s+(mcp|transcribe)\b(?!\s+--help\s*$)")
@@ -32,19 +35,15 @@ def shell_run(
     words, root = [*cage, *shell_words(command)], step.workspace.root
     is_confined = bool(cage) and step.workspace.sandbox_command is None
     named = in_command(command, root)
-    named.may_write = named.could_write = not is_confined
-    with backups_for(step) as backups:
-        tracer, code = FileTracer(root, backups, (), step.is_alone), None
+    named.could_write = named.is_compiled = not is_confined
+    with temporary_backups() as backups:
+        tracer, code = FileTracer(root, named, backups, step.is_alone), None
         try:
-            with tracer.watching(named, is_python=False):
+            with tracer.watching(is_python=False):
                 code = run_process(words, root, seconds, step.output, step.stop)
         finally:
-            action = "it was cut short" if is_confined else "it was not confined"
             trace = settled(step, tracer.trace, backups)
-            is_safe = is_confined and code is not None
-            step.trace = trace.replace(
-                repeatable=is_safe, action="" if is_safe else action, once=code is None
-            )
+            step.trace = _sorted(trace, command, is_confined, has_ended=code is not None)
     text, facts = step.output.text(), {"exit code": str(code)} if code else {}
     if code is None:
         limit = f"{MAX_BYTES:,} bytes of output" if step.output.is_full else f"{seconds:g} s"
@@ -54,18 +53,32 @@ def shell_run(
     return Outcome(text, failed=code != 0, cut_short=code is None, facts=facts)
 
 
+def _sorted(trace: Trace, command: str, is_confined: bool, *, has_ended: bool) -> Trace:
+    """Mark the command as an action, unless it changed nothing and a confined repeat could do."""
+    if not has_ended:
+        return trace.replace(action="it was cut short", once=True)
+    if is_confined:
+        return trace.replace(repeatable=True)
+    is_reader = not (trace.changes or trace.effects or trace.folders) and could_be_confined(command)
+    return trace.replace(
+        repeatable=is_reader,
+        action="" if is_reader else REASONS["unconfined"],
+        effects=(*trace.effects, "unconfined"),
+    )
+
+
 def _sandbox_prefix(step: Step, command: str, unconfined: bool) -> list[str]:
     """Return the sandbox's command prefix, or none if running unconfined is approved."""
     if step.workspace.sandbox_command is not None:
         return step.workspace.sandbox_command
     action = Action("shell", "Run a shell command, unconfined", command)
     is_free = unconfined or REACHES_OUT.search(command) or step.settings.approve == "auto"
-    if step.backups or not is_free:
+    if step.guard or not is_free:
         try:
             return confinement(step.workspace, command_environment())
         except Unconfinable as reason:
             action = Action("shell", f"Run a shell command (unconfined, since {reason})", command)
-    if step.backups:
-        raise Unguarded("it cannot be confined now")
+    if step.guard:
+        raise Forbidden("it cannot be confined now")
     step.approvals.require(action)
     return []

@@ -120,7 +120,7 @@ def test_a_newer_share_adds_to_the_one_already_read(api, recorded, shell, folder
         ('"path":"report.md","before"', '"path":"conftest.py","before"', "needs approval"),
         ('"texts":{', '"texts":{"../report.md":"x",', "is damaged"),
         ('"conversations":[{"name":"', '"conversations":[{"name":"../', "is damaged"),
-        ('"format":2', '"format":99', "Upgrade"),
+        ('"format":3', '"format":99', "Upgrade"),
     ],
 )
 def test_an_altered_share_writes_nothing_unasked(recorded, shell, colleague, old, new, expected):

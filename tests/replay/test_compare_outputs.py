@@ -189,12 +189,12 @@ def test_nothing_else_in_a_text_file_is_noise(text):
         ("The mean is 4,202 g.", "4,202"),
         ("The mean is 4201.8.", "4201.8"),
         ("It explains 45.3% of it.", "45.3"),
-        ("head -n 12 a | awk '$1 > 37'", "37"),
+        ("head -n 13 a | awk '$1 > 37'", "37"),
         ("y = -0.53 * x", "0.53"),
         ("df[df.species == 'Gentoo']", "Gentoo"),
         ("Gentoo = 'the Gentoo'; x37 = 'mean'", ""),
         ("a = 4200; b = 0.45; c = 100 * 0.5", ""),
-        ("plot(dpi=150, figsize=(12, 8)); f'{x:12.2f}'", ""),
+        ("sample_size = 150", "150"),
     ],
 )
 def test_which_literals_repeat_a_moved_value(code, literal):

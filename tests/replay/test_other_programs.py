@@ -9,7 +9,7 @@ from tests.support.endpoint import say
 from tests.support.kernel import wait_for
 from tests.support.rerun import python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has leases.")
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It needs a POSIX shell.")
 
 CELL = "%%agent --approve auto --keep --to r\nGo."
 # The step waits, so that this process can write while it runs.
@@ -20,7 +20,7 @@ while os.path.exists('pause'):
     time.sleep(0.01)
 """
 STEPS = {
-    "a child process": "import subprocess; subprocess.run(['true'])",
+    "Python": "open('out.csv', 'w').write('1')",
     "compiled code": "import polars; polars.DataFrame([1]).write_csv('out.csv')",
 }
 
@@ -45,11 +45,11 @@ def test_rows_that_a_logger_appends_during_a_replay_stay(api, new_kernel, folder
     ran = kernel.finish(request)
 
     assert (reopened.read_text(), kept_open.read_text()) == ("1\n2\n", "1\n2\n")
-    assert ran.status == "ok" and "put back" not in ran.shown()
+    assert ran.status == "ok"
     assert kernel.value("r.replayed, [s for s in r.stale if '.csv' in s]") == "(True, [])"
 
 
-def test_what_a_step_starts_is_never_taken_for_another_program(api, kernel, folder):
+def test_a_program_that_a_repeated_step_would_start_is_not_started(api, kernel, folder):
     harms = {
         "child.txt": "echo lost >> $0",
         "session.txt": "setsid -w sh -c 'echo lost >> '$0",
@@ -67,7 +67,7 @@ for name, harm in {harms}.items():
     assert kernel.run(CELL).status == "ok"
 
     (folder / "go").touch()
-    assert "put back" in kernel.run(CELL).shown()
+    assert "it starts a program" in kernel.run(CELL).shown()
     for name in harms:
         assert ((folder / name).read_text(), (folder / name).stat().st_mode & 0o777) == (
             "mine",

@@ -252,7 +252,8 @@ def test_changed_data_is_noticed_whatever_read_it(api, cell, kind, restart):
     cell.assert_free(restart=restart)
     tables(1234)
     cell.assert_refreshed(restart)
-    assert "1234" in api.results()[0]
+    if kind != "a child process":  # That is an action, so the model decides whether to repeat it.
+        assert "1234" in api.results()[0]
 
 
 @either_kernel

@@ -26,7 +26,7 @@ from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.python.awaiting import finish
 from ctx_magic.execution.python.base import Execution, Interrupted
 from ctx_magic.execution.python.capture import captured
-from ctx_magic.execution.tracing.backups import Unguarded
+from ctx_magic.execution.tracing.guard import Forbidden
 from ctx_magic.execution.tracing.plots import figure_digest
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.execution.tracing.threads import users_threads
@@ -88,7 +88,7 @@ class NamespacePython:
                 within(seconds, partial(self._evaluate, code, done, output))
         except KeyboardInterrupt:
             raise Interrupted(done) from None
-        except Unguarded:
+        except Forbidden:
             raise
         except BaseException as error:
             done.failed, done.cut_short = True, isinstance(error, TimeUp | TooMuchOutput)

@@ -26,7 +26,7 @@ from ctx_magic.execution.output import MAX_BYTES, Output
 from ctx_magic.execution.processes import POLL, command_environment, end_process
 from ctx_magic.execution.python.base import Execution
 from ctx_magic.execution.python.namespace import NamespacePython
-from ctx_magic.execution.tracing.backups import Unguarded
+from ctx_magic.execution.tracing.guard import Forbidden
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.journal.events import Trace
 from ctx_magic.sources.apis import set_apart
@@ -68,7 +68,7 @@ class ProcessPython:
             if answer.done() and not answer.exception():
                 done, printed, tracer.trace, refusal = answer.result()
                 if refusal:
-                    raise Unguarded(refusal)
+                    raise Forbidden(refusal)
                 output.add(printed)
                 return done
             status = self.close()
@@ -149,7 +149,7 @@ def _serve() -> None:
                     output.add_line(f"[{name} could not be copied to this process: {error}]")
             try:
                 done, refusal = python.run(code, seconds, output, tracer), ""
-            except Unguarded as reason:
+            except Forbidden as reason:
                 done, refusal = Execution(failed=True), str(reason)
             spilled.seek(0)
             output.add(spilled.read(MAX_BYTES))

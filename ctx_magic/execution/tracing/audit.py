@@ -1,4 +1,4 @@
-"""Reporting what Python is about to do to files, through the interpreter's audit hook.
+"""Reporting what Python is about to open, start or connect to, through its audit hook.
 
 In this package, an access is "heard" if the hook reported it.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +15,12 @@ from functools import cache
 from types import FrameType
 from typing import Any, Literal
 
-from ctx_magic.execution.tracing.ownership import is_installed
+from ctx_magic.execution.tracing.ownership import is_installed, note_temporary
 
 # "write" empties the file first, "touch" changes its mode or time, "database" may read or edit it,
-# "mkdir" fails if the folder exists, and "spawn" starts a process and has no path.
+# and the last two have no path.
 Access = Literal[
-    "read", "write", "edit", "remove", "touch", "database", "match", "mkdir", "spawn"
+    "read", "write", "edit", "remove", "touch", "database", "match", "mkdir", "program", "network"
 ]  # fmt: skip
 Listener = Callable[[Access, str], None]
 
@@ -32,10 +33,18 @@ SIMPLE: dict[str, tuple[Access, int | None]] = {  # the access, and the argument
     "os.utime": ("touch", 3),
     "sqlite3.connect": ("database", None),
     "glob.glob": ("match", None),
+    "os.mkdir": ("mkdir", 2),
 }
 SPAWNS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty")
+# These start only their own workers, or programs that describe the machine and draw text.
+HARMLESS = {
+    *("multiprocessing", "joblib", "loky", "distributed", "threadpoolctl"),
+    *("platform", "ctypes", "uuid", "matplotlib"),
+}
+SENDS = ("socket.connect", "socket.sendto", "http.client.send", "smtplib.send", "ftplib.sendcmd")
+TEMPORARY = ("tempfile.mkstemp", "tempfile.mkdtemp")
 LISTINGS = ("os.listdir", "os.scandir", "pathlib.Path.glob", "pathlib.Path.rglob")
-EVENTS = frozenset({"open", "os.rename", "os.mkdir", *SIMPLE, *SPAWNS, *LISTINGS})
+EVENTS = frozenset({"open", "os.rename", *SIMPLE, *SPAWNS, *SENDS, *TEMPORARY, *LISTINGS})
 
 _listeners: list[Listener] = []
 _within = threading.local()
@@ -48,6 +57,7 @@ def heard_by(listener: Listener) -> Iterator[None]:
     The listener can stop the access by raising a `BaseException` that is no `Exception`.
     """
     _install()
+    tempfile.gettempdir()  # Listeners read what this sets.
     _listeners.append(listener)
     try:
         yield
@@ -86,10 +96,14 @@ def _accesses(event: str, given: tuple[Any, ...], caller: FrameType) -> list[tup
         return [] if is_from_descriptor else [(access, given[0])]  # rmtree has named its tree
     if event == "os.rename":
         return [("remove", given[0]), ("write", given[1])]
-    if event == "os.mkdir":
-        return [] if caller.f_locals.get("exist_ok") else [("mkdir", given[0])]
-    if event in SPAWNS:
-        return [("spawn", "")]
+    if event in TEMPORARY:
+        note_temporary(os.fsdecode(given[0]))
+        return []
+    if event in SPAWNS or event in SENDS:
+        is_local = event.startswith("socket.") and not isinstance(given[1], tuple)
+        if is_local or _package_behind(caller) in HARMLESS:
+            return []
+        return [("program" if event in SPAWNS else "network", "")]
     if event.endswith("glob"):
         depth = "**" if event.endswith("rglob") else ""
         return [("match", os.path.join(given[0], depth, given[1]))]
@@ -97,6 +111,18 @@ def _accesses(event: str, given: tuple[Any, ...], caller: FrameType) -> list[tup
         caller.f_code.co_name == "_scandir"  # pathlib's own walk for a wildcard
     )
     return [] if is_part_of_more else [("match", os.path.join(os.fsdecode(given[0] or "."), "*"))]
+
+
+def _package_behind(frame: FrameType | None) -> str:
+    """Return the package that makes a call, looking through the modules that only pass it on."""
+    while frame:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if frame.f_code.co_name.endswith("socketpair"):  # Windows makes one by connecting.
+            return "multiprocessing"
+        if package not in ("subprocess", "os", "socket"):
+            return package
+        frame = frame.f_back
+    return ""
 
 
 def _is_import(frame: FrameType | None, access: Access, path: Any) -> bool:

@@ -26,6 +26,12 @@ def reports_on_machine(command: str) -> bool:
     return _OF_MACHINE.search(_unquoted(command)) is not None
 
 
+def could_be_confined(command: str) -> bool:
+    """Whether the command shows no sign of needing more than the workspace."""
+    leaves = re.search(r"""(?:^|[\s='"])(?:~|\.\.|/(?!dev/null)\w)|\$\{?[A-Z_]{2}""", command)
+    return not (leaves or uses_network(command) or reports_on_machine(command))
+
+
 def _unquoted(command: str) -> str:
     """Drop comments and quoted text, except the commands in `sh -c '...'` and `"$(...)"`."""
 

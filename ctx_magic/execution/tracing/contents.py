@@ -5,15 +5,19 @@ from __future__ import annotations
 import gzip
 import re
 import zlib
+from functools import lru_cache
 from hashlib import file_digest
 from io import BytesIO
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from zipfile import BadZipFile, ZipFile
 
 from ctx_magic.execution.tracing.plots import image_digest
+from ctx_magic.execution.tracing.states import has_state, signature
 from ctx_magic.workspace.files import digest
 
 MAX_UNPACKED = 1 << 26  # A larger member of an archive is compared by its size and CRC.
+STAMPED = (".xlsx", ".xlsm", ".ods", ".docx", ".pptx", ".npz", ".gz")
+MAX_STAMPED = 5_000_000  # bytes
 MAX_NESTING = 2  # A workbook inside a zip file is opened, but no archive inside that.
 
 _PDF_STAMPS = (
@@ -33,6 +37,18 @@ _RANDOM = re.compile(r"[0-9a-f]{10}|^T_[0-9a-f]{5}")  # The second is pandas' St
 def same_content(old: bytes, new: bytes, name: str) -> bool:
     """Return whether the files hold the same. A damaged archive equals only its exact copy."""
     return old == new or content_digest(old, name) == content_digest(new, name)
+
+
+def stable_digest(path: Path, state: str) -> str:
+    """Return the content's digest, if the file is in this state and of a type that has stamps."""
+    found = signature(path) if path.name.lower().endswith(STAMPED) else None
+    is_wanted = found and found[0] <= MAX_STAMPED and has_state(path, state)
+    return _stable_digest(path, state) if is_wanted else ""
+
+
+@lru_cache(maxsize=4096)
+def _stable_digest(path: Path, state: str) -> str:
+    return content_digest(path.read_bytes(), path.name)
 
 
 def content_digest(data: bytes, name: str) -> str:

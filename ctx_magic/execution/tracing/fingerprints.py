@@ -35,12 +35,13 @@ def fingerprint(value: object) -> str:
     return fingerprints({"": value})[""]
 
 
-def fingerprints(values: Mapping[str, object]) -> dict[str, str]:
+def fingerprints(values: Mapping[str, object], *, whole: bool = False) -> dict[str, str]:
     """Return the fingerprint of each value, by name, within one time limit for them all.
 
     Every value is sampled first. Then as many as time allows are hashed whole, the smallest first.
+    With `whole` there is no limit.
     """
-    deadline = time.monotonic() + TIME_LIMIT
+    deadline = float("inf") if whole else time.monotonic() + TIME_LIMIT
     found = dict.fromkeys(values, PARTIAL)
     outlines: dict[str, _Hasher] = {}
     with suppress(_OutOfTime):
@@ -49,9 +50,14 @@ def fingerprints(values: Mapping[str, object]) -> dict[str, str]:
             found[name] = f"{outline.digest}.{PARTIAL if outline.skipped else outline.marked}"
         for name in sorted(outlines, key=lambda name: outlines[name].skipped):
             if outlines[name].skipped:
-                whole = _Hasher(deadline).add(values[name], None)
-                found[name] = f"{outlines[name].digest}.{whole.marked}"
+                hasher = _Hasher(deadline).add(values[name], None)
+                found[name] = f"{outlines[name].digest}.{hasher.marked}"
     return found
+
+
+def is_sample(mark: str) -> bool:
+    """Whether time ran out before the whole value was hashed."""
+    return mark.rpartition(".")[2] == PARTIAL
 
 
 def differs(old: str, new: str) -> bool | None:

@@ -16,14 +16,16 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
-from ctx_magic.execution.tracing.names import variables_in
-from ctx_magic.execution.tracing.ownership import is_users, source_of
+from ctx_magic.execution.tracing.names import methods_called, variables_in
+from ctx_magic.execution.tracing.ownership import is_users, is_users_code, source_of
 from ctx_magic.execution.tracing.static_strings import Spelling
 from ctx_magic.workspace.paths import NOT_WALKED
 
 MAX_TEXTS = 500
-MAX_LIST = 20_000  # bytes in a file that is looked at for paths
+MAX_SCRIPT = 200_000  # bytes in a script that is looked at for paths
+SCRIPTS = (".py", ".sh", ".r", ".sql", ".do", ".jl", ".m")
 MAX_PATH = 250  # characters
 _QUOTED = r"""'([^'\n]{1,250})'|"([^"\n]{1,250})\""""
 _WORD = r"""[^\s'"<>|;&()=`,]{1,250}"""
@@ -35,20 +37,24 @@ _COMPILED_WRITE = re.compile(
     r"\b(write|sink|save|export|delete)_(?!text|bytes)|imwrite|h5py|\bCOPY\b"
     r"|\bto_(parquet|feather|hdf|netcdf|zarr|sql|file|orc)|(?i:\bcopy\b.*\bto\b)"
 )
+_WRITER = re.compile(
+    r"\b(?:write|sink)_(?:csv|parquet|ipc|\w*json|table|\w*dataset|feather|delta|database)\b"
+    r"|\bto_(?:parquet|hdf|netcdf|file)\b|\bimwrite\b"
+)
 _ANY_WRITE = re.compile(
-    r"(?i)write|save(?!fig)|dump|export|store|to_?file|exec|commit|flush|remove|delete|['\"][wa]b?['\"]"
+    r"(?i)write|save|dump|export|to_?file|\bto_(?:csv|excel|pickle|json|latex|html|markdown|stata)\b"
+    r"|commit|flush|\bremove\b|unlink|rmtree|\bdelete|\brename\((?!\w+=)|,\s*(?:mode=)?['\"][wa]b?['\"]"
 )
-_SUFFIXES = (
-    *(
-        (rf"(?i)_{kind}\b|format {kind}", f".{kind}")
-        for kind in ("csv", "parquet", "json", "feather")
-    ),
-    ("write_table|write_dataset", ".parquet"),
-    *(("sqlite|duckdb.connect|to_sql", end) for end in (".db", ".sqlite", ".duckdb")),
+# A write in a pool's process is not heard either.
+_POOL = re.compile(r"Pool|Parallel|Process|n_jobs|dask|\b(?:submit|i?map|starmap|apply_async)\b")
+_SQL_SOURCE = re.compile(r"(?i)\b(?:from|join|read_\w+\()\s*'[^'\n]*'")
+_TEMPORARY = re.compile(
+    r"(?i)create\s+(?:or\s+replace\s+)?temp\w*\s+\w+\s+(?:if not exists )?(\w+)"
 )
+_REMOTE = re.compile(r"\b(?:https?|s3a?|gs|gcs|az|abfss?|hf|ftp)://")
 SQL_WRITE = re.compile(
     r"(?is)\b(insert\s+(or\s+\w+\s+)?into|update\s+\S+\s+set|delete\s+from|to_sql"
-    r"|(create|drop|alter)\s+(\w+\s+){0,2}(table|view|index))\b"
+    r"|(create|drop|alter)\s+(\w+\s+){0,3}(table|view|index))\b"
 )
 
 
@@ -61,11 +67,17 @@ class Mentions:
 
     files: list[str] = field(default_factory=list)  # some do not exist
     patterns: list[str] = field(default_factory=list)
-    bases: list[str] = field(default_factory=list)  # folders that one of `files` is joined to
-    targets: list[str] = field(default_factory=list)  # files that a command's output goes to
-    suffixes: tuple[str, ...] = ()  # of the kinds of file that the code writes
-    may_write: bool = False  # the code calls something known to write without Python's knowing
-    could_write: bool = False  # it has some word for writing, so an unheard change may be its own
+    # The files, wildcards and folders that it names anywhere but as the source of a read.
+    destinations: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)  # files that it adds to without reading them
+    could_write: bool = False  # It has some word for writing.
+    is_compiled: bool = False  # It calls something known to write without Python's knowing.
+    calls_writer: bool = False  # It is sure to make such a call, so a file should change.
+    writes_sql: bool = False
+    is_remote: bool = False  # Such a write may go to a server.
+
+    def is_destination(self, name: str) -> bool:
+        return any(matches(name, destination) for destination in self.destinations)
 
 
 def in_python(code: str, values: Mapping[str, object], root: Path) -> Mentions:
@@ -74,40 +86,63 @@ def in_python(code: str, values: Mapping[str, object], root: Path) -> Mentions:
     A comment such as `# reads 'data/*.csv'` counts too. No other comment does, since code that was
     commented out must not bring its files into an export.
     """
-    texts = list((spelling := Spelling(code, values)).strings())
+    spelling = Spelling(code, values)
+    texts = list(spelling.strings())
+    used = [values[n] for n in sorted(variables_in(code)[0] & values.keys() - spelling.consumed)]
+    held = [text for value in used for text in islice(_held(value, 3), MAX_TEXTS)]
+    held += [os.environ[text] for text in texts if text.isidentifier() and text in os.environ]
+    said = "\n".join([code, *held])
+    writes_sql, has_word = writes_lasting_sql(said), bool(_ANY_WRITE.search(said))
+    is_compiled = bool(
+        writes_sql or _COMPILED_WRITE.search(said) or (has_word and _POOL.search(said))
+    )
+    if is_compiled:
+        held += (text for value in used for text in _in_columns(value, code))
     for comment in re.findall(r"# *[Rr]eads\b.*", code):
         texts += map("".join, re.findall(_QUOTED, comment))
-    for name in sorted(variables_in(code)[0] & values.keys() - spelling.consumed):
-        texts += islice(_held(values[name], 3), MAX_TEXTS)
-    texts += [os.environ[text] for text in texts if text.isidentifier() and text in os.environ]
-    words = (w for t in texts for w in _words(t[:10_000]) if re.search(r"\w[./]\w|\*\.", w))
-    mentions = _resolved([t for t in [*texts, *words] if re.search(r"\w", t)], root)
-    said = "\n".join([code, *texts])
-    mentions.may_write = bool(_COMPILED_WRITE.search(said) or SQL_WRITE.search(said))
-    mentions.suffixes = tuple(end for hint, end in _SUFFIXES if re.search(hint, said))
-    mentions.could_write = mentions.may_write or bool(_ANY_WRITE.search(said))
+    mentions = _resolved(_with_words([*texts, *held]), root)
+    elsewhere = [_SQL_SOURCE.sub("", text) for text in spelling.strings(with_sources=False)]
+    mentions.destinations = _destinations(_with_words([*elsewhere, *held]), root)
+    mentions.could_write, mentions.is_compiled = has_word or is_compiled, is_compiled
+    mentions.writes_sql = writes_sql
+    calls = " ".join([*methods_called(code), *(text for text in held if "/" not in text)])
+    mentions.calls_writer = bool(_WRITER.search(calls)) and not SQL_WRITE.search(said)
+    mentions.is_remote = is_compiled and any(map(_REMOTE.search, [*elsewhere, *held]))
+    if re.search(r"subprocess|system|popen|[%!]", code):
+        _add_scripts(mentions, root)
     return mentions
+
+
+def writes_lasting_sql(text: str) -> bool:
+    """Whether the text has SQL that writes, other than to a temporary table that it makes."""
+    for name in _TEMPORARY.findall(text):
+        text = re.sub(rf"(?i)\b(?:into|update|from)\s+{name}\b(?!\.)", "", text)
+    return SQL_WRITE.search(_TEMPORARY.sub("", text)) is not None
 
 
 def in_command(command: str, root: Path) -> Mentions:
-    words = _words(command)
-    outside_quotes = re.findall(_WORD, re.sub(_QUOTED, "", command))
-    mentions = _resolved([word for word in words if word.strip("/")], root)
-    wildcards = (word for word in outside_quotes if "$" not in word and glob.has_magic(word))
+    words = [word for word in _words(command) if word.strip("/")]
+    unquoted = re.sub(_QUOTED, "", command)
+    mentions = _resolved(words, root)
+    wildcards = (w for w in re.findall(_WORD, unquoted) if "$" not in w and glob.has_magic(w))
     mentions.patterns += [word for word in wildcards if word not in mentions.patterns]
-    targets = re.findall(rf">\s*({_WORD})", re.sub(_QUOTED, "", command))
+    targets = re.findall(rf">\s*({_WORD})", unquoted)
     mentions.targets = [os.path.normpath(word) for word in targets if words.count(word) == 1]
+    mentions.destinations = _destinations(_with_words(words), root)
+    _add_scripts(mentions, root)
     return mentions
 
 
-def in_file(path: str, root: Path) -> list[str]:
-    """Return the files that a short text names, as a list of jobs or a settings file does."""
-    with suppress(OSError):
-        if os.path.getsize(path) <= MAX_LIST:
-            with open(path, encoding="utf-8", errors="replace") as file:
-                words = _words(file.read())
-            return _resolved(filter(_FILE_NAME.fullmatch, words), root).files
-    return []
+def _add_scripts(mentions: Mentions, root: Path) -> None:
+    """Add the files that are named in the scripts which the code names."""
+    for name in [name for name in mentions.files if name.lower().endswith(SCRIPTS)]:
+        with suppress(OSError), (root / name).open(encoding="utf-8", errors="replace") as file:
+            spelling = Spelling(file.read(MAX_SCRIPT), {})
+            inner = _resolved(_with_words(spelling.strings()), root)
+            mentions.files += inner.files
+            mentions.patterns += inner.patterns
+            written = _with_words(spelling.strings(with_sources=False))
+            mentions.destinations += _destinations(written, root)
 
 
 def expand(pattern: str, root: Path) -> Iterator[str]:
@@ -145,19 +180,37 @@ def name_of(path: str, root: Path) -> str:
     return name.replace(os.sep, "/")
 
 
-def _resolved(texts: Iterable[str], root: Path) -> Mentions:
-    mentions, folders, names = Mentions(), [], []
+def _with_words(texts: Iterable[str]) -> list[str]:
+    """Return the texts, and those of their words that look like paths."""
+    whole = [text for text in texts if re.search(r"\w", text)]
+    words = (word for text in whole for word in _words(text[:10_000]))
+    return [*whole, *(word for word in words if re.search(r"\w[./]\w|\*\.", word))]
+
+
+def _paths(texts: Iterable[str], root: Path) -> Iterator[tuple[str, str]]:
+    """Yield each text that could be a path of the user's, and the name that a trace gives it."""
     for text in islice(dict.fromkeys(t for t in texts if 0 < len(t) <= MAX_PATH), MAX_TEXTS):
         text = _PLACEHOLDER.sub("*", os.path.expanduser(text.removeprefix("sqlite:///")))
         path = os.path.normpath(os.path.join(root, text))
         if "\n" in text or "\0" in text or "://" in text or not is_users(path, root):
             continue
-        name = name_of(text if os.path.isabs(text) else path, root)
-        name = name if os.path.isabs(text) else os.path.normpath(text).replace(os.sep, "/")
-        if os.path.isdir(path):
-            if not root.parent.is_relative_to(path):
-                folders.append(name)
-        elif os.path.isfile(path) or _FILE_NAME.fullmatch(text):
+        if not f"{root.parent}{os.sep}".startswith(path.rstrip(os.sep) + os.sep):
+            is_absolute = os.path.isabs(text)
+            name = name_of(text, root) if is_absolute else os.path.normpath(text)
+            yield text, name.replace(os.sep, "/")
+
+
+def _destinations(texts: Iterable[str], root: Path) -> list[str]:
+    names = (name for _, name in _paths(texts, root))
+    return [name for name in names if re.search(r"\w", name) and not name.startswith("/*")]
+
+
+def _resolved(texts: Iterable[str], root: Path) -> Mentions:
+    mentions, folders, names = Mentions(), [], []
+    for text, name in _paths(texts, root):
+        if os.path.isdir(os.path.join(root, name)):
+            folders.append(name)
+        elif os.path.isfile(os.path.join(root, name)) or _FILE_NAME.fullmatch(text):
             names.append(name)
         elif _WILDCARD.fullmatch(text) and not name.startswith("/*"):
             mentions.patterns.append(name)
@@ -168,10 +221,24 @@ def _resolved(texts: Iterable[str], root: Path) -> Mentions:
         joined = [f"{folder}/{n}" for n in names if os.path.isfile(root / folder / n)]
         if joined and folder != ".":
             mentions.files += joined
-            mentions.bases.append(f"{folder}/**")
         else:
             mentions.patterns.append(f"{folder}/**")
     return mentions
+
+
+def _in_columns(value: Any, code: str) -> list[str]:
+    """Return the file names in a series, or in those columns of a table that the code names."""
+    kind = type(value).__name__
+    with suppress(Exception):  # Another library's class may have the same name.
+        if kind == "DataFrame":
+            named = (name for name in value.columns if str(name) in code)
+            return [text for name in named for text in _in_columns(value[name], code)]
+        if kind == "Series":
+            texts = (
+                str(v) for v in value.head(MAX_TEXTS).to_list() if isinstance(v, str | PurePath)
+            )
+            return list(filter(_FILE_NAME.fullmatch, texts))
+    return []
 
 
 def _words(text: str) -> list[str]:
@@ -190,6 +257,9 @@ def _held(value: object, depth: int) -> Iterator[str]:
     elif depth and isinstance(value, list | tuple | set | dict):
         for inner in islice(value.values() if isinstance(value, dict) else value, MAX_TEXTS):
             yield from _held(inner, depth - 1)
+    elif kind.__name__ == "LazyFrame":  # Its plan names the files that it will scan.
+        with suppress(Exception):
+            yield " ".join(re.findall(r"SCAN \[([^\]]*)", value.explain(optimized=False)))  # type: ignore[attr-defined]
     elif isinstance(value, CodeType):
         yield " ".join(value.co_names)
         yield from _held(value.co_consts, depth + 1)
@@ -197,10 +267,9 @@ def _held(value: object, depth: int) -> Iterator[str]:
         with suppress(OSError):
             yield from Spelling(text := source.read_text("utf-8", "replace"), {}).strings()
             yield " ".join(re.findall(r"\.(\w+)\(", text))
-    elif depth and isinstance(value, FunctionType) and _is_users(value):
+    elif depth and isinstance(value, FunctionType) and is_users_code(value):
         used = [value.__globals__.get(name) for name in value.__code__.co_names]
         yield from _held([value.__code__, value.__defaults__, *used], depth)
-
-
-def _is_users(function: FunctionType) -> bool:
-    return function.__module__ == "__main__" or source_of(function) is not None
+    elif depth and (is_users_code(kind) or kind.__name__.endswith("Namespace")):
+        methods = [getattr(member, "__func__", member) for member in vars(kind).values()]
+        yield from _held([*methods, *getattr(value, "__dict__", {}).values()], depth)

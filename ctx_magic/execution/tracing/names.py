@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
@@ -102,6 +102,16 @@ def called_for_effect(code: str) -> set[str]:
         for node in ast.walk(call)
         if isinstance(node, ast.Name)
     }
+
+
+def methods_called(code: str) -> Iterator[str]:
+    """Yield the methods that the code calls with arguments, except in unused functions."""
+    statements = tree.body if (tree := parsed(code)) else []
+    for statement in statements:
+        is_idle = isinstance(statement, ast.FunctionDef) and code.count(statement.name) == 1
+        if not is_idle and not isinstance(statement, ast.ClassDef):
+            calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+            yield from (getattr(c.func, "attr", "") for c in calls if c.args or c.keywords)
 
 
 def assigned_into(code: str) -> set[str]:

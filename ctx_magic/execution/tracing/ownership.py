@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import site
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,12 +15,40 @@ from ctx_magic.workspace.paths import NOT_WALKED, STORE
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/var/cache", "/System", "/Library")
 CACHES = (NOT_WALKED - {STORE}) | {".cache", ".ipynb_checkpoints", ".venv"}
 
+_temporary: set[str] = set()  # the paths that `tempfile` has made up for steps
+
+
+def note_temporary(path: str) -> None:
+    if _in_temporary_folder(path) == path:
+        _temporary.add(path)
+
+
+def _in_temporary_folder(path: str) -> str:
+    """Return the entry of the system's temporary folder that holds the path, or ""."""
+    top = f"{tempfile.tempdir}{os.sep}"  # `gettempdir` may be the very call that was heard.
+    return top + path.removeprefix(top).partition(os.sep)[0] if path.startswith(top) else ""
+
+
+def is_outside(name: str, root: Path) -> bool:
+    """Whether a file lies outside the workspace, and is no scratch file in the temporary folder."""
+    path = os.path.realpath(root / name)
+    scratch = _in_temporary_folder(os.path.abspath(root / name))
+    is_scratch = bool(scratch) and scratch != _in_temporary_folder(str(root))
+    return not (is_scratch or path.startswith(f"{root}{os.sep}"))
+
 
 def is_users(path: str, root: Path) -> bool:
     """Whether an absolute path is the user's, and not a library's, a cache's or the system's."""
     is_inside = path.startswith(f"{root}{os.sep}") or path == str(root)
     parts = path.removeprefix(str(root)).split(os.sep)
-    return CACHES.isdisjoint(parts) and (is_inside or not is_installed(path))
+    if not is_inside and (is_installed(path) or _in_temporary_folder(path) in _temporary):
+        return False
+    return CACHES.isdisjoint(parts)
+
+
+def is_users_code(value: object) -> bool:
+    """Whether a function or class was written in the notebook, or in a module of the user's."""
+    return getattr(value, "__module__", None) == "__main__" or source_of(value) is not None
 
 
 def source_of(value: object) -> Path | None:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import os
+import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctx_magic.execution.tracing import mentions
-from ctx_magic.execution.tracing.backups import Backups, Unguarded
+from ctx_magic.execution.tracing import handles, mentions
+from ctx_magic.execution.tracing.backups import Backups
 from ctx_magic.execution.tracing.files import FileTracer
-from ctx_magic.execution.tracing.fingerprints import PARTIAL, differs, fingerprints
-from ctx_magic.execution.tracing.mentions import SQL_WRITE, name_of
+from ctx_magic.execution.tracing.fingerprints import PARTIAL, differs, fingerprints, is_sample
+from ctx_magic.execution.tracing.guard import Forbidden, Guard
+from ctx_magic.execution.tracing.mentions import SQL_WRITE, Mentions
 from ctx_magic.execution.tracing.names import assigned_into, variables_in
-from ctx_magic.execution.tracing.ownership import is_users
-from ctx_magic.journal.events import Trace
-from ctx_magic.workspace.paths import STORE
+from ctx_magic.journal.events import Effect, Trace
+
+SLOW = 10  # Python that takes more seconds is not run again while the kernel has its results.
+_CONNECTS = re.compile(r"(?i)\b(?:\w*connect\w*|create_engine)\((\)|['\"]:memory:)?|\battach\b")
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Tracer:
 
     root: Path
     backups: Backups
-    expected: Trace = field(default_factory=Trace)
+    guard: Guard | None = None
     is_alone: bool = True
     trace: Trace = field(default_factory=Trace)
 
@@ -38,56 +41,86 @@ class Tracer:
         needed, bound = variables_in(code)
         values = variables()
         identities = {name: id(value) for name, value in values.items()}
-        before = fingerprints({name: values[name] for name in sorted((needed | bound) & {*values})})
+        named = (self.guard and self.guard.mentions) or mentions.in_python(code, values, self.root)
+        touched = {name: values[name] for name in sorted((needed | bound) & values.keys())}
+        before = fingerprints(touched, whole=named.could_write)
         used = {name: mark for name, mark in before.items() if name in needed}
-        named = mentions.in_python(code, values, self.root)
-        del values  # so that the step can free what it deletes
-        if any(mark.endswith(PARTIAL) for mark in used.values()):  # such as a connection
-            # A file that is open only for writing, such as the server's log, is no input.
-            named.files += open_files(self.root, except_modes=("r", "w", "a"))
-            named.could_write = True
-        files = FileTracer(
-            self.root, self.backups, self.expected.changes, self.is_alone, self.expected.folders
-        )
+        effect = self._foreseen(code, {name: values[name] for name in used}, used, named)
+        del values, touched  # so that the step can free what it deletes
+        named.could_write |= bool(effect) or any(map(_is_opaque, used.values()))
+        files = FileTracer(self.root, named, self.backups, self.is_alone, self.guard)
+        if effect:
+            files.note_effect(effect)
         began = time.monotonic()
         try:
-            with files.watching(named, is_python=True):
+            with files.watching(is_python=True), (self.guard or Guard()).sparing_folders(self.root):
                 yield
         finally:
-            seconds = round(time.monotonic() - began, 3)
-            assigned = _assigned(code, identities, before, variables())
-            self.trace = files.trace.replace(variables=used, assigned=assigned, seconds=seconds)
-            changed = {change.path for change in self.trace.changes}
-            if changed and (left_open := changed.intersection(open_files(self.root))):
-                self.trace = self.trace.replace(action=f"it keeps {min(left_open)} open")
+            trace = files.trace.replace(seconds=round(time.monotonic() - began, 3))
+            if not self.guard and self._leaves_open(trace):
+                trace = trace.replace(effects=(*trace.effects, "handle"))
+            # A step that will not simply be run again is judged by its inputs, so those must count.
+            is_whole = bool(trace.changes or trace.effects) or trace.seconds > SLOW
+            assigned, after = _assigned(code, identities, before, variables(), whole=is_whole)
+            unchanged = (n for n in used if is_sample(used[n]) and n not in assigned)
+            used |= {name: after[name] for name in unchanged}
+            self.trace = trace.replace(variables=used, assigned=assigned)
         if files.refusal:  # the code has caught it
-            raise Unguarded(files.refusal)
+            raise Forbidden(files.refusal)
+
+    def _foreseen(
+        self, code: str, values: dict[str, object], marks: dict[str, str], named: Mentions
+    ) -> Effect | None:
+        """Return what makes the step an action before it has run, if anything does.
+
+        The files behind its connections are added to `named`.
+        """
+        databases = {name: handles.database_files(value) for name, value in values.items()}
+        if "duckdb" in code:  # The module has a connection of its own.
+            databases["duckdb"] = handles.database_files(sys.modules.get("duckdb"))
+        paths = [path for files in databases.values() for path in files or ()]
+        unknown = [name for name in values if _is_opaque(marks[name]) and databases[name] is None]
+        held = handles.open_for_writing(self.root) if unknown else []
+        names = [mentions.name_of(path, self.root) for path in paths]
+        names += [name for name in held if handles.is_database(self.root / name)]
+        named.files += [name for name in names if not name.endswith(handles.DATABASE_LOGS)]
+        named.targets += (name for name in held if name not in names)
+        if named.writes_sql:
+            named.destinations += names
+            opens = [bool(found[1]) for found in _CONNECTS.finditer(code)]
+            has_database = bool(opens) or "duckdb.sql" in code or [] in databases.values()
+            if names or unknown or not (has_database and all(opens) and SQL_WRITE.search(code)):
+                return "sql"  # Only a database that is surely in memory is like a variable.
+        if named.is_remote:
+            return "network"
+        return handles.effect_through(values.values()) or ("handle" if {*held} - {*names} else None)
+
+    def _leaves_open(self, trace: Trace) -> bool:
+        changed = {change.path for change in trace.changes}
+        return bool(changed) and not changed.isdisjoint(handles.open_for_writing(self.root))
 
 
-def open_files(root: Path, except_modes: tuple[str, ...] = ("r",)) -> list[str]:
-    """Return the user's files that this process holds open, such as databases.
-
-    Files that are open in one of `except_modes` are left out, as are hidden ones and the store's.
-    """
-    import psutil
-
-    held = psutil.Process().open_files()
-    opened = (file for file in held if getattr(file, "mode", "") not in except_modes)
-    names = (name_of(file.path, root) for file in opened if is_users(file.path, root))
-    hidden = f"{os.sep}."
-    return [n for n in names if not n.startswith(f"{STORE}/") and hidden not in f"{os.sep}{n}"]
+def _is_opaque(mark: str) -> bool:
+    return mark.endswith(PARTIAL) and not is_sample(mark)
 
 
 def _assigned(
-    code: str, identities: dict[str, int], before: dict[str, str], values: Mapping[str, object]
-) -> dict[str, tuple[str, str]]:
+    code: str,
+    identities: dict[str, int],
+    before: dict[str, str],
+    values: Mapping[str, object],
+    *,
+    whole: bool,
+) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
     """Return the variables that were bound, changed or deleted, with fingerprints before and after.
 
-    If the fingerprints cannot tell whether a variable changed, the code's syntax decides.
+    If the fingerprints cannot tell whether a variable changed, the code's syntax decides. Also
+    return the present fingerprints of all the variables that the step touched.
     """
     rebound = {name for name, value in values.items() if identities.get(name) != id(value)}
     rebound |= variables_in(code)[1] & values.keys()
-    after = fingerprints({name: values[name] for name in sorted(rebound | before.keys() & values)})
+    touched = sorted(rebound | before.keys() & values)
+    after = fingerprints({name: values[name] for name in touched}, whole=whole)
     suspects = before.keys() if SQL_WRITE.search(code) else assigned_into(code)
     assigned = {name: (before.get(name, PARTIAL), "") for name in identities.keys() - values.keys()}
     for name, now in after.items():
@@ -95,4 +128,4 @@ def _assigned(
         is_changed = name in rebound or differs(was, now)
         if is_changed or (is_changed is None and name in suspects):
             assigned[name] = (was, now)
-    return assigned
+    return assigned, after

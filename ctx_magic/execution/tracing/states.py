@@ -1,4 +1,4 @@
-"""The state of a file: its hash, or for a huge one `size:mtime`, or "" if there is no file."""
+"""The state of a file: its hash, or for a huge one `size:mtime`, "" for no file, or "?"."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from ctx_magic.workspace.files import Signature, signature_of
 
 MAX_HASHED = 200_000_000  # bytes in one file, and in all the files of one step
+MAX_THOROUGH = 4_000_000_000  # bytes in the files of a step that writes
 MAX_SECONDS = 0.2  # for hashing the files of one step
 MIN_HASHED = 20  # files are hashed whatever the time, so that a busy machine changes nothing
 MAX_CACHED = 200_000
@@ -57,6 +58,8 @@ def has_state(path: str | Path, recorded: str) -> bool | None:
 
     Return None if only its time differs, and no hash was recorded that could settle it.
     """
+    if recorded == "?":
+        return None
     if ":" not in recorded:
         return state(path, float("inf") if recorded else -1) == recorded
     if (found := signature(path)) is None or not recorded.startswith(f"{found[0]}:"):
@@ -71,7 +74,10 @@ class OnDisk:
     path: Path
 
     def __contains__(self, recorded: object) -> bool:
-        return bool(has_state(self.path, str(recorded)))
+        return bool(self.matches(str(recorded)))
+
+    def matches(self, state: str) -> bool | None:
+        return has_state(self.path, state)
 
 
 class Hasher:
@@ -80,8 +86,9 @@ class Hasher:
     Past those limits, a state is the file's size and time instead of its hash.
     """
 
-    def __init__(self) -> None:
-        self._bytes, self._seconds = MAX_HASHED, MAX_SECONDS
+    def __init__(self, *, is_thorough: bool = False) -> None:
+        self._bytes = MAX_THOROUGH if is_thorough else MAX_HASHED
+        self._seconds = float("inf") if is_thorough else MAX_SECONDS
         self._files = 0
 
     def state(self, path: str | Path) -> str:
@@ -91,7 +98,7 @@ class Hasher:
         if found is None or found in _hashes or found[0] > self._bytes or is_late:
             return known_state(found)
         began = time.monotonic()
-        digest = state(path)
+        digest = state(path, self._bytes)
         self._bytes -= found[0]
         self._seconds -= time.monotonic() - began
         return digest

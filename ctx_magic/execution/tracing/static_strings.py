@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from pathlib import PurePath
 from ctx_magic.execution.tracing.names import parsed
 
 JOINING = ("Path", "pathlib.Path", "str", "os.path.join", "os.fspath")
+_READS = re.compile(r"read(_\w+)?|scan_\w+|load(txt|_\w+)?|genfromtxt|imread|open_dataset")
 
 
 class Spelling:
@@ -35,18 +37,20 @@ class Spelling:
         }
         self.consumed: set[str] = set()
 
-    def strings(self) -> Iterator[str]:
+    def strings(self, *, with_sources: bool = True) -> Iterator[str]:
+        """Yield the strings. The sources are those that a call like `read_csv` is given first."""
         with suppress(RecursionError):
-            yield from self._strings()
+            yield from self._strings(with_sources)
 
-    def _strings(self) -> Iterator[str]:
+    def _strings(self, with_sources: bool) -> Iterator[str]:
         waiting: list[ast.AST] = [self._tree]
         aliases = set(self._assigned.values())  # they count where the name is used
         while waiting:
             node, unknown = waiting.pop(), list[ast.AST]()
             text = self._text(node, unknown, frozenset())
             if unknown == [node]:
-                waiting += ast.iter_child_nodes(node)
+                source = None if with_sources else _source_in(node)
+                waiting += (child for child in ast.iter_child_nodes(node) if child is not source)
             else:
                 waiting += unknown
                 yield from () if node in aliases else [text]
@@ -77,6 +81,14 @@ class Spelling:
                     return str(held)[:10_000]
         unknown.append(node)
         return "*"
+
+
+def _source_in(node: ast.AST) -> ast.AST | None:
+    match node:
+        case ast.Call(ast.Attribute(attr=name) | ast.Name(name), [first, *_]):
+            is_read = _READS.fullmatch(name) or (name == "open" and not node.keywords)
+            return first if is_read and (name != "open" or len(node.args) == 1) else None
+    return None
 
 
 def _joins_paths(function: ast.expr) -> bool:

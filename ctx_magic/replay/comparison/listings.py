@@ -13,6 +13,7 @@ _LISTS = re.compile(
     r"""|(?:^|[;&|!%]|\b(?:system|run|check_output|getoutput)\(\[?["'])[ \t]*+"""
     r"(?:ls|find|tree)\b(?![ \t]*+[=(,\[]|\.)"
 )
+_ORDERS = re.compile(r"sort|\bls\b[^|;&\n]* -\w*[Stcu]")
 _ENTRY = r"""(?:\w{0,7}Path\(|<DirEntry )?(?:'([^'\[\n]*+)'|"([^"\[\n]*+)")[)>]?"""
 _LIST = re.compile(rf"\[{_ENTRY}(?:,\s++{_ENTRY})*+\]")
 _LONG_FORM = re.compile(
@@ -28,11 +29,13 @@ def lists_folder(code: str) -> bool:
     return _LISTS.search(re.sub(r"(?m)(?:^|[ \t])#.*", "", code)) is not None
 
 
-def by_name(text: str, ignored: Callable[[str], bool]) -> str:
-    """Return the text with each folder listing in it reduced to sorted names.
+def by_name(text: str, code: str, ignored: Callable[[str], bool]) -> str:
+    """Return the text with each folder listing in it reduced to names.
 
     Sizes and dates are dropped, as are `ignored` entries and those that are not the user's data.
+    The names are sorted, unless the code has put them in an order of its own.
     """
+    is_ordered = _ORDERS.search(code)
 
     def is_aside(name: str) -> bool:
         path = name.removeprefix("./").rstrip("/")
@@ -46,7 +49,8 @@ def by_name(text: str, ignored: Callable[[str], bool]) -> str:
         names = ["".join(groups) for groups in re.findall(_ENTRY, match[0])]
         if not any(map(is_file, names)):
             return match[0]
-        return repr(sorted(name for name in names if not is_aside(name)))
+        kept = [name for name in names if not is_aside(name)]
+        return repr(kept if is_ordered else sorted(kept))
 
     lines: list[str] = []
     entries = _entries(_LONG_FORM.sub("", _LIST.sub(sorted_list, text)), is_file)
@@ -54,7 +58,7 @@ def by_name(text: str, ignored: Callable[[str], bool]) -> str:
         if is_listing:
             # A bare word may be a folder or a result, so the words keep their own order.
             kept = (name for name in run if not is_aside(name))
-            lines += sorted(kept, key=lambda name: name if is_file(name) else "")
+            lines += sorted(kept, key=lambda name: name if is_file(name) and not is_ordered else "")
         else:
             lines += run
     return "\n".join(lines)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from decimal import Decimal
 
 _DIGITS = r"(?:\d{1,30}+(?:\.\d{1,30}+)?|\.\d{1,30}+)(?:[eE][-+]?\d{1,2})?(?!\d)"
@@ -14,14 +15,7 @@ _LITERAL = re.compile(
     rf"""(?P<quote>["'`])(?P<word>{_WORD.pattern})(?P=quote)"""
     rf"|(?P<grouped>{_GROUPED.pattern})|(?<![\w.])(?P<number>{_DIGITS})(?P<percent> ?%)?"
 )
-# Numbers in these places say how to show or to sample something, and are not findings.
-_SETTINGS = re.compile(
-    r"\b(?:dpi|\w{0,8}size|\w{0,8}width|height|alpha|bins|rotation|lw|s|pad|indent|seed"
-    r"|random_state|max_iter|n_estimators|timeout) ?= ?(?:\([^()]{0,40}\)|[\d.]++)"
-    r"|\b(?:head|tail|seed|default_rng|sleep)(?:\(| -n? ?)\d++"
-    r"|:[<>^+,]{0,2}[\d.,]{1,8}[a-z%]?\}|%[-+]?[\d.]{1,8}[dfegs]\b|['\"][-=*]['\"] ?\* ?\d++"
-    r"|\b(?:95|99) ?% (?:CI|confidence)|(?<![\d.])(?:0\.(?:25|75|95|025|975)|1\.96)(?!\d)"
-)
+_QUOTED = re.compile(r"""(["'])((?:(?!\1)[^\n\\]){2,80}+)\1""")
 
 
 def values_in(text: str) -> set[str]:
@@ -35,22 +29,30 @@ def repeated_value(code: str, moved: set[str]) -> str:
 
     `moved` holds the values that an old result had and the new one lacks.
     """
-    numbers = sorted(abs(Decimal(value)) for value in moved if _NUMBER.fullmatch(value))
-    for match in _LITERAL.finditer(_SETTINGS.sub(" ", code)):
+    return next(_repeated(code, moved), "")
+
+
+def literals_from(code: str, result: str) -> list[str]:
+    """Return the numbers and quoted texts in the code that stand in this result."""
+    texts = (text for _, text in _QUOTED.findall(code) if " " in text and text in result)
+    return list(dict.fromkeys([*_repeated(code, values_in(result)), *texts]))
+
+
+def _repeated(code: str, values: set[str]) -> Iterator[str]:
+    numbers = sorted(abs(Decimal(value)) for value in values if _NUMBER.fullmatch(value))
+    for match in _LITERAL.finditer(code):
         if match["word"]:
-            if match["word"] in moved:
-                return match["word"]
+            if match["word"] in values:
+                yield match["word"]
         elif grouped := match["grouped"]:  # It is either one number or a list without spaces.
             for literal in (grouped, *grouped.split(",")):
                 if _is_among(Decimal(literal.replace(",", "")), numbers):
-                    return literal
+                    yield literal
         else:
             number = Decimal(match["number"])
-            if _is_among(number, numbers) or (
-                match["percent"] and _is_among(number.scaleb(-2), numbers)
-            ):
-                return match["number"]
-    return ""
+            is_share = match["percent"] and _is_among(number.scaleb(-2), numbers)
+            if is_share or _is_among(number, numbers):
+                yield match["number"]
 
 
 def _is_among(literal: Decimal, numbers: list[Decimal]) -> bool:

@@ -164,7 +164,7 @@ def _comparable(
         text = _without_volatile(text, code)
         if STORE in text:  # `ls -R` has a block for each folder of the store.
             text = re.sub(rf"(?m)^(?:\./)?{STORE}(?:/.*)?:\n(?:.+\n)*", "", text)
-        yield _lines(by_name(text, is_aside) if lists_folder(code) else text)
+        yield _lines(by_name(text, code, is_aside) if lists_folder(code) else text)
 
 
 def _old_root(old: str, new: str, root: str) -> str:
