@@ -16,7 +16,7 @@ class Versions:
     """
 
     def __init__(self, changes: Iterable[FileChange], *, ordered: bool = True) -> None:
-        self._ordered = ordered
+        self.is_ordered = ordered
         self._changes: dict[str, list[FileChange]] = defaultdict(list)
         for change in changes:
             self._changes[change.path].append(change)
@@ -31,7 +31,7 @@ class Versions:
     def after(self, name: str, old: str) -> list[FileChange]:
         """Return the changes that took the file on from the state `old`."""
         changes = self.of(name)
-        if not self._ordered:
+        if not self.is_ordered:
             is_known = any(old in (change.before, change.after) for change in changes)
             return changes if is_known else []
         reached, found = {old}, []

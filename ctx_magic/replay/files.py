@@ -235,6 +235,8 @@ class ReplayedFiles:
                 is_output = is_foreign or self.history.is_created(name) or name in self.outputs
                 if is_output and not self._write(step, change):
                     self.report.missing[name] = None
+            elif not self._is_due(change) and any(c.before in now for c in self.history.of(name)):
+                self.report.unapplied[name] = None  # It lacks an earlier change too.
             elif self.outputs.is_edited(name) and not self._is_due(change):
                 self.report.edited[name] = None
             elif is_current and self._is_due(change):
@@ -250,6 +252,8 @@ class ReplayedFiles:
     def _is_done(self, change: FileChange) -> bool:
         """Whether the file holds this change, or what the agent later made of it."""
         now = self._now(change.path)
+        if not self.history.is_ordered and change.before in now and change.after not in now:
+            return False
         return not file_status(change.path, change.after, now, self.history).is_change
 
     def _is_due(self, change: FileChange) -> bool:

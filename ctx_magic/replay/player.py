@@ -132,6 +132,10 @@ class Player:
         trace, is_python = step.trace, step.tool == "python_run"
         doubts = self.files.differences(trace)
         is_unchanged = all(doubt.status in (Status.LATER, Status.EDITED) for doubt in doubts)
+        if step.failed:  # A folder that the user has since made is no state of a file.
+            is_unchanged &= all(
+                self.files.is_own(n) or not (self._root / n).is_dir() for n in trace.reads
+            )
         if step.tool == "file_read" and is_unchanged:
             self.findings.checked["repeated"] += 1
             return Played()  # The bytes are the same, whatever a newer converter makes of them.
@@ -277,7 +281,9 @@ class Player:
         return self._repeats[key]
 
     def _difference(self, step: StepRecord, outcome: Outcome, doubts: list[Change]) -> str:
-        if step.tool == "file_read" and step.trace.patterns:  # A listing is compared by name.
+        if (
+            step.tool == "file_read" and step.trace.patterns and not step.failed
+        ):  # A listing is compared by name.
             return some(str(doubt) for doubt in doubts)
         found = difference(step, outcome, self.files, self._root)
         if self.findings.causes and not found and step.tool in CODE:

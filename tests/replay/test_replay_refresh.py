@@ -272,6 +272,8 @@ def test_a_step_marked_once_is_not_repeated_but_its_small_variables_come_back(
 
 def test_a_later_step_that_needs_more_of_an_action_stops_and_says_so(cell, monkeypatch):
     monkeypatch.setenv("ORDERS", "")
+    # The tests' own output may go to a file, which a generator could be writing to.
+    monkeypatch.setattr("ctx_magic.execution.tracing.handles.open_for_writing", lambda root: [])
     order = "import os; os.environ['ORDERS'] += 'x'; tickets = (k for k in range(3))"
     cell.record(python(order, once=True), python("next(tickets)"))
     ran = cell.again()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ctx_magic.replay import player
+from ctx_magic.replay import repeater
 from tests.support.crews import item_of, results_of, several
 from tests.support.endpoint import Fault, call, say
 
@@ -187,8 +187,8 @@ def test_an_executors_workers_saw_another_folder(redone):
 def test_a_look_that_all_items_share_is_made_again_once(redone, monkeypatch):
     steps = {str(n): [read("."), call("file_search", pattern="owl")] for n in range(5)}
     redone(steps)
-    calls, dispatch = [], player.dispatch
-    monkeypatch.setattr(player, "dispatch", lambda *given: calls.append(1) or dispatch(*given))
+    calls, dispatch = [], repeater.dispatch
+    monkeypatch.setattr(repeater, "dispatch", lambda *given: calls.append(1) or dispatch(*given))
     assert redone(steps) == [] and len(calls) == 1
 
 

@@ -53,7 +53,7 @@ _TEMPORARY = re.compile(
 )
 _REMOTE = re.compile(r"\b(?:https?|s3a?|gs|gcs|az|abfss?|hf|ftp)://")
 SQL_WRITE = re.compile(
-    r"(?is)\b(insert\s+(or\s+\w+\s+)?into|update\s+\S+\s+set|delete\s+from|to_sql"
+    r"(?is)\b(insert\s+(or\s+\w+\s+)?into|update\s+\S+\s+set|delete\s+from|to_sql|insert_into"
     r"|(create|drop|alter)\s+(\w+\s+){0,3}(table|view|index))\b"
 )
 
@@ -91,7 +91,8 @@ def in_python(code: str, values: Mapping[str, object], root: Path) -> Mentions:
     used = [values[n] for n in sorted(variables_in(code)[0] & values.keys() - spelling.consumed)]
     held = [text for value in used for text in islice(_held(value, 3), MAX_TEXTS)]
     held += [os.environ[text] for text in texts if text.isidentifier() and text in os.environ]
-    said = "\n".join([code, *held])
+    scripts = [_script(root / text) for text in [*texts, *held] if text.lower().endswith(".sql")]
+    said = "\n".join([code, *held, *scripts])
     writes_sql, has_word = writes_lasting_sql(said), bool(_ANY_WRITE.search(said))
     is_compiled = bool(
         writes_sql or _COMPILED_WRITE.search(said) or (has_word and _POOL.search(said))
@@ -121,6 +122,7 @@ def writes_lasting_sql(text: str) -> bool:
 
 
 def in_command(command: str, root: Path) -> Mentions:
+    command = re.sub(r"(?<![^\s>])(?:[\w./-]+\\ )+[\w./-]+", _in_quotes, command)
     words = [word for word in _words(command) if word.strip("/")]
     unquoted = re.sub(_QUOTED, "", command)
     mentions = _resolved(words, root)
@@ -133,16 +135,25 @@ def in_command(command: str, root: Path) -> Mentions:
     return mentions
 
 
+def _in_quotes(escaped: re.Match[str]) -> str:
+    return "'" + escaped[0].replace("\\ ", " ") + "'"
+
+
 def _add_scripts(mentions: Mentions, root: Path) -> None:
     """Add the files that are named in the scripts which the code names."""
     for name in [name for name in mentions.files if name.lower().endswith(SCRIPTS)]:
-        with suppress(OSError), (root / name).open(encoding="utf-8", errors="replace") as file:
-            spelling = Spelling(file.read(MAX_SCRIPT), {})
-            inner = _resolved(_with_words(spelling.strings()), root)
-            mentions.files += inner.files
-            mentions.patterns += inner.patterns
-            written = _with_words(spelling.strings(with_sources=False))
-            mentions.destinations += _destinations(written, root)
+        spelling = Spelling(_script(root / name), {})
+        inner = _resolved(_with_words(spelling.strings()), root)
+        mentions.files += inner.files
+        mentions.patterns += inner.patterns
+        written = _with_words(spelling.strings(with_sources=False))
+        mentions.destinations += _destinations(written, root)
+
+
+def _script(path: Path) -> str:
+    with suppress(OSError, ValueError), path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(MAX_SCRIPT)
+    return ""
 
 
 def expand(pattern: str, root: Path) -> Iterator[str]:

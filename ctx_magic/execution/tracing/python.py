@@ -48,6 +48,8 @@ class Tracer:
         effect = self._foreseen(code, {name: values[name] for name in used}, used, named)
         del values, touched  # so that the step can free what it deletes
         named.could_write |= bool(effect) or any(map(_is_opaque, used.values()))
+        # A database's own library may write to it through any call.
+        named.could_write |= any(handles.is_database(self.root / name) for name in named.files)
         files = FileTracer(self.root, named, self.backups, self.is_alone, self.guard)
         if effect:
             files.note_effect(effect)
