@@ -96,6 +96,13 @@ def database_files(value: Any) -> list[str] | None:
     return None
 
 
+def has_pending_writes(value: Any) -> bool:
+    """Whether the value is a connection to SQLite with changes that are not yet committed."""
+    with suppress(sqlite3.Error):  # It has been closed.
+        return type(value) is sqlite3.Connection and value.in_transaction
+    return False
+
+
 def is_database(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         start = file.read(16)

@@ -93,6 +93,8 @@ class Tracer:
             has_database = bool(opens) or "duckdb.sql" in code or [] in databases.values()
             if names or unknown or not (has_database and all(opens) and SQL_WRITE.search(code)):
                 return "sql"  # Only a database that is surely in memory is like a variable.
+        if paths and any(map(handles.has_pending_writes, values.values())):
+            return "sql"  # Even `with connection:` would commit them.
         if named.is_remote:
             return "network"
         return handles.effect_through(values.values()) or ("handle" if {*held} - {*names} else None)
