@@ -47,6 +47,18 @@ def test_a_true_quotation_costs_no_turn_and_comes_with_its_passage(api, agent):
         ('They say "we found that the effect was significant."', True),
         ('They say "We found that the … significant in all groups [of mice]"', True),
         ('It is a "big deal"', True),
+        ("They say 'the effect wasn't there at all'", False),
+        ("They say ‘the patients’ scores fell by half’", False),
+        ("They say 'we found that the effect'", True),
+        ("In the '90s it's what all of the authors' mice did", True),
+        ("作者称“该药物完全没有任何效果”", False),
+        ("作者称‘该药物完全没有任何效果’并且", False),
+        ("这是“随机对照试验”", True),
+        ("> The effect was\n> completely absent.", False),
+        ("> The effect was completely absent.\n\n", False),
+        ("> We found that the\n> effect was significant.\n>\n> — Smith and others, 2020", True),
+        ('> "We found that the effect", as Smith puts it', True),
+        ("> A remark of my own here.\n\nMore.\n\nSo", True),
         ('You asked "is there any effect at all". There is', True),
     ],
 )
@@ -54,6 +66,13 @@ def test_words_quoted_beside_a_citation_must_be_in_its_source(api, agent, before
     api.play(say(f"{before} {TRUE}."), say(f"{before} {TRUE}."))
     assert verdicts(agent.run("Go.")) == [is_verified]
     assert ("the words quoted before it" in api.seen()) != is_verified
+
+
+def test_a_block_quotation_belongs_to_the_citation_that_introduces_it(api, agent, folder):
+    (folder / "a.txt").write_text("研究发现该药物显著降低了死亡率，但样本较小。", "utf-8")
+    block = '[source: a.txt "研究发现"]：\n\n> 该药物显著降低了死亡率。\n\n'
+    api.script = lambda *_: say(f"{block}They write {TRUE}:\n\n> It was not there at all.")
+    assert verdicts(agent.run("Go.")) == [True, False]
 
 
 def test_a_miss_goes_back_once(api, agent):
@@ -228,6 +247,11 @@ def test_any_citation_is_parsed_back(source, quote, before):
         ("an eﬃcient, well-\n   known test", "an efficient, well-known test"),
         ("co\u00adoperate\u00a0now", "cooperate now"),
         ("it’s “fine”—really", 'it\'s "fine" -- really'),
+        ("the effect—a small one—was gone", "the effect–a small one"),
+        ("the effect–a small\none", "the effect—a small one"),
+        ("a dose–response *curve*—flat", "a dose–response curve–flat"),
+        ("in 1990—1995 it rose", "in 1990–1995 it rose"),
+        ("in 1990–1995 it rose", "in 1990—1995 it rose"),
         ("from 3–5 to −2", "from 3-5 to -2"),
         ("COVID-\n19 cases", "COVID-19 cases"),
         ("call ``zip()`` on *all* __init__", "call zip() on all __init__"),
@@ -259,6 +283,8 @@ def test_typesetting_does_not_matter(source, quote):
         ("they can't", "they can"),
         ("r = -0.5 here", "r = 0.5 here"),
         ("r = -0.5 here", "0.5 here"),
+        ("r = 0.5 here", "r = –0.5 here"),
+        ("in 5 10 mg", "in 5–10 mg"),
         ("fell by 15%", "fell by 1.5%"),
         ("it was 10,000", "it was 10"),
         ("p was 0.05 then", "05 then"),

@@ -109,6 +109,33 @@ def test_leaders_and_line_numbers_are_dropped_and_an_index_column_is_not():
     assert cells(text) == [[str(n + 1), "7.5"] for n in range(12)]
 
 
+@pytest.mark.parametrize(
+    ("x", "count", "step"), [(20, 4, 1), (20, 30, 1), (20, 30, 5), (540, 30, 1), (540, 30, 5)]
+)
+def test_line_numbers_are_dropped_from_either_margin(x, count, step):
+    lines = [f"{n + 7} birds were weighed at dawn on each day and" for n in range(count)]
+    content = at(10, 30, "A preprint")
+    for n, line in enumerate(lines, 1):
+        content += at(x, 100 + 14 * n, str(n)) * (n % step == 0) + at(60, 100 + 14 * n, line)
+    text = pdf.text(pdfs.page(content))
+    assert text.splitlines()[2:] == [*lines, pdf.LINE_NUMBERS]
+
+
+@pytest.mark.parametrize(
+    ("heading", "row", "step"),
+    [
+        ("", "{} birds were weighed at dawn on each day and", 1),
+        ("", "{}     The birds were weighed at dawn each day.", 1),
+        ("", "{}     birds were weighed at dawn on each day", 5),
+        ("Score", "{}     pain that is felt on most of the days", 1),
+    ],
+)
+def test_the_numbers_of_a_text_list_or_table_are_kept(heading, row, step):
+    numbers = [str(10 + n * step) for n in range(12)]
+    text = pdf.text(samples.pdf("\n".join([heading, *map(row.format, numbers)])))
+    assert set(numbers) <= set(text.split())
+
+
 def test_a_note_mark_is_apart_from_the_number_after_it():
     text = pdf.text(samples.pdf("It was ) Tj /F 7 Tf 4 Ts (3) Tj /F 10 Tf 0 Ts (45 birds"))
     assert "was ^3^45 birds" in text

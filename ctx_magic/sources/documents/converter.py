@@ -22,7 +22,7 @@ from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.waiting import wait_for
 
-CACHE = f"{STORE}/.converted/9"  # the number goes up when the text of a document would change
+CACHE = f"{STORE}/.converted/10"  # the number goes up when the text of a document would change
 LARGEST = 100_000_000  # bytes in a document
 SECONDS = 60  # for one document
 OCR_SECONDS = 240  # more for a PDF, if it may be read by OCR

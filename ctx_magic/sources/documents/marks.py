@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from ctx_magic.sources.documents.normalize import UNSPACED
 
 if TYPE_CHECKING:
     from ctx_magic.journal.events import Citation
@@ -16,8 +18,19 @@ LOCATOR = re.compile(r"(#.*|:[\d-]+|,? \(?(pp?\.|pages?|lines?|slide) ?[\d–-]+
 _PAGES = re.compile(r"[ (#](?:pp?\.|pages?|slide)[ =]?(\d{1,9})(?:[-–](\d{1,9}))?\)?$")
 QUOTES = '"“”„«»「」『』'
 MIN_QUOTED_WORDS = 4
-_QUOTED = re.compile(rf"[{QUOTES}]([^{QUOTES}]*)[{QUOTES}]")
-_SENTENCE_END = re.compile(r"[.!?|][*_]* +(?=\w|\*)")
+# A mark that touches one of these letters on its outer side is an apostrophe.
+_SPACED = rf"(?!{UNSPACED})[^\W_\uac00-\ud7af]"
+_OPENING = rf"(?<!{_SPACED})['‘‚‹](?!\s|(?:\d0)?s\b)"
+_CLOSING = rf"(?<!\s)['’‘›](?!{_SPACED})"
+_QUOTED = re.compile(
+    rf"[{QUOTES}][^{QUOTES}]*[{QUOTES}]"
+    rf"|{_OPENING}(?:s['’] |(?!{_CLOSING}| {_OPENING}).){{1,5000}}{_CLOSING}"
+)
+_BLOCK = re.compile(r"(?:^[ \t]*>(?!>>).*\n?)+", re.MULTILINE)
+# A short remark after a dash, on its own line or after the last sentence, names the author.
+_BLOCK_MARKS = re.compile(r"^[ \t>]*(?:(?:[—–―]|--).{0,60}+ *$|[-*+] )?", re.MULTILINE)
+_ATTRIBUTION = re.compile(r"(?<=[.!?。])[*_]* *(?:[—–―(]|--).{0,60}$")
+_SENTENCE_END = re.compile(r"(?:[.!?|][*_]* +|[。！？])(?=\w|\*)")
 _OMISSION = re.compile(r"…|\.\.\.|\[[^\]]*\]")
 CITATION = re.compile(
     rf"""\[source: (?:
@@ -56,22 +69,62 @@ def cited(text: str) -> list[tuple[str, str]]:
 
 
 def quoted_before(text: str) -> dict[tuple[str, str], list[str]]:
-    """Return, for each citation, the phrases in quotation marks in the sentence that it ends.
+    """Return, for each citation, the phrases quoted in its sentence or in a block beside it.
 
     A reader takes those for the source's words, and sees the citation's own only in a note. An
     ellipsis or a remark in brackets ends a phrase, and short phrases are taken for mere terms.
     """
     phrases: dict[tuple[str, str], list[str]] = {}
+    for found, quoted in (*_in_sentences(text), *_in_blocks(text)):
+        parts = _OMISSION.split(quoted.replace("**", ""))
+        long = [part.strip(" *_.,;:!?。，、；：！？") for part in parts if _is_long(part)]
+        phrases.setdefault(_parts(found), []).extend(long)
+    return phrases
+
+
+def _is_long(phrase: str) -> bool:
+    """Whether a phrase is more than a term. Two letters of an unspaced script count as a word."""
+    rest, letters = re.subn(rf"(?=\w){UNSPACED}", " ", phrase)
+    words = sum(any(map(str.isalnum, word)) or word.isascii() for word in rest.split())
+    return words + letters / 2 >= MIN_QUOTED_WORDS
+
+
+def _in_sentences(text: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield each citation with each stretch in quotation marks in the sentence that it ends."""
     start = 0
     for found in CITATION.finditer(text):
         line, start = text[start : found.start()].rpartition("\n")[2], found.end()
         masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
         opening = max((end.end() for end in _SENTENCE_END.finditer(masked)), default=0)
-        for quoted in _QUOTED.findall(line, opening):
-            parts = (part.strip(" *_.,;:!?") for part in _OMISSION.split(quoted.replace("**", "")))
-            long = [part for part in parts if len(part.split()) >= MIN_QUOTED_WORDS]
-            phrases.setdefault(_parts(found), []).extend(long)
-    return phrases
+        yield from ((found, quoted[1:-1]) for quoted in _QUOTED.findall(line, opening))
+
+
+def _in_blocks(text: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Yield the words of each block quotation, with the citation that stands in it or beside it."""
+    citations = {found.start(): found for found in CITATION.finditer(text)}
+    # Each citation becomes one null character, padded so that positions stay the same.
+    masked = CITATION.sub(lambda found: "\0".ljust(len(found[0])), text.replace("\0", " "))
+    for block in _BLOCK.finditer(masked):
+        if owners := [citations[position] for position in _cited_at(masked, *block.span())]:
+            for index, piece in enumerate(block[0].split("\0")):
+                words = _ATTRIBUTION.sub("", _BLOCK_MARKS.sub("", piece).strip())
+                words = " ".join(words.split())
+                marked = _QUOTED.findall(words) if _QUOTED.match(words.lstrip("*_")) else []
+                for quoted in [stretch[1:-1] for stretch in marked] or [words]:
+                    yield owners[min(index, len(owners) - 1)], quoted
+
+
+def _cited_at(masked: str, start: int, end: int) -> list[int]:
+    """Return the positions of the citations in a block or, failing that, of one on a next line."""
+    if inside := [start + found.start() for found in re.finditer("\0", masked[start:end])]:
+        return inside
+    lead = masked[:start].rstrip()
+    before = masked.rfind("\0", lead.rfind("\n") + 1, start)
+    after = re.compile(r"\s*+[^\n\0]*\0").match(masked, end)
+    is_introduced = before >= 0 and lead.rstrip("\0 ").endswith((":", "："))
+    if after and not is_introduced:
+        return [after.end() - 1]
+    return [before] if before >= 0 else []
 
 
 def without_citations(text: str) -> str:

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, product
 
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, PLACE, without_citations
 from ctx_magic.sources.documents.normalize import (
@@ -22,6 +22,10 @@ from ctx_magic.sources.documents.remarks import REMARK
 
 AROUND = 200  # characters of passage on each side
 MAX_OCCURRENCES = 2000  # among which one is chosen
+MAX_SPELLINGS = 64  # of a quotation's dashes
+_DASH = re.compile("[–—]")
+# The full rules drop a long dash, so one that may be a minus or a range must not become long.
+_DASH_IN_PROSE = re.compile(rf"—|(?<=[^\s(=])–(?={LETTER})")
 # Two characters that belong to one word or number. Scripts without spaces have no such edges.
 _SPACED = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
 _INSIDE = re.compile(
@@ -79,11 +83,12 @@ class Haystack:
     def spans(self, quote: str) -> Iterator[tuple[int, int]]:
         """Yield each span of `text` that holds the quotation. One may come twice."""
         # Spaces alone come first: the other rules look at neighbours, which a quotation lacks.
-        for rules in (SPACES, ALL_RULES):
-            words = re.sub(r"^[\s.]*\.\.|[\s.,;:]+$", "", normalize(quote, rules)).strip()
-            if any(map(str.isalnum, words)):
-                spans = _whole_words(words, self._normalized(rules))
-                yield from (span for span in spans if not any(map(self._cuts_number, span)))
+        for rules, dash in ((SPACES, _DASH), (ALL_RULES, _DASH_IN_PROSE)):
+            for spelling in _spellings(quote, dash):
+                words = re.sub(r"^[\s.]*\.\.|[\s.,;:]+$", "", normalize(spelling, rules)).strip()
+                if any(map(str.isalnum, words)):
+                    spans = _whole_words(words, self._normalized(rules))
+                    yield from (span for span in spans if not any(map(self._cuts_number, span)))
 
     def _cuts_number(self, position: int) -> bool:
         """Whether the position is inside a number.
@@ -132,6 +137,14 @@ def highlighted(passage: str, quote: str) -> tuple[str, str, str]:
     text = haystack.text
     start, end = next(haystack.spans(quote), (len(text), len(text)))
     return text[:start], text[start:end], text[end:]
+
+
+def _spellings(quote: str, dash: re.Pattern[str]) -> list[str]:
+    """Return the quotation as it is, and then with en and em dashes for each other."""
+    first, *rest = dash.split(quote)
+    mixtures = islice(product("–—", repeat=len(rest)), MAX_SPELLINGS)
+    spellings = (first + "".join(map(str.__add__, dashes, rest)) for dashes in mixtures)
+    return list(dict.fromkeys([quote, "—".join([first, *rest]), *spellings]))
 
 
 def _whole_words(words: str, source: Normalized) -> Iterator[tuple[int, int]]:

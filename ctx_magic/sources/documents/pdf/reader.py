@@ -7,7 +7,6 @@ import re
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from statistics import median
 from typing import Any
 
 import pypdfium2
@@ -18,9 +17,10 @@ from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import NO_TEXT, ONLY_IMAGE, page_mark
 from ctx_magic.sources.documents.pdf.annotations import annotate
 from ctx_magic.sources.documents.pdf.drawings import Drawings
+from ctx_magic.sources.documents.pdf.margins import line_numbers
 from ctx_magic.sources.documents.pdf.page_text import UNKNOWN, PageText
-from ctx_magic.sources.documents.pdf.tables import PROSE, with_tables
-from ctx_magic.sources.documents.pdf.words import Word, joined, visual_lines
+from ctx_magic.sources.documents.pdf.tables import with_tables
+from ctx_magic.sources.documents.pdf.words import Word, joined
 from ctx_magic.sources.documents.remarks import NO_MAP, remark
 from ctx_magic.workspace.text import counted
 
@@ -28,7 +28,6 @@ PICTURE_SIDE = 1500  # pixels
 OCR_SIDE = 3000
 MAX_SCAN_TEXT = 100  # characters: a scan may still bear a stamp or a page number
 MIN_FIGURE = 0.05  # of the page's area: a smaller picture is taken for a logo
-MIN_NUMBERED_LINES = 10
 BY_OCR = remark(
     "This page was read by OCR, which misreads and skips things. Check by looking at it."
 )
@@ -69,7 +68,7 @@ class _Reader:
             remarks.append(remark(f"{counted(unmapped, 'word')} {NO_MAP}"))
         if drawings.has_invisible(words):
             remarks.append(INVISIBLE)
-        if numbers := _line_numbers(words):
+        if numbers := line_numbers(words):
             words = _without(words, numbers)
             remarks.append(LINE_NUMBERS)
         comments, fields = annotate(page, source, words)
@@ -111,19 +110,6 @@ def _proposals(data: bytes, number: int) -> list[Any]:
         blocks = (block for page in parser.parse(data).pages for block in page.blocks or ())
         return [block for block in blocks if block.kind == "table"]
     return []
-
-
-def _line_numbers(words: list[Word]) -> set[Word]:
-    """Return the words that are line numbers in the left margin, if the page's prose has them."""
-    edge = min((word.left for word in words if not word.text.isdecimal()), default=0)
-    numbers = [word for word in words if word.right < edge and len(word.text) < 6]
-    numbers.sort(key=lambda word: word.top)
-    if len(numbers) < MIN_NUMBERED_LINES:
-        return set()
-    lines = visual_lines(words)
-    is_counting = all(int(b.text) - int(a.text) == 1 for a, b in pairwise(numbers))
-    is_prose = median(sum(word.text.isalpha() for word in line) for line in lines) >= PROSE
-    return set(numbers) if is_counting and is_prose and len(numbers) > 0.8 * len(lines) else set()
 
 
 def _without(words: list[Word], dropped: set[Word]) -> list[Word]:
