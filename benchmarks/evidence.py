@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from ctx_magic.evidence.claims import stated
-from ctx_magic.journal.events import Observation, Prompt, Reply
+from ctx_magic.journal.events import End, Observation, Prompt, Reply
 from ctx_magic.journal.store import Store
 
 TURNS, ROWS, ANSWERS = 250, 40, 9
@@ -51,7 +51,7 @@ def milliseconds(events, text):
     re.purge()
     gc.collect()
     began = time.process_time()
-    stated(events, Store(Path.cwd()), text, ())
+    stated(events, Store(Path.cwd()), End(status="done", text=text))
     return (time.process_time() - began) * 1000
 
 

@@ -13,7 +13,8 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from ctx_magic.subagents.maps.field_evidence import is_stated
+from ctx_magic.evidence.fields import stated_in
+from ctx_magic.journal.events import Citation
 
 FIELD = re.compile(
     r"(?P<arm>intervention|comparator):"
@@ -36,9 +37,9 @@ def main(checkout):
     root = Path(checkout, "evaluation")
 
     @cache
-    def is_backed(paper, number):
+    def stated(paper):
         text = (root / f"data/no_attributes_markdown_files/PMC{paper}.md").read_text("utf-8")
-        return is_stated(number, text)
+        return set(map(float, stated_in(Citation(source="", quote=text))))
 
     counts = Counter()
     for path in sorted(root.glob("outputs/*_outcomes/*_test_output.json")):
@@ -47,7 +48,7 @@ def main(checkout):
                 truth = str(row.get(field, "")).replace(",", "")
                 is_right = bool(re.fullmatch(r"-?\d*\.?\d+", truth)) and float(truth) == number
                 for model in (path.name.partition("_")[0], "all"):
-                    counts[model, is_right, not is_backed(row["pmcid"], number)] += 1
+                    counts[model, is_right, number not in stated(row["pmcid"])] += 1
     for model in sorted({key[0] for key in counts}):
         for is_right, word in ((False, "wrong"), (True, "right")):
             flagged = counts[model, is_right, True]

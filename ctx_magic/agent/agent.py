@@ -11,7 +11,7 @@ from ctx_magic.agent.task import GO_ON, adapter, check
 from ctx_magic.agent.task import Task as Task
 from ctx_magic.context import compaction
 from ctx_magic.errors import AgentError
-from ctx_magic.evidence.tracing import untraced_notice
+from ctx_magic.evidence.tracing import failure_notice
 from ctx_magic.execution.python import current_shell, python_for
 from ctx_magic.execution.python.base import Python
 from ctx_magic.journal.store import Store
@@ -171,7 +171,7 @@ class Agent:
             result = failure(error, host)
         if self.conversation.view.prompt != before:  # the run has entered the history
             self.schema, self.route = task.schema, route_of(task.settings.as_dict(), self.settings)
-        if is_script and (notice := untraced_notice(result.numbers)):
+        if is_script and (notice := failure_notice(result.numbers)):
             host.notify(notice)
         return result
 

@@ -24,7 +24,7 @@ from ctx_magic.journal.events import (
     Setup,
 )
 from ctx_magic.journal.steps import changes_in, steps_in
-from ctx_magic.loop import citations
+from ctx_magic.loop.checks import checked
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.interrupts import noting_interrupts
 from ctx_magic.loop.prompts import check_length, new_prompt
@@ -106,9 +106,7 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
                 answer_calls(run)
             text = task.work(run)
             read = coverage(of_last_run(conversation.branch()), run.workspace)
-            end = End(
-                status="done", text=text, citations=citations.checked(run, text), coverage=read
-            )
+            end = checked(run, text).model_copy(update={"coverage": read})
     except ENDINGS as error:
         end = ending(error)
     if run.view.prompt and run.view.end is None:  # the disk may be too full for its end

@@ -1,1 +1,1 @@
-"""Tracing the numbers of an answer to where the model saw them. It uses no model."""
+"""Giving each number and field that the model states its verdict. It uses no model."""

@@ -1,36 +1,35 @@
 """The numbers that a run stated: in its answer, its structured value and the reports it wrote.
 
-They are worked out from the journal each time, so a replayed or old answer has them too.
+Bindings are recorded with their values. All else is worked out from the journal each time, so an
+old answer has its kinds too.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ctx_magic.evidence.numbers import figures, figures_of
 from ctx_magic.evidence.report_files import MAX_REPORT, reports_in, with_written
-from ctx_magic.evidence.shown import Shown, is_map, of_last_run, shown_in
-from ctx_magic.evidence.tracing import ARITHMETIC, Number, NumberTracer
-from ctx_magic.journal.events import Citation, Event, Observation
+from ctx_magic.evidence.shown import Shown, computed_in, is_map, of_last_run, shown_in
+from ctx_magic.evidence.tracing import Number
+from ctx_magic.evidence.verdicts import Judge
+from ctx_magic.journal.events import End, Event, Observation
 from ctx_magic.journal.store import Store
 
 MAX_VALUES = 2000  # numbers of one structured value
 # This stands for the numbers that were not looked for, so that they do not pass for checked.
-TOO_LONG = Number("every number", problem="there is too much to check", is_minor=True)
+TOO_LONG = Number(
+    "every number", problem="there is too much to check", kind="missing", is_minor=True
+)
 
 
 def stated(
-    branch: list[Event],
-    store: Store,
-    answer: str,
-    citations: Sequence[Citation],
-    *,
-    shown: list[Shown] | None = None,
+    branch: list[Event], store: Store, end: End, *, shown: list[Shown] | None = None
 ) -> list[Number]:
-    """Trace the numbers of an answer, then of the last run's value, then of its reports.
+    """Judge the numbers of the answer that ends a branch, then of its value, then of its reports.
 
     They are looked for in `shown`, which by default is all that the branch showed the model.
     """
@@ -38,28 +37,28 @@ def stated(
     if is_map(events):
         return []
     values, reports = delivered(events), dict(reports_in(events, store))
-    prose = "" if is_only_value(answer, values) else answer
-    if not (values or reports or figures(prose)):
+    prose = "" if is_only_value(end.text, values) else end.text
+    if not (values or reports or figures(prose) or end.bindings):
         return []
     shown = shown_in(branch, store.root) if shown is None else shown
-    tracer = NumberTracer(with_written(shown, reports, store), citations)
-    numbers = tracer.in_text(prose)
-    worked = {n.text.replace(",", ""): n for n in numbers if n.source == ARITHMETIC}
+    judge = Judge([*with_written(shown, reports, store), computed_in(end)], end.citations)
+
+    def in_text(text: str, key: str = "", report: str = "") -> list[Number]:
+        bindings = [b for b in end.bindings or () if (b.key, b.report) == (key, report)]
+        return [replace(n, key=key, report=report) for n in judge.in_text(text, bindings)]
+
+    numbers = in_text(prose)
     parts = list(leaves(values[0])) if values else []
     for key, leaf in parts[:MAX_VALUES]:
         if isinstance(leaf, str):
-            numbers += [replace(number, key=key) for number in tracer.in_text(leaf)]
+            numbers += in_text(leaf, key)
         elif isinstance(leaf, int | float) and not isinstance(leaf, bool):
-            for figure in figures_of(leaf):
-                number = tracer.trace(figure, key)
-                if not number.traced and number.text in worked:
-                    number = replace(worked[number.text], text=number.text, start=number.start)
-                numbers.append(replace(number, key=key))
+            numbers += [replace(judge.unbound(f, text=f.text), key=key) for f in figures_of(leaf)]
     if any(re.search(r"\d", str(leaf)) for _, leaf in parts[MAX_VALUES:]):
         numbers.append(replace(TOO_LONG, text="every later number", key=parts[MAX_VALUES][0]))
     for name, text in reports.items():
         if len(text.strip()) <= MAX_REPORT:
-            numbers += [replace(number, report=name) for number in tracer.in_text(text)]
+            numbers += in_text(text, report=name)
         elif re.search(r"\d", text):
             numbers.append(replace(TOO_LONG, report=name))
     return numbers

@@ -3,40 +3,56 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from itertools import dropwhile, islice, takewhile
 
-from ctx_magic.evidence.numbers import Figure, Occurrence, occurrences
-from ctx_magic.evidence.shown import SESSION, Shown
+from ctx_magic.evidence.numbers import Figure
+from ctx_magic.evidence.shown import Shown
 from ctx_magic.sources.documents.marks import PLACE
 
 _HIT = re.compile(
     r"^(\S.*?):(\d+): (?:\[((?:page|slide|cell) \d+|sheet [^\]\n]+)\] )?", re.MULTILINE
 )
 _CONTEXT = re.compile(r"(?m)^  (\d+)- ")  # a line that a search shows beside a hit
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?")
-DATE_LENGTH = 19  # characters, with the time
+_VALUE = re.compile(r"(?<!\S)-?\d[\d.,e+-]*(?!\S)")
+AROUND = 120  # characters on each side of a number
+MAX_TABLE = 10_000  # characters above a number in which its headings are looked for
 
 
-def content(figure: Figure, step: Shown) -> Iterator[Occurrence]:
-    """Yield each occurrence of the figure in a step's text.
-
-    Dates are skipped, and so are page numbers and the line numbers that a tool adds.
-    """
+def is_label(step: Shown, found: Figure) -> bool:
+    """Whether a number in a step's text is a page's, or a line's that a tool has added."""
     text = step.text
-    for found in occurrences(figure, text):
-        is_label = _CONTEXT.match(text, max(0, found.start - 2)) or any(
-            text.endswith(before, 0, found.start) and text.startswith(after, found.end)
-            for before, after in (("[page ", "]"), (":", ": "), ("\n- ", " -\n"))
-        )
-        is_name = step.name == SESSION and text[found.start].isalpha()  # A variable may be `one`.
-        if not (is_label or is_name or _is_in_date(text, found)):
-            yield found
+    return bool(_CONTEXT.match(text, max(0, found.start - 2))) or any(
+        text.endswith(before, 0, found.start) and text.startswith(after, found.end)
+        for before, after in (("[page ", "]"), (":", ": "), ("\n- ", " -\n"))
+    )
 
 
-def _is_in_date(text: str, found: Occurrence) -> bool:
-    """Whether it is the month or day of a date, or part of its time. A year may be a value."""
-    dates = _DATE.finditer(text, max(0, found.start - DATE_LENGTH), found.end + DATE_LENGTH)
-    return any(date.start() < found.start < date.end() for date in dates)
+def excerpt(text: str, found: Figure) -> tuple[str, str, str]:
+    """Return the part of the line before the number, the number, and the part after it."""
+    before = text[max(0, found.start - AROUND) : found.start].rpartition("\n")[2]
+    after = text[found.end : found.end + AROUND].partition("\n")[0]
+    if len(before) == AROUND:
+        before = f"…{before}"
+    if len(after) == AROUND:
+        after = f"{after}…"
+    return before, found.text, after
+
+
+def headings(text: str, found: Figure) -> str:
+    """Return the headings of the table in whose row a number stands, or "" if it is in none."""
+    *above, row = text[max(0, found.start - MAX_TABLE) : found.start].split("\n")
+    if row.startswith("|"):
+        rows = list(takewhile(lambda line: line.startswith("|"), reversed(above)))
+        return "".join(rows[-1:])[: 2 * AROUND]
+    if "  " not in row:
+        return ""
+    lines = (line for line in reversed(above) if re.search(r"\w", line) or not line.strip())
+    words = takewhile(_is_heading, dropwhile(_VALUE.search, lines))
+    return "\n".join(line[: 2 * AROUND] for line in list(islice(words, 2))[::-1])
+
+
+def _is_heading(line: str) -> bool:
+    return bool(line.strip()) and not _VALUE.search(line)
 
 
 def source_of(step: Shown, position: int) -> str:
@@ -49,7 +65,8 @@ def source_of(step: Shown, position: int) -> str:
         return _in_search(text, text.rfind("\n", 0, position) + 1) or step.name
     if step.tool not in ("file_read", "browser_fetch"):
         return step.name
-    name = str(step.input.get("path") or step.input.get("url"))
+    if not (name := str(step.input.get("path") or step.input.get("url") or "")):
+        return step.name
     if place := [step.facts.get("starts on"), *PLACE.findall(text, 0, position)][-1]:
         return f"{name}, {place}"
     if first := re.match(r"\d+", step.facts.get("lines", "")):

@@ -9,13 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.bindings import Span, shifts
 from ctx_magic.evidence.shown import CODE_TOOLS, Shown
-from ctx_magic.journal.events import Event, FileChange, Observation
+from ctx_magic.journal.events import Binding, Event, FileChange, Observation
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import identify
 from ctx_magic.workspace.files import digest
+from ctx_magic.workspace.text import encoding_of
 
 REPORT_SUFFIXES = (".md", ".txt", ".rst", ".tex", ".qmd", ".rmd", ".html", ".docx")
 MAX_REPORT = 100_000  # characters. The numbers of a longer file are not traced.
@@ -49,9 +51,49 @@ def with_written(shown: list[Shown], reports: Container[str], store: Store) -> l
         for change in step.trace.changes if step.tool in CODE_TOOLS else ():
             if change.path in reports:
                 name, text = f"{step.name}, which wrote {change.path}", _added(store, change)
-                sources.append(replace(step, name=name, text=text[:MAX_REPORT], file=change.path))
+                sources.append(replace(step, name=name, text=text[:MAX_REPORT]))
         sources.append(step)
     return sources
+
+
+def bound_in(name: str, text: str, events: list[Event], store: Store) -> list[Span]:
+    """Return the numbers that these events bound in a file, at their places in its text now."""
+    spans: list[Span] = []
+    before = ""
+    for result in (event for event in events if isinstance(event, Observation)):
+        for change in (c for c in result.trace.changes if c.path == name):
+            if spans or "spans" in result.details:
+                data = version(store, name, change.after) or b""
+                after = data.decode(encoding_of(data) or "utf-8", "replace")
+                new = [Span(*span) for span in result.details.get("spans", ())]
+                kept = [] if change.how == "write" else _moved(spans, before, after)
+                spans, before = [*(s for s in kept if not _overlaps(s, new)), *new], after
+    return sorted(_moved(spans, before, text))
+
+
+def bindings_in(name: str, text: str, branch: list[Event], store: Store) -> list[Binding]:
+    """Return the verdicts that the runs of a branch gave a file, at their places in its text."""
+    found: dict[int, Binding] = {}
+    states: dict[str, str] = {}
+    for event in branch:
+        states |= {change.path: change.after for change in changes_in([event])}
+        own = [b for b in getattr(event, "bindings", None) or () if b.report == name]
+        if own:
+            places = [(binding.start, binding.start + len(binding.text)) for binding in own]
+            moves = shifts(places, text_of(store, name, states.get(name, "")), text)
+            for binding, by in zip(own, moves, strict=True):
+                if by is not None:
+                    found[binding.start + by] = binding.replace(start=binding.start + by)
+    return list(found.values())
+
+
+def _overlaps(span: Span, others: list[Span]) -> bool:
+    return any(span.start < other.end and other.start < span.end for other in others)
+
+
+def _moved(spans: list[Span], old: str, new: str) -> list[Span]:
+    moves = zip(spans, shifts([span[:2] for span in spans], old, new), strict=True)
+    return [Span(s.start + by, s.end + by, s.expression) for s, by in moves if by is not None]
 
 
 def version(store: Store, name: str, state: str) -> bytes | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -32,11 +32,16 @@ class Shown:
     trace: Trace = field(default_factory=Trace)
     facts: dict[str, str] = field(default_factory=dict)
     saved: tuple[str, ...] = ()  # the store's copies of its result and its arguments
-    file: str = ""  # the file from which the text comes, if any
+    is_current: bool = False  # It is a result of the last run, and nothing under it has changed.
+    is_cited: bool = False  # It is the passage around a verified quotation.
 
     @property
     def code(self) -> str:
         return str(self.input.get("code") or self.input.get("command") or "")
+
+    @property
+    def is_document(self) -> bool:
+        return bool(self.tool) and self.tool not in CODE_TOOLS
 
     @property
     def is_evidence(self) -> bool:
@@ -68,13 +73,13 @@ def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) ->
     A step gets a name such as "step 3 of prompt 2". For the last run, "of prompt 2" is left off
     unless `names_prompts` is set.
     """
-    calls, found = calls_in(events), []
+    calls, found = calls_in(events), list[Shown]()
     this_run = of_last_run(events)[0] if events else None
-    prompts, steps, suffix, has_items = 0, 0, "", False
+    prompts, steps, suffix, has_items, first = 0, 0, "", False, 0
     for event in events:
         if isinstance(event, Prompt):
             if not event.continues:
-                prompts, steps, has_items = prompts + 1, 0, False
+                prompts, steps, has_items, first = prompts + 1, 0, False, len(found)
                 suffix = "" if event is this_run and not names_prompts else f" of prompt {prompts}"
             found += [Shown(SESSION, event.briefing), Shown(USER, event.text)]
         elif isinstance(event, Note) and event.topic == "user":
@@ -89,15 +94,38 @@ def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) ->
             found += _of_subagent(event, root)
         elif isinstance(event, End) and has_items:
             found.append(Shown(f"the map's results{suffix}", event.text))
-    return found
+        elif isinstance(event, End):
+            found.append(computed_in(event))
+    return [*found[:first], *_with_currency(found[first:])]
+
+
+def computed_in(end: End) -> Shown:
+    """Return the values that an answer's bindings gave, which the model may state again."""
+    held = (b for b in end.bindings or () if b.verdict == "computed" and b.value not in b.literals)
+    return Shown("an answer", " ; ".join(binding.value for binding in held))
+
+
+def _with_currency(shown: list[Shown]) -> list[Shown]:
+    """Mark each result as current, unless a later step changed a variable or a file behind it."""
+    names: set[str] = set()
+    paths: set[str] = set()
+    marked = []
+    for step in reversed(shown):
+        trace = step.trace
+        is_intact = names.isdisjoint([*trace.variables, *trace.assigned]) and paths.isdisjoint(
+            trace.reads
+        )
+        marked.append(replace(step, is_current=bool(step.tool) and step.name != USER and is_intact))
+        names |= {name for name, (was, now) in trace.assigned.items() if was != now}
+        paths |= {change.path for change in trace.changes}
+    return marked[::-1]
 
 
 def _of_step(name: str, result: Observation, arguments: Json) -> Shown:
     facts = [f"{key}: {value}" for key, value in result.facts.items() if key not in PAGING_FACTS]
     text = "\n".join([result.text, *facts]) if facts else result.text
     saved = tuple(filter(None, [result.saved, *result.saved_arguments.values()]))
-    file = str(arguments.get("path", "")) if result.tool == "file_read" else ""
-    return Shown(name, text, result.tool, arguments, result.trace, result.facts, saved, file)
+    return Shown(name, text, result.tool, arguments, result.trace, result.facts, saved)
 
 
 def _of_subagent(child: Child, root: Path) -> Iterator[Shown]:

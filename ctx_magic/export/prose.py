@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable
 
+from ctx_magic.evidence.bindings import plain
 from ctx_magic.evidence.tracing import Number, evidence_line
 from ctx_magic.journal.events import Child, End, Event, Prompt, Reply, StepRecord
 from ctx_magic.loop.console import note
@@ -22,7 +23,7 @@ def markdown_for(event: Event, numbers: list[Number], made_safe: Callable[[str],
     if isinstance(event, Prompt) and not event.continues:
         return f"## Prompt\n\n{made_safe(event.text)}"
     if isinstance(event, Reply) and event.purpose == "turn" and event.calls:
-        return made_safe(event.text)
+        return made_safe(plain(event.text))
     if isinstance(event, Child) and event.position is None:
         value = event.text if event.value is None else json.dumps(event.value, ensure_ascii=False)
         return f"A sub-agent's value, as recorded:\n\n{fenced(value or event.message)}"

@@ -105,6 +105,8 @@ class Note(Node):
     kind: Literal["note"] = "note"
     topic: Literal["user", "plan", "loop"]
     text: str
+    draft: str | None = None  # the answer that it sends back
+    failed: tuple[tuple[int, int], ...] = ()  # the start and end of each sentence to mend there
 
 
 class Mask(Node):
@@ -287,6 +289,25 @@ class Citation(Frozen):
     report: str = ""  # the file that cites it, or "" for the answer
 
 
+class Binding(Frozen):
+    """A number that the model bound to an expression, and what that gave."""
+
+    start: int  # in the text as a reader sees it
+    text: str
+    expression: str
+    report: str = ""  # the file that states it, or "" for the answer
+    key: str = ""  # its field, if it is in a structured value
+    verdict: Literal["computed", "wrong", "unchecked"] = "wrong"
+    problem: str = ""
+    value: str = ""
+    limits: tuple[float | None, float | None] = (None, None)  # of the values that agree with it
+    variables: tuple[str, ...] = ()
+    literals: tuple[str, ...] = ()  # the figures with which the expression calculates
+
+    def replace(self, **fields: object) -> Binding:
+        return self.model_copy(update=fields)
+
+
 class StepRecord(Frozen):
     """A call with its result and its trace: all that a replay needs of one step."""
 
@@ -333,7 +354,7 @@ class Child(Node):
     item: str = ""  # the hash of its item alone
     duplicate_of: int | None = None  # the position of an earlier record of the same work
     evidence: dict[str, Citation] = {}  # field -> the item's words that back it
-    derived: dict[str, str] = {}  # field -> how its number was worked out, as the worker says
+    derived: dict[str, str] = {}  # field -> the arithmetic that gives it from its quotation
     unsupported: tuple[str, ...] | None = None  # fields with no verified evidence, if checked
     numbers: tuple[Json, ...] = ()  # of an item's answer, each as the fields of a `Number`
     audit: str = ""  # why the main model redid the item: unsupported, failed, sample or all
@@ -385,6 +406,7 @@ class End(Node):
     variables: dict[str, str] = {}  # name -> description, of those that changed
     files: dict[str, str] = {}  # path -> created, changed or deleted
     citations: tuple[Citation, ...] = ()  # the answer's in order, then those of written reports
+    bindings: tuple[Binding, ...] | None = None  # of the answer and its reports, if recorded
     coverage: str = ""  # how much of a folder was read, as in "read 16 of 639 files, searched all"
     approvals: tuple[Approval, ...] | None = None  # its sub-agents' too; None if not recorded
     software: dict[str, str] = {}  # name -> version, of Python, ctx-magic and the packages used

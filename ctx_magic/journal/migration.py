@@ -109,6 +109,15 @@ class Migration:
 
 
 def _from_format_2(event: Json) -> None:
+    if derived := event.get("derived"):
+        event["derived"] = {name: f"{how} (not checked)" for name, how in derived.items()}
+    for number in event.get("numbers", ()):  # They were found by their value alone.
+        number["traced"] = (
+            number.get("traced") and len(re.sub(r"^[^1-9]*|\D", "", number["text"])) > 2
+        )
+        is_missing = number.get("problem") and not number.get("is_minor")
+        number["kind"] = "copied" if number["traced"] else "missing" if is_missing else "unchecked"
+        number["traced"] = bool(number["traced"])
     for step in (event, *event.get("steps", ())):
         trace = step.get("trace", {})
         if step.get("tool") == "python_run" and (trace.get("repeatable") or trace.get("action")):

@@ -42,7 +42,7 @@ def steps_in(events: list[Event], root: Path) -> Iterator[tuple[Event, StepRecor
         if isinstance(event, Observation) and event.call in calls:
             step = StepRecord(
                 tool=event.tool,
-                input=calls[event.call].input,
+                input=calls[event.call].input | event.details.get("unbound", {}),
                 result=whole_text(event, root),
                 failed=event.failed,
                 refreshed=event.refreshed,

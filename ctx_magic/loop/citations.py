@@ -1,4 +1,4 @@
-"""Looking up the quotations of an answer and its reports, and sending back what was not found."""
+"""Looking up the quotations of an answer and its reports."""
 
 from __future__ import annotations
 
@@ -12,12 +12,9 @@ from ctx_magic.errors import AgentError
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.report_files import REPORT_SUFFIXES, text_of
 from ctx_magic.evidence.shown import Shown, of_last_run, shown_in
-from ctx_magic.evidence.tracing import ECHOED, Number
 from ctx_magic.evidence.typed import typed_into
-from ctx_magic.journal.events import Citation, Event, Note, Observation
+from ctx_magic.journal.events import Citation, Event, Observation
 from ctx_magic.journal.steps import changes_in
-from ctx_magic.loop.check_cache import LastCheck
-from ctx_magic.loop.result import numbers_after
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
@@ -34,66 +31,13 @@ from ctx_magic.sources.web.addresses import is_address
 from ctx_magic.workspace.text import strings
 
 MAX_CHARACTERS = 20_000_000  # in a source or a report
-MAX_LISTED = 20
 MALFORMED = 'it is not in the form [source: PATH_OR_URL "exact words"]'
 OWN_WORDS = "the agent itself wrote these words into that file"
 _QUOTING = re.compile(f"[{QUOTES}]| ['‘‚`]")
-NOT_FOUND_HEADING = "These quotations were not found in their sources:"
-UNTRACED_HEADING = "These figures are in no result, source or words of the user:"
-QUOTATION_ADVICE = "Copy the exact words, one quotation to a bracket, or drop the quotation."
-FIGURE_ADVICE = (
-    "Compute each from the data or find it in a source, or drop it, or say it is a guess."
-)
-CLOSING_ADVICE = "Mend any file. Then give your whole answer again: the user sees only that one."
-_LAST_LOOKUP = LastCheck[tuple[Citation, ...]]()
 
 
-def correction_request(run: Run, answer: str) -> str:
-    """Return a message that tells the model which quotations and figures were not found, or "".
-
-    The model is told only once in a run. A sub-agent's figures are left for its parent's answer.
-    """
-    branch = run.conversation.branch()
-    notes = (event.text for event in of_last_run(branch) if isinstance(event, Note))
-    if any(note.startswith((NOT_FOUND_HEADING, UNTRACED_HEADING)) for note in notes):
-        return ""
-    citations = checked(run, answer)
-    # The cell shows the right page, but a file would keep the wrong one.
-    misses = [c for c in citations if not c.verified or (c.problem and c.report)]
-    lines = _section(NOT_FOUND_HEADING, list(map(_problem_line, misses)), QUOTATION_ADVICE)
-    if "/agents/" not in run.conversation.store.name:
-        numbers = numbers_after(run.conversation, run.conversation.head, answer, citations)
-        untraced = (n for n in numbers if not (n.traced or n.is_minor))
-        lines += _section(UNTRACED_HEADING, list(map(_figure_line, untraced)), FIGURE_ADVICE)
-    # The model's own words, which came from its sources, must not close the harness's tag.
-    return "\n".join([*lines, CLOSING_ADVICE]).replace("<", "‹") if lines else ""
-
-
-def _section(heading: str, lines: list[str], advice: str) -> list[str]:
-    lines = list(dict.fromkeys(lines))
-    if len(lines) > MAX_LISTED:
-        lines = [*lines[:MAX_LISTED], f"- and {len(lines) - MAX_LISTED} more"]
-    return [heading, *lines, advice] if lines else []
-
-
-def _figure_line(number: Number) -> str:
-    where = f" in {number.report or number.key}" if number.report or number.key else ""
-    why = ": you typed it yourself" if number.problem == ECHOED else ""
-    return f"- {number.text}{where}{why}"
-
-
-def _problem_line(citation: Citation) -> str:
-    report = f" in {citation.report}" if citation.report else ""
-    return f'- {citation.source} "{citation.quote:.200}"{report}: {citation.problem}'
-
-
-def checked(run: Run, answer: str) -> tuple[Citation, ...]:
+def looked_up(run: Run, answer: str) -> tuple[Citation, ...]:
     """Check and return the answer's citations, then those of each report that this run wrote."""
-    subject = (run.conversation.head, answer)
-    return _LAST_LOOKUP.outcome(run.conversation, subject, partial(_looked_up, run, answer))
-
-
-def _looked_up(run: Run, answer: str) -> tuple[Citation, ...]:
     branch = run.conversation.branch()
     events = of_last_run(branch)
     with Converter(run.workspace.root) as converter:

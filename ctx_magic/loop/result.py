@@ -70,27 +70,20 @@ class Result:
             end.message,
             turns,
             list(end.citations),
-            numbers=traced_numbers(conversation, end) if conversation else [],
+            numbers=numbers_of(conversation, end) if conversation else [],
             coverage=end.coverage,
             events=events,
         )
 
 
-def traced_numbers(conversation: Conversation, end: End) -> list[Number]:
-    """Return the numbers of a run, traced in the history that the model had at the time."""
-    return numbers_after(conversation, end.parent, end.text, end.citations)
+def numbers_of(conversation: Conversation, end: End) -> list[Number]:
+    """Return the numbers of a run, judged by the history that the model had at the time."""
 
+    def judge() -> list[Number]:
+        return stated(conversation.journal.branch(end.parent), conversation.store, end)
 
-def numbers_after(
-    conversation: Conversation, head: int | None, answer: str, citations: tuple[Citation, ...]
-) -> list[Number]:
-    """Return the numbers of an answer that was given after the event `head`."""
-
-    def trace() -> list[Number]:
-        return stated(conversation.journal.branch(head), conversation.store, answer, citations)
-
-    subject = (head, answer, citations)
-    return list(_LAST_TRACING.outcome(conversation, subject, trace)) if answer else []
+    subject = (end.parent, end.text, end.citations, end.bindings)
+    return list(_LAST_TRACING.outcome(conversation, subject, judge)) if end.text else []
 
 
 def is_delivery(observation: Observation) -> bool:

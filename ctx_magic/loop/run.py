@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from ctx_magic.context.limits import Limits
 from ctx_magic.context.view import View
 from ctx_magic.errors import AgentError, Cancelled
+from ctx_magic.evidence.bindings import plain
 from ctx_magic.journal.events import End, Setup, Status
 from ctx_magic.journal.file import E
 from ctx_magic.loop.budget import Budget
@@ -39,7 +40,7 @@ class Stopped(AgentError):
 def ending(error: BaseException) -> End:
     """Return the `End` of a run that raised an `AgentError`, `OSError` or `KeyboardInterrupt`."""
     if isinstance(error, Stopped):
-        return End(status=error.status, message=str(error), text=error.text)
+        return End(status=error.status, message=str(error), text=plain(error.text))
     if isinstance(error, KeyboardInterrupt):
         return End(status="interrupted", message="Interrupted. %agent continue goes on.")
     if isinstance(error, OSError):

@@ -10,6 +10,7 @@ from ctx_magic.context.exchange import tokens
 from ctx_magic.execution.python.base import Execution, Interrupted, last_frames
 from ctx_magic.execution.tracing.states import has_state
 from ctx_magic.journal.events import Begun, Call, Note, Observation, Trace
+from ctx_magic.loop.binding import as_written
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.web_search import provider_search
@@ -110,6 +111,7 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         page=max(MIN_PAGE, min(room, run.limits.page)),
         schema=run.schema,
         search=partial(provider_search, run),
+        as_written=partial(as_written, run),
         spawner=run.spawner,
         notebook=run.notebook,
         is_alone=run.is_alone,

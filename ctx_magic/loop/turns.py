@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 
 from ctx_magic.context import compaction, masking, repetition
@@ -11,12 +10,12 @@ from ctx_magic.context.recitation import recitation, recited
 from ctx_magic.context.request import Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Compaction, Note, Plan, Reply
+from ctx_magic.loop.answer import answer_in
 from ctx_magic.loop.budget import BudgetSpent
-from ctx_magic.loop.citations import correction_request
+from ctx_magic.loop.checks import correction_request
 from ctx_magic.loop.keepalive import cache_kept
 from ctx_magic.loop.reduction import make_room
 from ctx_magic.loop.requests import ask, worst_case
-from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import ROOMY_REPLY, Run, Stopped
 from ctx_magic.loop.run_limits import approaching_limit, stopped_at, user_extends
 from ctx_magic.loop.steps import answer_calls
@@ -54,7 +53,7 @@ def loop(run: Run) -> str:
         if answer and not limit and not _is_sent_back(run, answer, allowed_turns):
             return answer
         if limit:
-            raise stopped_at(run, limit, reply.text)
+            raise stopped_at(run, limit, answer or reply.text)
         if not answer and not reply.calls:
             reminders += 1
             if reminders > REMINDERS:
@@ -65,20 +64,14 @@ def loop(run: Run) -> str:
             raise stopped_at(run, "max_turns", reply.text)
 
 
-def answer_in(run: Run, reply: Reply) -> str:
-    """Return the answer that this turn gave, or "" if it gave none."""
-    for observation in filter(is_delivery, run.view.exchanges[-1].observations):
-        return reply.text or json.dumps(observation.details["value"], ensure_ascii=False)
-    return "" if run.schema or reply.calls or reply.stop == "pause_turn" else reply.text
-
-
 def _is_sent_back(run: Run, answer: str, allowed_turns: int) -> bool:
-    """Whether the answer needs another turn, because the user has spoken or it misquotes."""
+    """Whether the answer needs another turn, because the user has spoken or a check has failed."""
     if _record_steering(run):
         return True
-    if not (misses := correction_request(run, answer)) or approaching_limit(run, allowed_turns):
+    request = correction_request(run, answer)
+    if not request or approaching_limit(run, allowed_turns):
         return False
-    _tell(run, misses)
+    run.record(request)
     return True
 
 

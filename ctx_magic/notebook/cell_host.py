@@ -31,7 +31,7 @@ from ctx_magic.journal.events import (
     Reply,
 )
 from ctx_magic.loop.console import Console, has_user, plots
-from ctx_magic.loop.result import traced_numbers
+from ctx_magic.loop.result import numbers_of
 from ctx_magic.notebook import placeholder
 from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
 from ctx_magic.notebook.views import static
@@ -312,7 +312,7 @@ class CellHost(Console):
             can_rate = self._live and state.end.id  # a run that could not start is not journalled
             mount = stars.mount(conversation, state.end.id) if can_rate else EMPTY
             end = state.end.model_copy(update={"variables": state.listed(state.end.variables)})
-            numbers = traced_numbers(conversation, end) if end.id else []
+            numbers = numbers_of(conversation, end) if end.id else []
             self._outputs.display(answer(state, end, self.root, mount, numbers))
         if state.end and state.end.status != "done":
             self._outputs.note_error(state.end.message)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ctx_magic.evidence.computed import still_holds
 from ctx_magic.execution.tracing.fingerprints import differs, fingerprints
 from ctx_magic.execution.tracing.mentions import SQL_WRITE
 from ctx_magic.execution.tracing.python import SLOW
@@ -15,7 +16,7 @@ from ctx_magic.loop.run import Run
 from ctx_magic.provenance.history import FileHistory, amended, amendments
 from ctx_magic.provenance.inputs import inputs_of
 from ctx_magic.provenance.kinds import altered_variables
-from ctx_magic.replay import briefing, handover, workers
+from ctx_magic.replay import bound_numbers, briefing, handover, workers
 from ctx_magic.replay.comparison.text_output import moved_values
 from ctx_magic.replay.handover import Handover
 from ctx_magic.replay.kernel_memory import KernelMemory
@@ -149,9 +150,29 @@ class CellReplay:
                 self._note(event, step, played)
         finally:
             host.progress("Replaying", total, total)
+        if len(self.played) == total and not (self.differences or self.missing or self.is_held):
+            self._check_bindings()
         if not self.is_held:
             disputed = [*self.findings.causes] or self.differences
             self._memory.disputed[self.prompt.time] = disputed if self.differences else []
+
+    def _check_bindings(self) -> None:
+        own = {name for trace in self._traces for name in trace.assigned}
+        names = {n for b in bound_numbers.recorded(self.recording) for n in b.variables} - own
+        marks = fingerprints({n: value for n, value in self._values().items() if n in names})
+        unfit = {*self._memory.altered(names, self._earlier, marks), *self._memory.lost}
+        moved, unknown = [], []
+        for binding, value in bound_numbers.values_now(self._run, self.recording):
+            if value is None or not unfit.isdisjoint(binding.variables):
+                unknown.append(binding.text)
+            elif not still_holds(binding, value):
+                moved.append(bound_numbers.news(binding, value))
+        if unknown:
+            self.findings.unchecked[f"{some(unknown)} could not be worked out again"] = None
+        if moved and self._refresh is not None and not self.findings.causes:
+            self.findings.stale[some(moved)] = None  # Another refresh might mend nothing.
+        elif moved:
+            self.differences.append(some(moved))
 
     def new_traces(self) -> dict[float, Trace]:
         """Return the trace of each step that was run again, by the time of the recorded step."""

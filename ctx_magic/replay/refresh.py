@@ -30,6 +30,7 @@ from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.loop.steps import wrapped
 from ctx_magic.provenance.history import with_traces
+from ctx_magic.replay import bound_numbers
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison import text_output
 from ctx_magic.replay.comparison.literals import literals_from
@@ -142,7 +143,7 @@ def carry_over(run: Run, replay: CellReplay, refresh: Refresh) -> None:
     run.record(refresh)
     if again:
         run.record(Mask(allowed=tuple(calls[call].name for call in again)))
-    run.record(Note(topic="loop", text="\n\n".join(_request(replay, refresh, kept | again))))
+    run.record(Note(topic="loop", text="\n\n".join(_request(run, replay, refresh, kept | again))))
 
 
 def stale_files(replay: CellReplay) -> list[str]:
@@ -171,7 +172,7 @@ def _delegated_again(replay: CellReplay) -> set[str]:
     return set() if has_acted and event.position is None else {event.call}
 
 
-def _request(replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[str]:
+def _request(run: Run, replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[str]:
     since = f", {some(refresh.causes, 10)}" if refresh.causes else " the results have changed"
     yield (
         f"Since you first answered this{since}. The calls above are your recorded ones, with the "
@@ -183,6 +184,9 @@ def _request(replay: CellReplay, refresh: Refresh, taken: set[str]) -> Iterator[
         yield f"Your code has literals that stood in those results. Check each: {_quoted(literals)}"
     if isinstance(last := replay.recording[-1], End) and last.text:
         yield f"Your earlier answer, which may be out of date: {_quoted(last.text)}"
+    values = bound_numbers.values_now(run, replay.recording)
+    if news := [bound_numbers.news(binding, now) for binding, now in values if now is not None]:
+        yield "What you had bound:\n" + _as_data("\n".join(dict.fromkeys(news)))
     written = {
         s.argument
         for e, s in replay.steps

@@ -12,16 +12,17 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Begun, Child, End, Event, Mask, Note, Observation, Reply
+from ctx_magic.journal.events import Begun, Child, Event, Mask, Note, Observation, Reply
 from ctx_magic.journal.steps import changes_in
 from ctx_magic.journal.store import Store
-from ctx_magic.loop.citations import checked
+from ctx_magic.loop.answer import answer_in
+from ctx_magic.loop.checks import checked
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.loop.prompts import check_length, new_prompt
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run, ending
 from ctx_magic.loop.steps import answer_calls, close_calls
-from ctx_magic.loop.turns import answer_in, loop
+from ctx_magic.loop.turns import loop
 from ctx_magic.settings import AgentSettings
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.tools.host import NobodyToAsk
@@ -133,7 +134,7 @@ def _work(run: Run, assignment: Assignment) -> bool:
             _begin(run, assignment)
             text = ""
         text = _reviewed(run, assignment, text)
-        end = End(status="done", text=text, citations=checked(run, text))
+        end = checked(run, text)
     except (AgentError, KeyboardInterrupt) as error:
         if assignment.store and isinstance(error, KeyboardInterrupt | NobodyToAsk):
             raise  # It stays open, so that what was paid for is not lost.

@@ -68,7 +68,7 @@ class RelayedPython:
 
     def __init__(self, relay: Relay) -> None:
         self._relay, self._python = relay, relay.host.python
-        self.made = self._python.made
+        self.made, self.touched = self._python.made, self._python.touched
 
     def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
         return self._relay.call(partial(self._python.run, code, seconds, output, tracer))

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from ctx_magic.evidence.bindings import plain_value
 from ctx_magic.journal.events import Json, Trace
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import NobodyToAsk
@@ -28,6 +29,8 @@ def user_ask(step: Step, question: str) -> Outcome:
 def result_submit(step: Step, value: Any, evidence: Json | None = None) -> Outcome:
     """Deliver the final value, if given a schema."""
     assert step.schema is not None
+    details: Json = {"has_bindings": True} if plain_value(value) != value else {}
+    value = plain_value(value)
     try:
         validated(step.schema, value)
     except ValidationError as error:
@@ -35,9 +38,8 @@ def result_submit(step: Step, value: Any, evidence: Json | None = None) -> Outco
     except Exception as error:  # the user's own validators may raise anything
         return Outcome(f"The value could not be checked: {error!r}", failed=True)
     step.trace = Trace(repeatable=True)  # the user's validators may change
-    return Outcome(
-        "Accepted.", details={"value": value} | ({"evidence": evidence} if evidence else {})
-    )
+    details |= {"value": value} | ({"evidence": evidence} if evidence else {})
+    return Outcome("Received.", details=details)
 
 
 @tool()

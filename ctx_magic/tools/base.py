@@ -11,6 +11,7 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 
+from ctx_magic.evidence.bindings import plain
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import Python
 from ctx_magic.execution.tracing.guard import Guard
@@ -45,6 +46,7 @@ class Step:
     schema: TypeAdapter[Any] | None
     output: Output = field(default_factory=Output)  # survives an interrupt
     search: Callable[[str], Reply | None] = lambda query: None  # the provider's, if it has one
+    as_written: Callable[[str], str] = plain  # takes the bindings out of a draft
     spawner: Spawner | None = None
     notebook: NotebookSnapshot | None = None  # Only the agent of a cell has one.
     is_alone: bool = True  # no other agent is at work in the workspace

@@ -17,10 +17,12 @@ from typing import Annotated
 from pydantic import BeforeValidator, PositiveInt
 
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.bindings import Span, plain, split
+from ctx_magic.evidence.report_files import REPORT_SUFFIXES
 from ctx_magic.execution.tracing.mentions import expand, name_of
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
-from ctx_magic.journal.events import FileChange, Trace
+from ctx_magic.journal.events import FileChange, Json, Trace
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import PLACE, page_mark
@@ -166,7 +168,9 @@ def _listing_trace(step: Step, folder: str) -> Trace:
 @tool(content=300)
 def file_write(step: Step, path: str, content: str) -> Outcome:
     """Create or replace a text file and its folders."""
-    return _replace(step, step.workspace.resolve(path), content.encode(), "utf-8")
+    text, spans = _unbound(step, path, content)
+    outcome = _replace(step, step.workspace.resolve(path), text.encode(), "utf-8")
+    return replace(outcome, details={"spans": spans, "unbound": {"content": text}} if spans else {})
 
 
 @tool(old=300, new=300)
@@ -174,6 +178,8 @@ def file_edit(step: Step, path: str, old: str, new: str) -> Outcome:
     """Replace the only occurrence of old."""
     data = _load(real_path := readable(step, path))
     text, encoding = _editable(data, path)
+    if _is_draft(path) and old not in text:
+        old = plain(old)
     pattern = LINE_END.join(map(re.escape, re.split(LINE_END, old)))
     matches = list(re.finditer(pattern, text)) if old else []
     if len(matches) != 1:
@@ -181,12 +187,26 @@ def file_edit(step: Step, path: str, old: str, new: str) -> Outcome:
         raise AgentError(f"`old` stands {len(matches)} times in {path}, not once. {mend}")
     line_end = found[0] if (found := re.search(LINE_END, text)) else "\n"
     start, end = matches[0].span()
-    edited = text[:start] + line_end.join(re.split(LINE_END, new)) + text[end:]
+    new, spans = _unbound(step, path, line_end.join(re.split(LINE_END, new)))
+    spans = [Span(start + span.start, start + span.end, span.expression) for span in spans]
+    details: Json = {"spans": spans, "unbound": {"old": old, "new": new}}
     try:
-        return _replace(step, real_path, edited.encode(encoding), encoding)
+        outcome = _replace(
+            step, real_path, (text[:start] + new + text[end:]).encode(encoding), encoding
+        )
     except UnicodeEncodeError as error:
         lacking = error.object[error.start]
         raise AgentError(f"{path} is in {encoding}, which has no {lacking!r}.") from None
+    return replace(outcome, details=details if spans or old != step.call.input["old"] else {})
+
+
+def _is_draft(path: str) -> bool:
+    return path.lower().endswith(REPORT_SUFFIXES)
+
+
+def _unbound(step: Step, path: str, text: str) -> tuple[str, list[Span]]:
+    """Return the text to write, and where its bound numbers are. Only prose has bindings."""
+    return (step.as_written(text), split(text)[1]) if _is_draft(path) else (text, [])
 
 
 def _editable(data: bytes, path: str) -> tuple[str, str]:

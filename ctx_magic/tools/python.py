@@ -32,6 +32,7 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
                 trace = trace.replace(action=action, once=True)
             if not step.guard:
                 trace = snapshots.with_saved(trace, step.python.variables(), step.store)
+            step.python.touched.update(trace.variables, trace.assigned)
             step.python.made.update(n for n, (was, _) in trace.assigned.items() if not was)
             step.trace = trace.replace(repeatable=not trace.action, plots=tuple(done.plots))
     return Outcome(

@@ -37,7 +37,7 @@ def test_moved_results_are_open_whole_and_coloured():
     record = CellState()
     record.add(Refresh(causes=("a.csv has changed",), moved=("a step\n-<1>\n+2",), changes=()))
     soup = page(record)
-    assert "What had changed: a.csv." in soup.text
+    assert "Why: a.csv has changed." in soup.text
     assert soup.details.has_attr("open")
     assert "max-height" not in soup.pre["style"]
     removed, added = soup.pre.find_all("span")

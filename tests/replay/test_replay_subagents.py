@@ -79,7 +79,7 @@ def test_a_sub_agents_variables_come_back_and_its_reads_count(api, shell, folder
     assert "n has changed" in shell.restart().run_all("n = 2", "%%agent\nDelegate.").error
     (folder / "notes.txt").write_text("two")
     api.play(say("Nothing to set."), say("It was not set."))
-    assert "What had changed: notes.txt" in shell.restart().run_all(*cells).text
+    assert "Why: notes.txt has changed" in shell.restart().run_all(*cells).text
     assert shell["r"].text == "It was not set."
 
 

@@ -48,6 +48,7 @@ class Python(Protocol):
     """Runs code in a kernel, a plain namespace or another process."""
 
     made: set[str]  # the variables that the agent created, as against the user
+    touched: set[str]  # those that its steps have made or used
 
     def run(self, code: str, seconds: float, output: Output, tracer: Tracer) -> Execution:
         """Run the code in the tracer's folder, and leave its trace in the tracer."""

@@ -66,6 +66,7 @@ class NamespacePython:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         self.made: set[str] = set()
+        self.touched: set[str] = set()
 
     def variables(self) -> dict[str, object]:
         return {

@@ -49,6 +49,7 @@ class ProcessPython:
         self._given, self._stop, self._sandbox_prefix = given, stop, cage
         self._process: subprocess.Popen[bytes] | None = None
         self.made: set[str] = set()
+        self.touched: set[str] = set()
 
     def variables(self) -> dict[str, object]:
         return self._given

@@ -16,11 +16,11 @@ from ctx_magic.export.report.document import (
     Footnote,
     Item,
     Picture,
+    failure_label,
     formula_and_marks,
     is_web_link,
     parser,
     printable,
-    untraced_label,
 )
 from ctx_magic.export.report.formulas import as_mathml
 from ctx_magic.workspace.files import REPORT
@@ -89,10 +89,10 @@ def _drawn(before: str, item: Item) -> str:
             "<figcaption>{0}</figcaption></figure>"
         )
         return before + str(figure.format(item.caption, base64.b64encode(item.png).decode()))
-    if not item.traced:
+    if item.has_failed:
         mark = Markup(' <mark title="{}">{}</mark>')
-        return before + str(mark.format(item.problem, untraced_label(item, before)))
-    if not before.endswith(item.text):
+        return before + str(mark.format(item.problem, failure_label(item, before)))
+    if not (item.traced and before.endswith(item.text)):
         return before
     title = printable(f"From {item.source}: {''.join(item.excerpt)}")
     number = Markup('<span class="traced" title="{}">{}</span>').format(title, item.text)

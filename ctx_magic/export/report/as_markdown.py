@@ -12,9 +12,9 @@ from ctx_magic.export.report.document import (
     Footnote,
     Item,
     Picture,
+    failure_label,
     formula_and_marks,
     plain,
-    untraced_label,
 )
 from ctx_magic.workspace.files import REPORT
 
@@ -38,7 +38,7 @@ def render(document: Document, made_safe: Callable[[str], str]) -> bytes:
                 f"[{name}]: data:image/png;base64,{base64.b64encode(item.png).decode()}"
             )
             return f"{before}![Figure {len(pictures)}][{name}]\n\n*{caption}*"
-        return before if item.traced else f"{before} {plain(untraced_label(item, before))}"
+        return before if not item.has_failed else f"{before} {plain(failure_label(item, before))}"
 
     # A mark inside a formula would break its TeX, so it moves to the formula's end.
     body = _CODE_OR_FORMULA.sub(_with_marks_after, made_safe(document.body))

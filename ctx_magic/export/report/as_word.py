@@ -25,11 +25,11 @@ from ctx_magic.export.report.document import (
     Footnote,
     Item,
     Picture,
+    failure_label,
     formula_and_marks,
     is_web_link,
     parser,
     printable,
-    untraced_label,
 )
 from ctx_magic.export.report.formulas import as_office_math
 from ctx_magic.workspace.files import REPORT
@@ -169,8 +169,8 @@ class _Writer:
             run.font.superscript = True
             run._r.append(parse_xml(f'<w:footnoteReference {W} w:id="{item.number}"/>'))
             warning = "" if item.citation.verified else UNVERIFIED
-        elif not item.traced:
-            warning = untraced_label(item, before)
+        elif item.has_failed:
+            warning = failure_label(item, before)
         if warning:
             paragraph.add_run(" ")
             paragraph.add_run(warning).font.highlight_color = WD_COLOR_INDEX.YELLOW

@@ -125,12 +125,13 @@ def formula_and_marks(content: str) -> tuple[str, str]:
     return MARK.sub("", content).strip(), "".join(MARK.findall(content))
 
 
-def untraced_label(number: Number, before: str) -> str:
-    """Return the warning for a number with no known source.
+def failure_label(number: Number, before: str) -> str:
+    """Return the warning for a number that is wrong or has no source.
 
     The warning repeats the number, unless the text `before` it ends with that number.
     """
-    return "[untraced]" if before.endswith(number.text) else f"[untraced: {number.text}]"
+    word = "wrong" if number.kind == "wrong" else "no source"
+    return f"[{word}]" if before.endswith(number.text) else f"[{word}: {number.text}]"
 
 
 def is_web_link(address: object) -> bool:

@@ -16,9 +16,10 @@ from pydantic import TypeAdapter
 
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.marking import MARK
-from ctx_magic.evidence.report_files import version, with_written
+from ctx_magic.evidence.report_files import bindings_in, version, with_written
 from ctx_magic.evidence.shown import is_map, of_last_run, shown_in
-from ctx_magic.evidence.tracing import Number, NumberTracer
+from ctx_magic.evidence.tracing import Number
+from ctx_magic.evidence.verdicts import Judge
 from ctx_magic.export.report.document import Document, parser, plain, table
 from ctx_magic.export.report.input_files import changed_since
 from ctx_magic.journal.events import Child, Citation, End, Event, Observation, Prompt
@@ -72,7 +73,8 @@ class ReportBody:
         ends = [event for event in self._branch if isinstance(event, End)]
         citations = [c for end in ends for c in end.citations if c.report == name]
         shown = shown_in(self._branch, self._workspace.root, names_prompts=True)
-        numbers = NumberTracer(with_written(shown, [name], self._store), citations).in_text(text)
+        judge = Judge(with_written(shown, [name], self._store), citations)
+        numbers = judge.in_text(text, bindings_in(name, text, self._branch, self._store))
         if title := re.match(r"\s*# +(.+)", text):
             self._document.title = title[1]
         else:
@@ -91,7 +93,7 @@ class ReportBody:
             blocks += [plain("\n".join(summary)), *self._items(events)]
             return
         shown = shown_in(branch, self._workspace.root, names_prompts=True)
-        numbers = claims.stated(branch, self._store, end.text, end.citations, shown=shown)
+        numbers = claims.stated(branch, self._store, end, shown=shown)
         numbers = [number for number in numbers if not number.report]
         citations = [citation for citation in end.citations if not citation.report]
         values = claims.delivered(events)
@@ -105,8 +107,14 @@ class ReportBody:
         if end.coverage:
             blocks.append(f"*Coverage: {plain(end.coverage)}.*")
 
-    def _items(self, events: list[Event]) -> Iterator[str]:
-        """Yield a map's results as a table, with its evidence and people's corrections."""
+    def note_reviews(self) -> None:
+        """Note what people corrected in each map, on which a draft may rest."""
+        for index, end in enumerate(self._branch):
+            if isinstance(end, End) and is_map(events := of_last_run(self._branch[: index + 1])):
+                self._reviewed(events)
+
+    def _reviewed(self, events: list[Event]) -> tuple[Results, list[Row]]:
+        """Return a map's results with people's corrections, and note those."""
         children = {
             e.position: e for e in events if isinstance(e, Child) and e.position is not None
         }
@@ -124,6 +132,11 @@ class ReportBody:
                 f"Of the values in a table of {len(rows):,} items, a person corrected "
                 f"{states['corrected']:,} and accepted {states['accepted']:,}."
             )
+        return results, rows
+
+    def _items(self, events: list[Event]) -> Iterator[str]:
+        """Yield a map's results as a table, with its evidence and people's corrections."""
+        results, rows = self._reviewed(events)
         names = results.fields
         lines = [
             [plain(row.label), *(self._field(row, name, result.numbers) for name in names)]
@@ -138,11 +151,13 @@ class ReportBody:
             return "" if row.status == "done" else plain(f"[{row.status}]")
         text = plain(clip(as_text(cell.value), 400))
         # A typed field's own evidence covers its numbers, but a quotation in free text does not.
-        untraced = [n.text for n in numbers if not (n.traced or n.key or n.report)]
-        if name == "text" and untraced:
-            text += " " + plain(f"[untraced: {some(untraced)}]")
-        if cell.state == "verified" and cell.citation:
-            return text + self._document.footnote(cell.citation)
+        failed = [n.text for n in numbers if n.has_failed and not (n.key or n.report)]
+        if name == "text" and failed:
+            text += " " + plain(f"[no source: {some(failed)}]")
+        if cell.citation and cell.citation.quote and cell.state != "corrected":
+            text += self._document.footnote(cell.citation)  # One that failed is counted too.
+        if cell.state == "verified":
+            return text
         return f"{text} {plain(f'[{cell.state}]')}" if cell.state else text
 
     def _marked(

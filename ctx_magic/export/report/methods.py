@@ -48,16 +48,17 @@ def sources(document: Document, branch: list[Event]) -> Iterator[str]:
 def numbers(document: Document) -> Iterator[str]:
     """Yield the report's section on where its numbers came from.
 
-    A row gives a number's source and the line that the model saw, or why it is untraced. Untraced
-    numbers come first, and at most `MAX_LISTED` are shown.
+    A row gives a number's source and the line that the model saw, or why it failed. Failures
+    come first, and at most `MAX_LISTED` are shown.
     """
     rows = {
         (n.text, n.source): [
             plain(n.text),
-            plain(IMPERSONAL.get(n.source, n.source)) if n.traced else "**untraced**",
+            plain(IMPERSONAL.get(n.source, n.source)) if n.traced else f"**{n.kind}**",
             _with_bold(n.excerpt) if n.traced else plain(n.problem),
         ]
-        for n in sorted(document.numbers, key=lambda number: number.traced)
+        for n in sorted(document.numbers, key=lambda number: not number.has_failed)
+        if n.kind != "unchecked"
     }
     if rows:
         yield "## Where the numbers came from"
@@ -136,8 +137,8 @@ def _is_hash(state: str) -> bool:
 def _checks(document: Document) -> Iterator[str]:
     if document.numbers:
         yield (
-            "Each number was looked for in the output of the steps, the passages read and the "
-            f"prompts: {tally(document.numbers)}. {CAVEAT}"
+            "Each number was worked out again from the expression that the model gave for it, or "
+            f"looked for in its sources: {plain(tally(document.numbers))}. {CAVEAT}"
         )
     if notes := document.footnotes:
         verified = sum(note.citation.verified for note in notes)

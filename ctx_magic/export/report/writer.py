@@ -65,6 +65,7 @@ def write_report(
     if source:
         text, edits = _source_text(source, branch, workspace)
         findings.add_file(workspace.resolve(source), text)
+        findings.note_reviews()
         changes = {change for e in branch if opens_run(e) for change in stale.get(e.time, ())}
         findings.label("report", branch, sorted(changes))
     else:
@@ -86,7 +87,7 @@ def write_report(
 
     verified = sum(note.citation.verified for note in document.footnotes)
     notes = f"{verified} of {len(document.footnotes)} quotations verified"
-    counts = [tally(document.numbers), *([notes] if document.footnotes else [])]
+    counts = [f"numbers: {tally(document.numbers)}", *([notes] if document.footnotes else [])]
     summary = f"Wrote {workspace.name(path)}: {'; '.join(counts)}."
     if findings.is_out_of_date:
         summary += " Some of it is marked as out of date. Run All first."
@@ -95,7 +96,7 @@ def write_report(
 
 def _with_refreshes(branch: list[Event], events: list[Event]) -> list[Event]:
     """Return the branch with each refresh that needed no request, which no branch holds."""
-    refreshes = [e for e in events if isinstance(e, Refresh) and is_leaf(e, events)]
+    refreshes = [e for e in events if isinstance(e, Refresh) and e.causes and is_leaf(e, events)]
     return [e for event in branch for e in (event, *(r for r in refreshes if r.parent == event.id))]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
+from ctx_magic.evidence.bindings import plain_so_far
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.base import last_frames
 from ctx_magic.journal.events import Json
@@ -79,7 +80,7 @@ class Activity:
 
     def _text(self) -> Markup:
         printed = verbatim(self._printed, "printed") if self._printed else EMPTY
-        return printed + markdown_as_html(redact(self.streamed)[-MAX_STREAMED:])
+        return printed + markdown_as_html(plain_so_far(redact(self.streamed))[-MAX_STREAMED:])
 
     def _notices(self) -> Markup:
         parts = [static.label(self.state)]

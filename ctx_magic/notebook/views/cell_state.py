@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from ctx_magic.context.statistics import Ledger, Totals, totals
+from ctx_magic.evidence.bindings import plain, plain_value
 from ctx_magic.journal.events import (
     Begun,
     Call,
@@ -23,6 +24,7 @@ from ctx_magic.journal.events import (
     Reply,
     Summary,
 )
+from ctx_magic.journal.steps import CODE
 from ctx_magic.loop.steps import AFTER_DENIAL, CUT_SHORT, NOT_RUN
 from ctx_magic.notebook.views.markup import dollars, footer
 from ctx_magic.notebook.views.variables import worth_listing
@@ -46,6 +48,7 @@ class StepState:
     """One tool call, with its result and the sub-agents that it started."""
 
     call: Call
+    number: int = 0  # by which a number names it as its source
     began: float | None = None
     result: Observation | None = None
     children: dict[str, SubagentState] = field(default_factory=dict)
@@ -92,6 +95,7 @@ class CellState:
         self.refresh: Refresh | None = None
         self._ledger = Ledger()  # This includes replayed requests.
         self._by_call: dict[str, StepState] = {}
+        self._results = 0
         self._pending_text = ""
         self._since_work: list[Remark] = []  # what the model has written since its last real step
         self._codes: list[str] = []
@@ -113,7 +117,9 @@ class CellState:
         elif isinstance(event, Begun) and event.call in self._by_call:
             self._by_call[event.call].began = event.time
         elif isinstance(event, Observation) and event.call in self._by_call:
-            self._by_call[event.call].result = event
+            self._results += 1
+            step = self._by_call[event.call]
+            step.result, step.number = event, self._results
         elif isinstance(event, Note) and event.topic == "user":
             self._keep_answers()
             self.steps.append(Remark(event.text, is_users=True))
@@ -130,10 +136,13 @@ class CellState:
             self.refresh = event
         elif isinstance(event, End):
             self.end = event
-            if self._pending_text == event.text:
+            if self._pending_text == event.text or event.bindings is not None:
                 self._pending_text = ""
             self._since_work = [r for r in self._since_work if r.text != event.text]
             self._keep_answers()
+            if event.bindings is not None:  # Its text holds the earlier answers too.
+                for remark in self.answers:
+                    remark.is_answer = False
 
     def add_of_child(self, call: str, name: str, event: Event) -> None:
         """Take in an event of the sub-agent `name`, which the tool call `call` started."""
@@ -211,14 +220,15 @@ class CellState:
     def _turn(self, reply: Reply) -> None:
         self._flush_pending_text()
         if reply.notes:
-            self.steps.append(notes := Remark(reply.notes))
+            self.steps.append(notes := Remark(plain(reply.notes)))
             if reply.calls:  # Current models send all text beside a call in this form.
                 self._since_work.append(notes)
-        self._pending_text = reply.text
+        self._pending_text = plain(reply.text)
         if reply.calls:
             self._flush_pending_text()
         for call in reply.calls:
-            self._add_step(call)
+            shown = call.input if call.name in CODE else plain_value(call.input)
+            self._add_step(call.model_copy(update={"input": shown}))
             if call.name == "python_run":
                 self._codes.append(str(call.input.get("code", "")))
             if not call.name.startswith("plan_"):

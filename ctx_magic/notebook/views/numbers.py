@@ -47,7 +47,8 @@ def marked_html(text: str, citations: Sequence[Citation], numbers: Sequence[Numb
         return before.removesuffix(written) + str(_label(item[1]))
 
     def block(part: str) -> Markup:
-        held = [item[1] for _, item in marks.split(part) if item and item[0] < MAX_UNFOLDING]
+        items = (item for _, item in marks.split(part) if item and item[0] < MAX_UNFOLDING)
+        held = [number for _, number in items if number.kind != "unchecked" or number.expression]
         return _unfolding(Markup(marks.draw(part, drawn)), held, max_code)
 
     html = _TAG_OR_MATH.sub(lambda found: MARK.sub("", found[0]), html)
@@ -66,7 +67,7 @@ def elsewhere(numbers: Sequence[Number]) -> Markup:
     html = EMPTY
     for name, group in groups.items():
         distinct = {(number.key, number.text): number for number in group}.values()
-        listed = sorted(distinct, key=lambda number: number.traced)[:MAX_UNFOLDING]
+        listed = sorted(distinct, key=lambda number: not number.has_failed)[:MAX_UNFOLDING]
         max_code = MAX_CODE // 4 // len(listed)
         rows = (
             _unfolding(join([f"{n.key}: " if n.key else "", _label(n)]), [n], max_code)
@@ -78,13 +79,17 @@ def elsewhere(numbers: Sequence[Number]) -> Markup:
 
 
 def _label(number: Number) -> Markup:
-    kind, style = ("ctx-traced", TRACED) if number.traced else ("ctx-untraced", UNTRACED)
-    style += ";cursor:pointer"
+    kind, style = "ctx-unchecked", ""
+    if number.traced or number.has_failed:
+        kind, style = ("ctx-traced", TRACED) if number.traced else ("ctx-untraced", UNTRACED)
+    style = f"{style};cursor:pointer".lstrip(";")
     return tag("span", number.text, class_=kind, style=style, title=_origin(number))
 
 
 def _origin(number: Number) -> str:
-    return f"From {number.source}" if number.traced else f"Untraced: {number.problem}"
+    source = f" from {number.source}" if number.source and number.traced else ""
+    problem = f"{'.' if number.traced else ':'} {number.problem}" if number.problem else ""
+    return f"{number.kind.capitalize()}{source}{problem}".rstrip(".")
 
 
 def _unfolding(html: Markup, numbers: Sequence[Number], max_code: int) -> Markup:
@@ -111,7 +116,9 @@ def _unfolding(html: Markup, numbers: Sequence[Number], max_code: int) -> Markup
 
 def _source(number: Number) -> Markup:
     html = tag("div", tag("b", number.text), f" · {_origin(number)}.")
-    if number.traced:
+    if any(number.excerpt):
         before, found, after = map(escape, number.excerpt)
-        html += tag("pre", before, tag("b", found, style=HIGHLIGHT), after, style=PREFORMATTED)
+        above = f"{number.headings}\n" if number.headings else ""
+        marked = tag("b", found, style=HIGHLIGHT)
+        html += tag("pre", above, before, marked, after, style=PREFORMATTED)
     return html

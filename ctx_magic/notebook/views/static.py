@@ -89,8 +89,7 @@ def _refreshed(state: CellState) -> list[str]:
     """Return sentences that say why the cell was refreshed and which files that wrote."""
     if not (refresh := state.refresh):
         return []
-    causes = some(cause.removesuffix(" has changed") for cause in refresh.causes)
-    lines = [f"What had changed: {causes}."] if causes else []
+    lines = [f"Why: {some(refresh.causes)}."] if refresh.causes else []
     if not refresh.causes and refresh.moved:
         lines.append("Some results have moved, though no input that could be traced has changed.")
     if refresh.changes:

@@ -35,7 +35,8 @@ def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: b
     if result:
         facts = [f"{name}: {value}" for name, value in result.facts.items()]
         body += verbatim(clip("\n".join([result.text, *facts]), max_text, GAP))
-    return folded(join([_title(call.name, gist(call)), " ", _state(step, is_over)]), body)
+    number = tag("span", f"{step.number}. ", style=QUIET) if step.number else EMPTY
+    return folded(join([number, _title(call.name, gist(call)), " ", _state(step, is_over)]), body)
 
 
 def remark_html(remark: Remark, max_text: int) -> Markup:

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from ctx_magic.errors import AgentError
-from ctx_magic.evidence.numbers import figures_of, occurrences
+from ctx_magic.evidence import fields as field_numbers
 from ctx_magic.journal.events import Citation, Json
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.marks import LOCATOR, cited, without_citations
@@ -25,7 +25,6 @@ NO_WORDS = "no words were quoted"
 _NOT_REPORTED = re.compile(
     r"\W*(not[ _](reported|mentioned|stated|given|applicable)|unknown|unclear|n/a)?\W*", re.I
 )
-_NUMERAL = re.compile(r"[-−+]?\d[\d,]*(\.\d+)?\s*%?")
 
 
 @dataclass
@@ -88,14 +87,13 @@ def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> V
         # A plain "no" may rest on the item's silence, if the worker says so.
         is_silence = value is False and any(_quotes(entries))
         if quotes:
-            working = "; ".join(_workings(entries))
             citation = _combined([source.look_up(quote) for quote in quotes])
-            missing = [n for n in _numbers(value) if not is_stated(n, citation.quote)]
-            if citation.verified and missing and working:
-                verdicts.derived[name] = working
-            elif citation.verified and missing:
-                problem = f"the number {missing[0]} is not in these words"
+            workings = list(_workings(entries))
+            problem, derived = field_numbers.verdict(without_tags(value), citation, workings)
+            if citation.verified and problem:
                 citation = citation.model_copy(update={"verified": False, "problem": problem})
+            elif citation.verified and derived:
+                verdicts.derived[name] = derived
             verdicts.evidence[name] = citation
         elif is_required and is_reported(value) and not is_silence:
             verdicts.evidence[name] = Citation(source=source.name, quote="", problem=NO_WORDS)
@@ -114,15 +112,6 @@ def is_reported(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(is_reported, value))
     return value is not None and not (isinstance(value, str) and _NOT_REPORTED.fullmatch(value))
-
-
-def is_stated(number: float | str, words: str) -> bool:
-    """Whether the words hold the number. A whole number must be there without rounding."""
-    wanted = figures_of(number)
-    return bool(wanted) and all(
-        any(found.is_exact or figure.value % 1 for found in occurrences(figure, words))
-        for figure in wanted
-    )
 
 
 def without_tags(value: Any) -> Any:
@@ -159,14 +148,6 @@ def _workings(entry: Any) -> Iterator[str]:
     if isinstance(entry, list):
         for inner in entry:
             yield from _workings(inner)
-
-
-def _numbers(value: Any) -> Iterator[float | str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _numbers(inner)
-    elif type(value) in (int, float) or (isinstance(value, str) and _NUMERAL.fullmatch(value)):
-        yield value
 
 
 def _combined(citations: list[Citation]) -> Citation:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.shown import USER, Shown, shown_in
 from ctx_magic.evidence.tracing import Number
-from ctx_magic.journal.events import Child, Json, Note
+from ctx_magic.journal.events import Child, End, Json, Note
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.workspace.text import clip
 
@@ -28,13 +28,15 @@ def traced(conversation: Conversation, child: Child, file: str) -> tuple[Json, .
     branch, store = conversation.branch(), conversation.store
     handed = next((e.text for e in branch if isinstance(e, Note) and e.topic == "user"), "")
     # The item came as the user's words, but its numbers are to name its file and page.
-    item = Shown(file, handed, "file_read", {"path": file}) if file else Shown("the item", handed)
+    item = Shown(file or "the item", handed, "file_read", {"path": file}, is_current=True)
     shown = [
         item if (step.name, step.text) == (USER, handed) else step
         for step in shown_in(branch, store.root)
     ]
     citations = (*child.citations, *child.evidence.values())
-    numbers = claims.stated(branch, store, child.text, citations, shown=shown)
+    bindings = conversation.view.end.bindings if conversation.view.end else ()
+    end = End(status="done", text=child.text, citations=citations, bindings=bindings)
+    numbers = claims.stated(branch, store, end, shown=shown)
     numbers = [replace(number, code=clip(number.code, MAX_CODE)) for number in numbers]
     return tuple(_NUMBERS.dump_python(numbers, mode="json", exclude_defaults=True))
 

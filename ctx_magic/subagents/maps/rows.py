@@ -21,7 +21,7 @@ class FieldValue:
     value: Any  # a person's, if there is a correction
     model_value: Any
     citation: Citation | None = None
-    derived: str = ""  # how the worker says that it worked the number out
+    derived: str = ""  # the arithmetic that gives its number from those of its quotation
     lacks_evidence: bool = False
     other: tuple[Any] | None = None  # the worker model's value, if the main model's differs
     correction: Correction | None = None
@@ -59,7 +59,7 @@ class FieldValue:
             problem = self.citation.problem if self.citation else "none was recorded"
             notes.append(f"No verified evidence: {problem}.")
         if self.derived:
-            notes.append(f"Derived, which was not checked: {self.derived}")
+            notes.append(f"Derived: {self.derived}")
         if self.other:
             notes.append(f"The worker model gave {as_text(self.other[0]) or 'nothing'}.")
         return " ".join(notes)

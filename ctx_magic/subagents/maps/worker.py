@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context import masking
 from ctx_magic.errors import AgentError
+from ctx_magic.evidence.numbers import figures_of
 from ctx_magic.journal.events import Child, Json, Note, Observation
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
@@ -30,9 +31,9 @@ ROLE = (
 EVIDENCE = (
     'Give result_submit `evidence` too: {FIELD: "a few exact words of the item"}, where a lone '
     "value's field is \"value\". The words are looked up, and must hold the field's numbers. For a "
-    'number that you worked out, give {"quote": WORDS, "derived": HOW}. If the item does not say, '
-    'the value is null or "not reported" where the schema allows, and the evidence is '
-    '"not reported". Put no [source: …] in a value.'
+    'number that you worked out, give {"quote": WORDS, "derived": "19 + 21"}, which is arithmetic '
+    'on the numbers in those words. If the item does not say, the value is null or "not reported" '
+    'where the schema allows, and the evidence is "not reported". Put no [source: …] in a value.'
 )
 SENT_BACK = "These fields have no verified evidence:"
 MEND = "Call result_submit again with the whole value, and exact words for these. Do not guess."
@@ -99,7 +100,10 @@ class _Worker:
         if not self._needs_evidence or any(text.startswith(SENT_BACK) for text in notes):
             return ""
         evidence = self._verdicts().evidence
-        lines = [f"- {name}: {c.problem}" for name, c in evidence.items() if not c.verified]
+        # A number that the item spells out in words cannot be verified, however it is quoted.
+        spelled = {name for name, c in evidence.items() if c.passage and not figures_of(c.quote)}
+        failed = {n: c for n, c in evidence.items() if not c.verified and n not in spelled}
+        lines = [f"- {name}: {citation.problem}" for name, citation in failed.items()]
         # A field's name may come from the item, and must not close the harness's tag.
         return "\n".join([SENT_BACK, *lines, MEND]).replace("<", "‹") if lines else ""
 

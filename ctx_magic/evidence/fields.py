@@ -1,0 +1,76 @@
+"""The verdict on the numbers of a map's field. It is stricter than that on a number in prose.
+
+Each must equal a number of the field's quotation, sign and all, or be derived from such numbers.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from ctx_magic.evidence import expressions
+from ctx_magic.evidence.bindings import BINDING
+from ctx_magic.evidence.expressions import Refused
+from ctx_magic.evidence.numbers import Figure, all_readings, figures, figures_of
+from ctx_magic.evidence.verdicts import CONSTANTS
+from ctx_magic.journal.events import Citation
+
+MAX_WORDS = 6  # A longer text is prose, in which only distinctive numbers must be quoted.
+# Accounts write a loss as (473). A bracket after a number holds its spread or its share.
+_BRACKETED = re.compile(r"\( ?[$€£]? ?\Z")
+_AFTER_NUMBER = re.compile(r"[\d%] ?\(\Z")
+
+
+def verdict(value: Any, citation: Citation, workings: Sequence[str]) -> tuple[str, str]:
+    """Return why the quotation does not back the value's numbers, and how any were derived."""
+    stated = set(stated_in(citation))
+    derived = dict(_derived(workings, stated))
+    used = []
+    for figure in _numbers(value):
+        if figure.value not in stated:
+            ways = [how for how, result in derived.items() if figure.is_rounding_of(result)]
+            if not ways:
+                return f"the number {figure.text} is not in these words, or derived from them", ""
+            used.append(f"{figure.text} = {ways[0]}")
+    return "", "; ".join(used)
+
+
+def _numbers(value: Any) -> Iterator[Figure]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(inner)
+    elif type(value) in (int, float):
+        yield from figures_of(value)
+    elif isinstance(value, str):
+        is_prose = len(value.split()) > MAX_WORDS
+        yield from (figure for figure in figures(value) if figure.is_distinctive or not is_prose)
+
+
+def stated_in(citation: Citation) -> Iterator[Decimal]:
+    """Yield each value that the quotation states. Its passage tells what the separators mean."""
+    quote = citation.quote
+    for ways in all_readings(f"{quote}\n{citation.passage}"):
+        for figure in (f for way in ways for f in way if f.end <= len(quote) and not f.is_doubtful):
+            before = quote[max(0, figure.start - 6) : figure.start]
+            is_bracketed = _BRACKETED.search(before) and quote[
+                figure.end : figure.end + 2
+            ].lstrip().startswith(")")
+            is_spread = _AFTER_NUMBER.search(before) and (figure.step < 1 or figure.value < 100)
+            yield -abs(figure.value) if is_bracketed and not is_spread else figure.value
+            if figure.is_percent:
+                yield figure.value / 100
+
+
+def _derived(workings: Sequence[str], stated: set[Decimal]) -> Iterator[tuple[str, Decimal]]:
+    """Yield each expression that calculates with the quotation's numbers alone, and its value."""
+    sizes = {float(abs(value)) for value in stated}
+    for working in workings:
+        for expression in [found["expression"] for found in BINDING.finditer(working)] or [working]:
+            with suppress(Refused):
+                tree = expressions.parse(expression)
+                literals = set(expressions.literals_in(tree))
+                if literals & sizes and literals <= sizes | CONSTANTS:
+                    yield expression, Decimal(expressions.evaluate(tree, {}))
