@@ -22,16 +22,8 @@ MAX_ITEMS = 1_000_000  # in a list that is gone through one by one
 LIBRARIES = {"numpy", "pandas", "polars", "scipy", "sklearn", "statsmodels", "lifelines"}
 PLAIN_TYPES = {
     "builtins": {
-        "bool",
-        "int",
-        "float",
-        "str",
-        "NoneType",
-        "slice",
-        "list",
-        "tuple",
-        "dict",
-        "set",
+        *("bool", "int", "float", "str", "NoneType", "slice"),
+        *("list", "tuple", "dict", "set"),
     },
     "collections": {"Counter", "OrderedDict", "defaultdict"},
     "datetime": {"date", "datetime", "timedelta"},
@@ -51,6 +43,7 @@ KEYWORDS = {
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("sqrt", "exp", "expm1", "log", "log2", "log10")},
+    **{name: getattr(math, name) for name in ("log1p", "ceil", "floor", "tanh", "hypot")},
     "abs": abs,
     "int": int,
     "float": float,

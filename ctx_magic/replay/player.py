@@ -285,6 +285,8 @@ class Player:
             step.tool == "file_read" and step.trace.patterns and not step.failed
         ):  # A listing is compared by name.
             return some(str(doubt) for doubt in doubts)
+        if step.tool == "result_submit" and not (step.failed or outcome.failed):
+            return ""  # The wording of a receipt may change between releases.
         found = difference(step, outcome, self.files, self._root)
         if self.findings.causes and not found and step.tool in CODE:
             return warning_difference(redact(step.result), redact(outcome.text))

@@ -9,7 +9,7 @@ from tests.browser.test_steering import AUTO, python
 from tests.support import samples
 from tests.support.endpoint import say
 
-ANSWER = f"""They weigh **3,601 g**, {"on and " * 40}on, or $99 billion
+ANSWER = f"""They weigh **3,601 g**, {"on and " * 40}on, or $99.5 billion
 [source: birds.txt "are *very* heavy"].
 
 | Kind | Mass |
@@ -30,7 +30,7 @@ def test_a_number_and_a_note_open_their_sources(api, notebook):
     assert not book.panel("p => p.model.cells.get(1).trusted")
 
     output = book.output(1)
-    expect(output).to_contain_text("2 numbers traced, 1 untraced (99)")
+    expect(output).to_contain_text("Numbers: 1 missing (99.5)")
     untraced, number = output.locator(".ctx-untraced"), output.locator(".ctx-evidence").first
     expect(untraced).to_have_css("background-color", "rgba(240, 179, 78, 0.35)")
     source, traced = number.get_by_text("mean 3601.0"), number.locator(".ctx-traced")

@@ -71,7 +71,7 @@ def test_the_tutorial(api, new_kernel):
     [question] = answered.questions
     assert question.startswith("Run Python?")
     assert "body_mass_g" in api.seen(0)
-    assert "1 number traced" in answered.shown("text/html")
+    assert "Numbers: 1 copied" in answered.shown("text/html")
     assert "805 g" in page.text and "805.0" in run(kernel, look).shown()
     assert "integer 124" in page.text
     assert run(kernel, follow_up, value, answers="y").shown() == "124"
@@ -85,7 +85,7 @@ def test_the_tutorial(api, new_kernel):
     api.play(say("Gentoo: its males are heavier by 756 g."), call("result_submit", value=90))
     refreshed = run(kernel := new_kernel(), f"{load}\n{change}", ask, answers="r")
     assert "df has changed" in refreshed.questions[0]
-    assert "1 number traced" in refreshed.shown("text/html")
+    assert "Numbers: 1 copied" in refreshed.shown("text/html")
     assert "756 g, and the count 90" in page.text and "756.0" in run(kernel, look).shown()
     assert len(run(kernel, follow_up, answers="r").questions) == 1
     assert run(kernel, value).shown() == "90" and "90" in api.results()[-1]

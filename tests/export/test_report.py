@@ -63,12 +63,12 @@ def as_page(path):
 def test_a_report_has_findings_notes_marks_and_methods(api, studied, folder, name):
     sent = len(api.requests)
     ran = studied.run(f"%agent report {name}")
-    assert "2 numbers traced, 1 untraced; 1 of 2 quotations verified" in ran.text
+    assert "numbers: 1 missing (977), 1 copied, 1 unchecked; 1 of 2 quotations verified" in ran.text
     assert len(api.requests) == sent
     page = as_page(folder / name)
     text = " ".join(page.get_text().split())
     for words in [
-        "977 [untraced]",
+        "977 [no source]",
         "[unverified]",
         "a.pdf, p. 2: “Birds are heavy”",
         "“<i>made</i> & up” Unverified",
@@ -95,7 +95,7 @@ def test_a_file_of_the_agents_becomes_a_report_and_an_edit_is_disclosed(studied,
         file.write('\n\nOr 4,444 g [source: a.pdf "Cover"].')
     assert not studied.run("%agent report my report.docx --from draft.md").error
     text = as_page(folder / "my report.docx").get_text()
-    for words in ["Figure 1. Mass", "4,444 [untraced]", "draft.md was edited", "1 of 2 verified"]:
+    for words in ["Figure 1. Mass", "4,444 [no source]", "draft.md was edited", "1 of 2 verified"]:
         assert words in text
     assert b"footnoteReference" in zipfile.ZipFile("my report.docx").read("word/document.xml")
 
@@ -122,7 +122,12 @@ def test_a_value_is_a_table_and_a_refusal_is_disclosed(api, shell, folder):
     shell.run("%%agent --schema dict[str,float]\nUp to 250.5?", answers=["n too slow"])
     assert not shell.run("%agent report out.html").error
     page = as_page(folder / "out.html")
-    assert [c.get_text() for c in page.table("td")] == ["rows", "1500 [untraced]", "limit", "250.5"]
+    assert [c.get_text() for c in page.table("td")] == [
+        "rows",
+        "1500 [no source]",
+        "limit",
+        "250.5",
+    ]
     assert "A person declined" in page.get_text() and "too slow" in page.get_text()
 
 
@@ -204,15 +209,15 @@ def test_formulas_are_typeset_and_their_text_stays_text(api, shell, folder):
     word = BeautifulSoup(zipfile.ZipFile("out.docx").read("word/document.xml"), "xml")
     assert [word.find(part).get_text() for part in ("m:num", "m:den", "m:rad")] == ["a", "b", "c"]
     for text in (page.get_text(), word.get_text()):
-        assert all(words in text for words in ("<b>x</b>", "[untraced: 0.731]", r"\[ so \]"))
-    assert r"$\frac{a}{b} = 0.731$ \[untraced: 0.731]" in (folder / "out.md").read_text()
+        assert all(words in text for words in ("<b>x</b>", "[no source: 0.731]", r"\[ so \]"))
+    assert r"$\frac{a}{b} = 0.731$ \[no source: 0.731]" in (folder / "out.md").read_text()
 
 
 def test_an_untraced_number_in_a_maps_text_is_marked(api, shell, folder):
     api.script = lambda request, blocks: say("It was 46,092, not 977.")
     shell.run_all("items = ['Payables 46,092']", "%%agent --map items\nHow much?")
     assert not shell.run("%agent report out.html").error
-    assert "not 977. [untraced: 977]" in as_page(folder / "out.html").table.get_text()
+    assert "not 977. [no source: 977]" in as_page(folder / "out.html").table.get_text()
 
 
 def test_an_answer_that_followed_another_history_is_marked(api, shell, folder):

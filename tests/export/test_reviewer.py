@@ -37,7 +37,7 @@ def test_a_minimal_export_has_what_the_results_need_and_verifies(api, shell, fol
     preface = book.cells[0].source
     assert api.requests[0]["model"] in preface and "depends on them: 4." in preface
     assert "| mass.csv | 10 |" in preface and "other.csv" not in preface
-    assert any("1 number traced, 0 untraced" in cell.source for cell in book.cells)
+    assert any("Numbers: 1 copied" in cell.source for cell in book.cells)
     assert "1 identical" in verified(folder, said)
 
 

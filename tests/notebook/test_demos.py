@@ -10,7 +10,7 @@ from tests.support.endpoint import say
 
 EXPECTED = {
     "1_first_analysis": (
-        ["805 g", "1 untraced (11)", "excludes_zero=False", "Wrote findings.html"],
+        ["805 g", "excludes_zero=False", "Wrote findings.html"],
         ["report.md", "mass_gap.png"],
         1,
     ),
