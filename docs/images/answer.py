@@ -1,7 +1,7 @@
 """Take `answer.png` in a real JupyterLab: `python -m docs.images.answer`.
 
 The replies below are model-written in advance, and served by the tests' endpoint, which models the
-token counts and prices. The step really runs, and the numbers are really traced.
+token counts and prices. The step really runs, and the numbers are really worked out.
 """
 
 import tempfile
@@ -15,14 +15,15 @@ CELLS = (
     "%%agent\nWhich species in `df` differs most in body mass between the sexes?",
 )
 GAP = """mass = df.groupby(["species", "sex"]).body_mass_g.mean().unstack()
-mass.assign(gap=mass.male - mass.female).round(1)"""
+gap = mass.male - mass.female
+gap.round(1)"""
 ANSWER = """**Gentoo** penguins differ most.
 
 | Species | Males are heavier by (g) |
 |:--|:--|
-| Chinstrap | 412 |
-| Adelie | 675 |
-| Gentoo | 805 |"""
+| Chinstrap | {{412 = gap["Chinstrap"]}} |
+| Adelie | {{675 = gap["Adelie"]}} |
+| Gentoo | {{805 = gap["Gentoo"]}} |"""
 
 with tempfile.TemporaryDirectory() as home, Endpoint() as api, open_browser() as browser:
     api.play(call("python_run", code=GAP), say(ANSWER))

@@ -22,6 +22,7 @@ NO_KEY = {"ANTHROPIC_API_KEY": ""}
 GAP = """mass = df.groupby(["species", "sex"]).body_mass_g.mean().unstack()
 gap = mass.male - mass.female
 gap"""
+HEAVIER = 'Gentoo: its males are heavier by {{%d = gap["Gentoo"]}} g.'
 SLOPES = """import numpy as np
 slope = lambda rows: np.polyfit(rows.bill_length_mm, rows.bill_depth_mm, 1)[0]
 birds = df.dropna(subset="bill_length_mm")
@@ -64,14 +65,14 @@ def word_text(path):
 def test_the_tutorial(api, new_kernel):
     page = Page("tutorial.md")
     load, ask, look, follow_up, value, change, report = page.cells
-    api.play(python(GAP), say("Gentoo: its males are heavier by 805 g."))
+    api.play(python(GAP), say(HEAVIER % 805))
     api.play(python("print((df.species == 'Gentoo').sum())"), call("result_submit", value=124))
 
     answered = run(kernel := new_kernel(), load, ask, answers="y")
     [question] = answered.questions
     assert question.startswith("Run Python?")
     assert "body_mass_g" in api.seen(0)
-    assert "Numbers: 1 copied" in answered.shown("text/html")
+    assert "Numbers: 1 computed" in answered.shown("text/html")
     assert "805 g" in page.text and "805.0" in run(kernel, look).shown()
     assert "integer 124" in page.text
     assert run(kernel, follow_up, value, answers="y").shown() == "124"
@@ -82,10 +83,10 @@ def test_the_tutorial(api, new_kernel):
     assert run(kernel, value).shown() == "124"
     assert len(api.requests) == sent
 
-    api.play(say("Gentoo: its males are heavier by 756 g."), call("result_submit", value=90))
+    api.play(say(HEAVIER % 756), call("result_submit", value=90))
     refreshed = run(kernel := new_kernel(), f"{load}\n{change}", ask, answers="r")
     assert "df has changed" in refreshed.questions[0]
-    assert "Numbers: 1 copied" in refreshed.shown("text/html")
+    assert "Numbers: 1 computed" in refreshed.shown("text/html")
     assert "756 g, and the count 90" in page.text and "756.0" in run(kernel, look).shown()
     assert len(run(kernel, follow_up, answers="r").questions) == 1
     assert run(kernel, value).shown() == "90" and "90" in api.results()[-1]
@@ -93,7 +94,7 @@ def test_the_tutorial(api, new_kernel):
 
     run(kernel, report)
     written = word_text("findings.docx")
-    for part in ("756", "755.54", "claude-opus", "How many birds"):
+    for part in ("756", "755.5", "claude-opus", "How many birds"):
         assert part in written
 
 

@@ -10,16 +10,20 @@ from tests.support.endpoint import say
 
 EXPECTED = {
     "1_first_analysis": (
-        ["805 g", "excludes_zero=False", "Wrote findings.html"],
+        ["805 g", "Numbers: 28 computed", "excludes_zero=False", "Wrote findings.html"],
         ["report.md", "mass_gap.png"],
         1,
     ),
     "2_long_reading": (
-        ["Write navy.md", "compaction freed", "read 12 of 12 files", "verified", "Wrote navy.docx"],
+        ["Write navy.md", "compaction freed", "1 computed", "read 12 of 12", "Wrote navy.docx"],
         ["navy.md"],
         1,
     ),
-    "3_many_documents": (["<observation", "[output: file_read", "Tripoli"], [], 0),
+    "3_many_documents": (
+        ["<observation", "[output: file_read", "2 computed", "1 with unsupported"],
+        [],
+        0,
+    ),
 }
 
 
@@ -34,7 +38,7 @@ def test_a_demo_replays_with_no_key_and_no_question(folder, name):
     outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
     text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
     assert [word for word in words if word not in text] == []
-    assert "unverified" not in text
+    assert [word for word in ("unverified", "{{", " wrong", " missing") if word in text] == []
     assert sum("image/png" in output.get("data", {}) for output in outputs) == plots
     assert all((folder / made).exists() for made in files)
     for cell in book.cells:
