@@ -43,6 +43,19 @@ def is_unicode(encoding: str) -> bool:
     return encoding.lower().startswith(("utf", "ascii"))
 
 
+def guess_note(encoding: str | None, text: str) -> str:
+    """Return words that say how a file was read if its encoding is a guess, and otherwise ""."""
+    if not encoding or is_unicode(encoding):
+        return ""
+    letter = re.search(r"[^\W\x00-\x7f]", text) or re.search(r"[^\x00-\x7f]", text)
+    example = ""
+    if letter:
+        before = re.split(r"\W", text[max(0, letter.start() - 20) : letter.start()])[-1]
+        after = re.split(r"\W", text[letter.end() : letter.end() + 20])[0]
+        example = f', which gives "{before}{letter[0]}{after}"'
+    return f"is read as {encoding}, a guess{example}. If that is wrong, save it as UTF-8."
+
+
 def clip(text: str, most: int, mark: str = "…") -> str:
     """Keep `most` characters from the start and end of the text, with a mark for the middle."""
     if len(text) <= most:

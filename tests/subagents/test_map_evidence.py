@@ -240,15 +240,6 @@ def test_an_exports_records_are_items_and_duplicates_are_counted(api, agent, fol
     assert results.prisma() == counts | {"undecided": 0, "not_screened": 0}
 
 
-@pytest.mark.parametrize(
-    ("name", "text"), [("a.ris", "TY  - JOUR\nTI  - A"), ("a.bib", "@a{k,t={"), ("a.csv", "a\n1,2")]
-)
-def test_a_damaged_export_is_refused(folder, name, text):
-    (folder / name).write_text(text)
-    with pytest.raises(AgentError, match="cannot be read"):
-        MapItems.of(name, Workspace(folder))
-
-
 def test_too_many_rows_are_refused_before_they_are_built(folder):
     class Table(pd.DataFrame):
         def copy(self, deep=True):

@@ -62,11 +62,11 @@ def sheets(data: bytes) -> str:
         rows = shown.get(sheet.name) or (shown.pop("", None) if is_visible and filled else None)
         lines = [f"[sheet {sheet.name}{'' if is_visible else ', hidden'}]"]
         if rows:
-            lines.append(as_csv([list(map(_text, row)) for row in rows]))
+            lines.append(as_csv([list(map(cell_text, row)) for row in rows]))
             if (missing := filled - sum(map(bool, (cell for row in rows for cell in row)))) > 0:
                 lines.append(remark(f"{counted(missing, 'cell')} {HIDDEN_CELLS}"))
         elif filled:
-            lines += [as_csv([list(map(_text, row)) for row in bare]), BARE]
+            lines += [as_csv([list(map(cell_text, row)) for row in bare]), BARE]
         else:
             lines.append("(empty)")
         texts.append("\n".join(lines) + "\n")
@@ -88,7 +88,7 @@ def _as_shown(data: bytes) -> dict[str, Rows]:
     return tables
 
 
-def _text(value: object) -> str:
+def cell_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     if isinstance(value, float):

@@ -6,11 +6,11 @@ import glob
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,10 @@ from ctx_magic.execution.tracing.states import state
 from ctx_magic.loop.run import Run
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.records.duplicates import duplicates
+from ctx_magic.sources.records.exports import KNOWN, is_table, lists_references, read_export
+from ctx_magic.sources.records.reference import Reference
 from ctx_magic.subagents.maps.item_text import labelled, records, text_of
-from ctx_magic.subagents.maps.records import REFERENCES, TABLES, duplicates, records_in
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import redact
@@ -103,21 +105,18 @@ class MapItems:
     labels: Any  # one for each item: a table's own index, or a list
     duplicates: dict[int, int] = field(default_factory=dict)  # position -> its first copy's
     exports: dict[str, str] = field(default_factory=dict)  # the files of the records -> their state
+    notes: tuple[str, ...] = ()  # what the user should know of how the items were read
 
     @classmethod
     def of(cls, items: Any, workspace: Workspace, is_users: bool = True) -> MapItems:
         """Build the items from a collection, a table, a file, a folder or a glob pattern.
 
-        A RIS or BibTeX file, or a single CSV or TSV file, gives one item for each record.
+        Exports of references, or a single table's file, give one item for each record.
         `is_users` is false if the model chose the items, and then only files that need no approval
         are accepted.
         """
         if isinstance(items, str | os.PathLike):
-            is_one_file = os.path.isfile(workspace.root / os.path.expanduser(items))
-            items = _matching(os.fspath(items), workspace, is_users)
-            suffixes = (*REFERENCES, *TABLES) if is_one_file else REFERENCES
-            if all(path.suffix.lower() in suffixes for path in items):
-                return cls._of_records(items, workspace, is_users)
+            return cls._of_pattern(os.fspath(items), workspace, is_users)
         _check_size(items)  # before a table's rows are built
         labels, values = _unpacked(items)
         _check_size(values := list(islice(values, MAX_ITEMS + 1)))
@@ -129,6 +128,9 @@ class MapItems:
             else MapItem(text_of(contents[position], position))
             for position, value in enumerate(values)
         ]
+        files = {item.file: item for item in pieces if item.file}
+        if labels is None and len(files) == len(pieces) and _are_exports(files):
+            return cls._of_records(files, workspace)
         texts = redact([item.text for item in pieces])  # before any leaves for an executor
         pieces = [replace(item, text=text) for item, text in zip(pieces, texts, strict=True)]
         if labels is None:
@@ -136,14 +138,45 @@ class MapItems:
         return cls(pieces, labels)
 
     @classmethod
-    def _of_records(cls, paths: list[Path], workspace: Workspace, is_users: bool) -> MapItems:
+    def _of_pattern(cls, pattern: str, workspace: Workspace, is_users: bool) -> MapItems:
+        """Build the items from the files that match, or from their records if they are exports."""
+        paths = _matching(pattern, workspace, is_users)
+        _check_size(paths)
+        files = {path: _file(path, workspace, is_users) for path in paths}
+        is_one_file = os.path.isfile(workspace.root / os.path.expanduser(pattern))
+        others = [file.name for path, file in files.items() if not lists_references(path)]
+        if not others or (is_one_file and is_table(paths[0])):
+            return cls._of_records(files, workspace)
+        if len(others) < len(files):
+            raise AgentError(
+                f"{pattern!r:.200} has exports of references, and also {some(others)}, which is no "
+                f"export in {KNOWN}. To map over the records, move it or give a narrower pattern. "
+                "To have each file as one item, give a list of them."
+            )
+        note = f"{others[0]} is one item, since it is no export in {KNOWN}."
+        return replace(cls.of(paths, workspace, is_users), notes=(note,) if is_one_file else ())
+
+    @classmethod
+    def _of_records(cls, files: dict[Path, MapItem], workspace: Workspace) -> MapItems:
         """Build an item for each record of these exports."""
-        files = [_file(path, workspace, is_users) for path in paths]
-        found = list(islice(chain.from_iterable(map(records_in, paths)), MAX_ITEMS + 1))
+        found, counts, notes = [], [], []
+        for path, file in files.items():
+            export = read_export(path)
+            found += export.records
+            _check_size(found)
+            counts.append(f"{len(export.records):,} in {file.name}")
+            if export.note:
+                notes.append(f"{file.name} {export.note}")
         if not found:
-            raise AgentError(f"There is no record in {some(file.name for file in files)}.")
-        exports = {name: was for file in files for name, was in file.reads().items()}
-        return replace(cls.of(found, workspace), duplicates=duplicates(found), exports=exports)
+            raise AgentError(f"There is no record in {some(f.name for f in files.values())}.")
+        if len(files) > 1:
+            notes.insert(0, f"Records: {some(counts, 20)}.")
+        return replace(
+            cls.of(found, workspace),
+            duplicates=duplicates([Reference.of(record) for record in found]),
+            exports={name: was for file in files.values() for name, was in file.reads().items()},
+            notes=tuple(notes),
+        )
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
         return digest(" ".join(item.fingerprint(original) for item in self.items).encode())
@@ -158,6 +191,11 @@ def named_files(text: str, workspace: Workspace) -> list[MapItem]:
         for path in paths
         if os.path.isfile(path) and workspace.read_risk(path) is None
     ]
+
+
+def _are_exports(paths: Collection[Path]) -> bool:
+    """Whether a list of files stands for their records. A list of tables stands for the files."""
+    return not all(map(is_table, paths)) and all(map(lists_references, paths))
 
 
 def _check_size(items: Any) -> None:

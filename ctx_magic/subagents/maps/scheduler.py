@@ -62,6 +62,8 @@ class MapRun:
             raise AgentError("--audit checks a cheaper model's work. Name one with --worker-model.")
         if settings.batch and executor:
             raise AgentError("A batch runs at the provider. Drop either batch or executor.")
+        for note in self.batch.notes:
+            run.host.notify(note)
         self.halt = _Pass(self, run, dict.fromkeys(range(total), "")).do(executor, is_fresh)
         if settings.audit and not self.halt:
             self._audit(executor, is_fresh)

@@ -1,0 +1,1 @@
+"""The records of a literature search: reading databases' exports, and finding duplicates."""
