@@ -37,7 +37,7 @@ from ctx_magic.sources.apis import apis
 from ctx_magic.subagents.maps import results_file
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
-from ctx_magic.tools import notebook
+from ctx_magic.tools import notebook, proposals
 from ctx_magic.tools.host import Action, Host
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
@@ -158,12 +158,14 @@ def _prompt(run: Run, task: Task) -> Prompt:
             "change it, and keep their edits."
         )
     session += results_file.notes(run.conversation.branch(), run.conversation.store)
-    notes = [*run.view.news(session), *task.notes]
+    fates, decided = proposals.news(run.conversation.branch(), task.notebook)
+    notes = [*run.view.news(session), *decided, *task.notes]
     if names is not None:
         notes += first_lines(task.prompt, names, run.workspace).values()
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
     prompt = new_prompt(run, task.prompt, notes, end.variables if end else None, task.described)
+    prompt = prompt.model_copy(update={"fates": fates})
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})

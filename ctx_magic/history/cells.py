@@ -166,6 +166,7 @@ class AgentCells:
         earlier = [answered for answered in self.timeline.cells if answered.cell != hints.cell]
         task.notes += self.notes
         task.key, task.notebook, self._memory.cells = key, hints.page, hints.history
+        agent.workspace.open_notebooks = hints.open_notebooks
         with self._hosting(agent, task) as host:
             for notice in dict.fromkeys(conversations.notices):
                 host.notify(notice)

@@ -19,6 +19,7 @@ class Hints:
 
     cell: str = ""  # This is its id. If it asks several times, "#1", "#2" and so on are added.
     notebook: Path | None = None
+    open_notebooks: frozenset[Path] = frozenset()  # These include its own.
     deleted: frozenset[str] = frozenset()  # These are the ids of deleted cells.
     is_batch: bool = False  # Whether each cell is run once from the top, as by nbclient.
     execution: int = 0

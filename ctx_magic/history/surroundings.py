@@ -16,7 +16,7 @@ from ctx_magic.replay.comparison.literals import repeated_value
 from ctx_magic.replay.comparison.text_output import first_difference, moved_values
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.subagents.maps.results_file import has_read_old_values
-from ctx_magic.tools import notebook
+from ctx_magic.tools import notebook, proposals
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some, strings
 
@@ -26,8 +26,7 @@ ADVICE = "--fresh asks anew"
 
 def compare_cells(replay: CellReplay, page: NotebookSnapshot) -> None:
     """Note in the replay's findings how the cells that its steps read differ now."""
-    findings = replay.findings
-    above = [cell for cell in page.above if cell.source.strip()]
+    findings, above = replay.findings, _before_proposals(replay, page)
     hashes = list(map(notebook.source_hash, above))
     for _, step in replay.steps:
         if not (seen := step.trace.cells):
@@ -45,7 +44,8 @@ def compare_cells(replay: CellReplay, page: NotebookSnapshot) -> None:
                 left.remove(found)
                 for change in _changes(was, found[1]):
                     findings.stale[f"{change}; {ADVICE}"] = None
-                if was.output and found[1].outputs is None:
+                is_mended = found[1] not in page.above
+                if was.output and found[1].outputs is None and not is_mended:
                     findings.unchecked[f"the output of {_name(found[1])}, which it read"] = None
             elif page.origin == "kernel":
                 findings.unchecked["a cell that it read has not run in this kernel"] = None
@@ -112,8 +112,18 @@ def rests_on(replay: CellReplay, moved: set[str]) -> bool:
     return not replay.steps or bool(repeated_value(said, moved))
 
 
+def _before_proposals(replay: CellReplay, page: NotebookSnapshot) -> list[NotebookCell]:
+    """Return the cells above, without what the user has accepted from this very run."""
+    accepted = {p.after.strip(): p for p in proposals.made_in(replay.recording)}
+    cells = []
+    for cell in page.above:
+        proposal = accepted.get(cell.source.strip())
+        cells.append(NotebookCell(cell.id, proposal.before or "", cell.kind) if proposal else cell)
+    return [cell for cell in cells if cell.source.strip()]
+
+
 def _changes(was: SeenCell, cell: NotebookCell) -> Iterator[str]:
-    now = notebook.seen(cell, was.limit, with_pictures=was.pictures is not None)
+    now = notebook.seen(was.number, cell, was.limit, with_pictures=was.pictures is not None)
     if was.output is None or now.output is None:
         return
     if first_difference(was.output, now.output, cell.source):

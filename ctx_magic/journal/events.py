@@ -14,6 +14,7 @@ FORMAT = 3
 
 Json = dict[str, Any]
 Status = Literal["done", "interrupted", "budget", "max_turns", "refused", "failed"]
+Fate = Literal["accepted", "rejected", "altered", "outdated", "waiting", "unknown"]  # of a proposal
 # What a step did beside its changes to files. `provenance/kinds.py` has each one in words.
 Effect = Literal[
     "network", "program", "sql", "handle", "outside", "edit", "others", "unseen", "unconfined",
@@ -97,6 +98,7 @@ class Prompt(Node):
     exports: dict[str, str] = {}  # path -> state, of the files whose records are those items
     files: tuple[str, ...] = ()  # the names in the folder, if the model was told of them
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
+    fates: dict[str, Fate] = {}  # by id, the proposals of which its briefing has news
 
 
 class Note(Node):
@@ -209,6 +211,22 @@ class SeenCell(Frozen):
     limit: int  # the characters to which its output was cut
     output: str | None  # its text, or None if that was not known
     pictures: tuple[str, ...] | None  # a hash of each, or None if they were not shown
+    number: int = 0  # its place on the page, from 1
+
+
+class Proposal(Frozen):
+    """A change to one of the user's cells, or a new cell. Only the user can apply it."""
+
+    id: str  # A new cell gets this id, so that it is never added twice.
+    cell: str  # the id of the cell to change, or of the one that a new cell follows
+    number: int  # that cell's place on the page, from 1
+    kind: str
+    before: str | None  # None for a new cell
+    after: str
+
+    @property
+    def is_new(self) -> bool:
+        return self.before is None
 
 
 class Trace(Frozen):
@@ -230,6 +248,7 @@ class Trace(Frozen):
     found: dict[str, str] = {}  # path -> a hash of what a search showed of that file
     corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
     cells: tuple[SeenCell, ...] = ()  # the cells above that it showed
+    proposal: Proposal | None = None
     gaps: tuple[str, ...] = ()  # what could not be traced
     seconds: float = 0
 

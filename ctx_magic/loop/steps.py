@@ -114,6 +114,7 @@ def step_for(run: Run, call: Call, room: int) -> Step:
         as_written=partial(as_written, run),
         spawner=run.spawner,
         notebook=run.notebook,
+        branch=run.conversation.branch,
         is_alone=run.is_alone,
     )
 

@@ -30,7 +30,7 @@ from ctx_magic.journal.events import (
     Prompt,
     Reply,
 )
-from ctx_magic.loop.console import Console, has_user, plots
+from ctx_magic.loop.console import Console, has_user, plots, visible
 from ctx_magic.loop.result import numbers_of
 from ctx_magic.notebook import placeholder
 from ctx_magic.notebook.display_slot import CellOutputs, DisplaySlot
@@ -40,6 +40,7 @@ from ctx_magic.notebook.views.answer import answer
 from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.displays import safe_display
 from ctx_magic.notebook.views.escaping import EMPTY
+from ctx_magic.notebook.views.proposals import offer
 from ctx_magic.notebook.widgets import clicks, stars
 from ctx_magic.notebook.widgets.adjustments import Inbox
 from ctx_magic.notebook.widgets.bars import finished_charts
@@ -50,6 +51,7 @@ from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.review import Review
 from ctx_magic.notebook.widgets.running_cell import RunningCell
 from ctx_magic.subagents.maps.job import MapJob
+from ctx_magic.tools import proposals
 from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact
 
@@ -314,8 +316,20 @@ class CellHost(Console):
             end = state.end.model_copy(update={"variables": state.listed(state.end.variables)})
             numbers = numbers_of(conversation, end) if end.id else []
             self._outputs.display(answer(state, end, self.root, mount, numbers))
+        self._offer_proposals()
         if state.end and state.end.status != "done":
             self._outputs.note_error(state.end.message)
+
+    def _offer_proposals(self) -> None:
+        """Without the extension, a front end can take one text as a new cell, which is not run."""
+        made = proposals.made_in(step.result for step in self._state.calls if step.result)
+        if not made:
+            return
+        self._outputs.display(offer(made))
+        has_extension = self._task.notebook and self._task.notebook.origin == "browser"
+        is_live = not self._state.label
+        if is_live and not has_extension and [proposal.kind for proposal in made] == ["code"]:
+            current_shell().set_next_input(visible(made[0].after))
 
     def _pickable(self, chart: Markup) -> Markup:
         if not self._is_mirrored or isinstance(self._task.work, MapJob):

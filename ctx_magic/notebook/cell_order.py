@@ -17,7 +17,7 @@ def from_browser(sent: SentPage, executions: Executions) -> NotebookSnapshot | N
         return None
     ran = {execution.id: execution for execution in executions.latest()}
     cells = tuple(_with_outputs(cell, ran.get(cell.id)) for cell in sent.cells)
-    return NotebookSnapshot(cells, index, "browser")
+    return NotebookSnapshot(cells, index, "browser", sent.decisions)
 
 
 def from_file(

@@ -31,6 +31,14 @@ class ExecutedCell:
     def as_cell(self) -> NotebookCell:
         return NotebookCell(self.id, self.source, outputs=self.outputs and _joined(self.outputs))
 
+    def is_of(self, cell: NotebookCell) -> bool:
+        """Whether it is a run of this cell. With no id, only the same code shows that."""
+        return self.id == cell.id if self.id else self.source.strip() == cell.source.strip()
+
+    @property
+    def error(self) -> Output | None:
+        return next((o for o in self.outputs or () if o["output_type"] == "error"), None)
+
 
 class Executions:
     """Records each run of a cell and its outputs, by its index in IPython's history.
@@ -81,6 +89,16 @@ class Executions:
             found.pop(name, None)
             found[name] = execution
         return list(found.values())[:-1]
+
+    def that_raised(self, error: BaseException) -> ExecutedCell | None:
+        """Return the last execution that ended in such an error."""
+        name = type(error).__name__
+        newest = reversed(self.all.values())
+        return next((ran for ran in newest if ran.error and ran.error["ename"] == name), None)
+
+    def is_mended(self, failed: ExecutedCell) -> bool:
+        """Whether the cell of this execution has since run without an error."""
+        return any(failed.is_of(ran.as_cell()) and not ran.error for ran in self.latest())
 
     def _listen(self, execution: ExecutedCell) -> None:
         outputs = execution.outputs = execution.outputs or []

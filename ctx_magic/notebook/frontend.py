@@ -78,9 +78,11 @@ class FrontEnd:
             cell += f"#{running.asked}"
         if asks:
             running.asked += 1
+        opened = [notebook, *(notebook.parent / name for name in sent.others)] if notebook else []
         return Hints(
             cell=cell,
             notebook=notebook,
+            open_notebooks=frozenset(path.resolve() for path in opened),
             deleted=frozenset(self._deleted),
             is_batch=is_batch,
             execution=self._execution,

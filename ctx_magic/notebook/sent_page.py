@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ctx_magic.sources.notebook import NotebookCell
@@ -15,12 +15,19 @@ class SentPage:
 
     path: str = ""  # It starts from the server's folder, which the kernel does not know.
     cells: tuple[NotebookCell, ...] = ()
+    decisions: dict[str, str] = field(default_factory=dict)  # "accepted" or "rejected", by proposal
+    others: tuple[str, ...] = ()  # the other open notebooks, as paths from this one's folder
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> SentPage:
         try:
             sent = metadata["ctx_magic"]
-            return cls(str(sent.get("path", "")), tuple(map(NotebookCell.of, sent["cells"])))
+            return cls(
+                path=str(sent.get("path", "")),
+                cells=tuple(map(NotebookCell.of, sent["cells"])),
+                decisions=dict(sent.get("decisions", {})),
+                others=tuple(map(str, sent.get("others", ()))),
+            )
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Output = dict[str, Any]  # This is an output as nbformat defines it.
@@ -58,6 +58,7 @@ class NotebookSnapshot:
     cells: tuple[NotebookCell, ...] = ()
     index: int = 0
     origin: Literal["browser", "file", "kernel"] = "kernel"
+    decisions: dict[str, str] = field(default_factory=dict)  # "accepted" or "rejected", by proposal
 
     @property
     def above(self) -> tuple[NotebookCell, ...]:

@@ -49,6 +49,7 @@ class Step:
     as_written: Callable[[str], str] = plain  # takes the bindings out of a draft
     spawner: Spawner | None = None
     notebook: NotebookSnapshot | None = None  # Only the agent of a cell has one.
+    branch: Callable[[], list[Event]] = list  # gives the conversation so far
     is_alone: bool = True  # no other agent is at work in the workspace
     guard: Guard | None = None  # Set if a replay is repeating the step.
     trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails

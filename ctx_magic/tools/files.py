@@ -27,7 +27,7 @@ from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import PLACE, page_mark
 from ctx_magic.sources.documents.outline import lines_of, outline, place_at
-from ctx_magic.tools import notebook
+from ctx_magic.tools import notebook, proposals
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.host import Action
 from ctx_magic.workspace.files import write_atomically
@@ -168,6 +168,8 @@ def _listing_trace(step: Step, folder: str) -> Trace:
 @tool(content=300)
 def file_write(step: Step, path: str, content: str) -> Outcome:
     """Create or replace a text file and its folders."""
+    if path.startswith(notebook.PREFIX):
+        return proposals.write(step, path, content)
     text, spans = _unbound(step, path, content)
     outcome = _replace(step, step.workspace.resolve(path), text.encode(), "utf-8")
     return replace(outcome, details={"spans": spans, "unbound": {"content": text}} if spans else {})
@@ -176,6 +178,8 @@ def file_write(step: Step, path: str, content: str) -> Outcome:
 @tool(old=300, new=300)
 def file_edit(step: Step, path: str, old: str, new: str) -> Outcome:
     """Replace the only occurrence of old."""
+    if path.startswith(notebook.PREFIX):
+        return proposals.edit(step, path, old, new)
     data = _load(real_path := readable(step, path))
     text, encoding = _editable(data, path)
     if _is_draft(path) and old not in text:

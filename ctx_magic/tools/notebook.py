@@ -5,7 +5,7 @@ from __future__ import annotations
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.plots import image_digest
 from ctx_magic.journal.events import SeenCell, Trace
-from ctx_magic.sources.notebook import NotebookCell
+from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.tools.base import Outcome, Step
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.secret_patterns import redact_typed_passwords
@@ -13,28 +13,45 @@ from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, without_colours
 
 PREFIX = "notebook:"
-NOTE = f'file_read "{PREFIX}" shows the cells above, with outputs and plots.'
+NOTE = (
+    f'file_read "{PREFIX}" shows the cells above, with outputs and plots. file_edit on '
+    f'"{PREFIX}N" proposes a change to one, and file_write on "{PREFIX}new" a new cell.'
+)
 MAX_PART = 1500  # characters of one cell's code or output, where all cells are shown
 MAX_TEXT = 12_000  # characters of all cells together, or of one that is read by itself
 
 
 def read(step: Step, path: str) -> Outcome:
     """Show one cell, or else the nearest cells in brief with the nearest cell's plots."""
+    if path.strip() == PREFIX:
+        return _overview(step, page_of(step).above)
+    number, cell = numbered_cell(step, path.removeprefix(PREFIX))
+    step.trace = Trace(cells=(seen(number, cell, MAX_TEXT, with_pictures=True),))
+    return Outcome(_shown(number, cell, MAX_TEXT), images=tuple(cell.pictures()))
+
+
+def page_of(step: Step) -> NotebookSnapshot:
     if step.notebook is None:
-        raise AgentError("Only the agent of an %%agent cell can read the notebook.")
-    above, number = step.notebook.above, path.removeprefix(PREFIX).strip()
-    if not number:
-        return _overview(step, above)
-    if not number.isdecimal() or not 1 <= int(number) <= len(above):
+        raise AgentError("Only the agent of an %%agent cell can use the notebook.")
+    return step.notebook
+
+
+def numbered_cell(step: Step, text: str) -> tuple[int, NotebookCell]:
+    """Return the number that the text gives, and that cell."""
+    above = page_of(step).above
+    if not text.strip().isdecimal() or not 1 <= int(text) <= len(above):
         raise AgentError(f"There are {len(above)} cells above. Read {PREFIX} or {PREFIX}NUMBER.")
-    cell = above[int(number) - 1]
-    step.trace = Trace(cells=(seen(cell, MAX_TEXT, with_pictures=True),))
-    return Outcome(_shown(int(number), cell, MAX_TEXT), images=tuple(cell.pictures()))
+    return int(text), above[int(text) - 1]
 
 
-def seen(cell: NotebookCell, limit: int, *, with_pictures: bool) -> SeenCell:
+def without_secrets(text: str) -> str:
+    return redact_typed_passwords(redact(text))
+
+
+def seen(number: int, cell: NotebookCell, limit: int, *, with_pictures: bool) -> SeenCell:
     """Return what the model is shown of a cell, in the form in which a replay compares it."""
     return SeenCell(
+        number=number,
         kind=cell.kind,
         limit=limit,
         source=source_hash(cell),
@@ -51,7 +68,7 @@ def _overview(step: Step, above: tuple[NotebookCell, ...]) -> Outcome:
     parts: list[str] = []
     cells: list[SeenCell] = []
     pictures: tuple[bytes, ...] = ()
-    facts = {"more of one cell": f"{PREFIX}NUMBER"}
+    facts = {"more of one cell": f"{PREFIX}N", "a new cell after it": f"{PREFIX}N+ or N+.md"}
     room = min(step.page, MAX_TEXT)
     for number, cell in reversed(list(enumerate(above, 1))):
         if not cell.source.strip():
@@ -65,7 +82,7 @@ def _overview(step: Step, above: tuple[NotebookCell, ...]) -> Outcome:
         if has_first_pictures:
             facts["pictures"] = f"of cell {number}"
         parts.insert(0, text)
-        cells.insert(0, seen(cell, MAX_PART, with_pictures=has_first_pictures))
+        cells.insert(0, seen(number, cell, MAX_PART, with_pictures=has_first_pictures))
     step.trace = Trace(cells=tuple(cells))
     text = "\n\n".join(parts) or "There are no cells above."
     return Outcome(text, facts=facts, images=pictures, is_page=True)
@@ -73,7 +90,7 @@ def _overview(step: Step, above: tuple[NotebookCell, ...]) -> Outcome:
 
 def _shown(number: int, cell: NotebookCell, limit: int) -> str:
     """Secrets are redacted before the text is cut, since half a key is not recognised."""
-    source = clip(redact_typed_passwords(redact(cell.source.strip())), limit)
+    source = clip(without_secrets(cell.source.strip()), limit)
     output = clip(_output(cell), limit)
     lines = [f"[cell {number}, {cell.kind}]", source]
     if output:
@@ -84,5 +101,4 @@ def _shown(number: int, cell: NotebookCell, limit: int) -> str:
 
 
 def _output(cell: NotebookCell) -> str:
-    text = without_colours(cell.text().encode(errors="replace")).decode()
-    return redact_typed_passwords(redact(text))
+    return without_secrets(without_colours(cell.text().encode(errors="replace")).decode())

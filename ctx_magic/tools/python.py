@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import os
+import threading
+from collections.abc import Container
+from pathlib import Path
+
 from ctx_magic.execution.python.base import Execution, last_frames
-from ctx_magic.execution.tracing import mentions, snapshots
+from ctx_magic.execution.tracing import audit, mentions, snapshots
 from ctx_magic.execution.tracing.names import assigned_into, variables_in
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.python import Tracer
+from ctx_magic.execution.tracing.threads import users_threads
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.effects import settled, temporary_backups
 from ctx_magic.tools.host import Action
+from ctx_magic.workspace.paths import IS_OPEN
 from ctx_magic.workspace.text import some
+
+
+class OpenNotebook(BaseException):
+    """The code was about to write an open notebook. The audit hook lets no `Exception` through."""
 
 
 @tool(code=2000)
@@ -24,7 +35,8 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     with temporary_backups() as backups:
         tracer = Tracer(step.workspace.root, backups, step.guard, step.is_alone)
         try:
-            done = step.python.run(code, step.settings.timeout, step.output, tracer)
+            with audit.heard_by(_sparing(step.workspace.open_notebooks)):
+                done = step.python.run(code, step.settings.timeout, step.output, tracer)
         finally:
             trace = settled(step, tracer.trace, backups)
             if once or done.cut_short:
@@ -42,6 +54,19 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
         images=tuple(done.images),
         details=done.details,
     )
+
+
+def _sparing(notebooks: Container[Path]) -> audit.Listener:
+    """Return a listener that stops the step just before it changes one of these files."""
+    others = users_threads()
+
+    def hear(access: audit.Access, path: str) -> None:
+        is_change = access in ("write", "edit", "remove") and path.endswith(".ipynb")
+        is_ours = threading.current_thread() not in others
+        if is_change and is_ours and Path(path).resolve() in notebooks:
+            raise OpenNotebook(f"{os.path.basename(path)} {IS_OPEN}")
+
+    return hear
 
 
 def _action(step: Step, code: str) -> Action:

@@ -38,6 +38,10 @@ _SECRET, _RUNNABLE = (
     re.compile("|".join(map(translate, patterns)), re.IGNORECASE)
     for patterns in (SECRET_FILES, RUNNABLE_FILES)
 )
+IS_OPEN = (
+    "is open, and its page would not show a change to the file, so nothing was written. "
+    'For your own notebook, propose the change with file_edit on "notebook:N".'
+)
 NOT_WALKED = {STORE, "__pycache__", "node_modules", "site-packages"}
 
 # A link to one of these, or into one, is no data folder.
@@ -59,6 +63,7 @@ class Workspace:
     def __init__(self, root: str | Path = "") -> None:
         self.root = Path(root).expanduser().resolve()
         self.sandbox_command: list[str] | None = None  # If set, it wraps all the model's code.
+        self.open_notebooks: frozenset[Path] = frozenset()  # Only their front end may write them.
         self._linked: dict[Path, Path] = {}
         if not self.root.is_dir():
             raise AgentError(f"The workspace {self.root} is not a folder. Create it first.")
@@ -127,6 +132,8 @@ class Workspace:
             raise AgentError(f"{path} is outside the workspace. Nothing was written.")
         if self.in_store(path):
             raise AgentError(f"{STORE}/ is read-only. Write beside it instead.")
+        if path in self.open_notebooks:
+            raise AgentError(f"{path.name} {IS_OPEN}")
         if any(part.startswith(".") for part in path.relative_to(self.root).parts):
             return "it is hidden"
         executable = os.name != "nt" and path.is_file() and os.access(path, os.X_OK)

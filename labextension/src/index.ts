@@ -10,6 +10,7 @@ import { highlightProse, insertOnClick, makeAgentCell } from './cells';
 import { Cost } from './cost';
 import { exportRuns } from './export';
 import { sendPage } from './page';
+import { showProposals } from './proposals';
 
 const icon = new LabIcon({
   name: 'ctx-magic:agent',
@@ -47,7 +48,8 @@ function activate(
   }
   tracker.currentChanged.connect(() => app.commands.notifyCommandChanged('ctx-magic:agent-cell'));
   tracker.widgetAdded.connect((_, panel) => highlightProse(panel.content));
-  tracker.widgetAdded.connect((_, panel) => sendPage(panel));
+  tracker.widgetAdded.connect((_, panel) => sendPage(panel, tracker));
+  tracker.widgetAdded.connect((_, panel) => showProposals(panel));
   insertOnClick(tracker);
   statusBar?.registerStatusItem('ctx-magic:cost', {
     item: new Cost(tracker),

@@ -1,7 +1,10 @@
 /** Telling the kernel, with each request that may ask the agent, the notebook's path and cells. */
 
 import { ICellModel, isCodeCellModel } from '@jupyterlab/cells';
-import { INotebookModel, NotebookPanel } from '@jupyterlab/notebook';
+import { PathExt } from '@jupyterlab/coreutils';
+import { INotebookModel, INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+
+import { decisionsIn } from './proposals';
 
 /** The id of a request that is no cell's. The kernel sees it as an empty cell at the page's end. */
 export const BELOW_ALL = 'ctx-magic-menu';
@@ -47,7 +50,7 @@ function describe(model: INotebookModel, running: string): object[] {
  * JupyterLab has no hook for a request's metadata, so the notebook's own connection is wrapped.
  * The page then arrives with the very request, however many others are queued.
  */
-export function sendPage(panel: NotebookPanel): void {
+export function sendPage(panel: NotebookPanel, tracker: INotebookTracker): void {
   const wrap = (): void => {
     const kernel = panel.sessionContext.session?.kernel;
     if (!kernel || Object.prototype.hasOwnProperty.call(kernel, 'requestExecute')) {
@@ -58,8 +61,12 @@ export function sendPage(panel: NotebookPanel): void {
       if (panel.model && content.code.includes('agent')) {
         const running = metadata?.cellId;
         const cells = typeof running === 'string' ? describe(panel.model, running) : [];
-        const page = JSON.parse(JSON.stringify({ path: panel.context.path, cells }));
-        metadata = { ...metadata, ctx_magic: page };
+        const path = panel.context.path;
+        const others = tracker
+          .filter(other => other !== panel)
+          .map(other => PathExt.relative(PathExt.dirname(path), other.context.path));
+        const page = { path, cells, others, decisions: decisionsIn(panel.model) };
+        metadata = { ...metadata, ctx_magic: JSON.parse(JSON.stringify(page)) };
       }
       return request(content, disposeOnDone, metadata);
     };
