@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator
-from decimal import Decimal
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -14,6 +13,8 @@ from ctx_magic.workspace.text import clip
 MAX_VALUE = 120  # characters
 MAX_DESCRIBED = 3
 ABSENT: Any = object()
+
+Fails = Callable[[Any], bool]
 
 
 class Difference(NamedTuple):
@@ -24,21 +25,25 @@ class Difference(NamedTuple):
     expected: str
 
 
-def differences(given: Any, expected: Any, where: str = "") -> Iterator[Difference]:
-    """Yield the places at which two JSON values differ. Rounding is no difference."""
+def differences(
+    given: Any, expected: Any, fails: Fails = lambda value: True, where: str = ""
+) -> Iterator[Difference]:
+    """Yield the places at which two JSON values differ, if that alone is enough to fail.
+
+    `fails` judges a value that stands in for `expected`. So only a check knows its tolerances.
+    """
     if isinstance(given, dict) and isinstance(expected, dict):
         for key in expected | given:
             pair = given.get(key, ABSENT), expected.get(key, ABSENT)
-            yield from differences(*pair, _inside(where, key))
+            yield from differences(*pair, _at(key, expected, fails), _inside(where, key))
     elif isinstance(given, list) and isinstance(expected, list):
-        yield from _in_lists(given, expected, where)
-    elif given != expected and not _is_rounded(given, expected):
+        yield from _in_lists(given, expected, fails, where)
+    elif given != expected and (given is ABSENT or expected is ABSENT or fails(given)):
         yield Difference(where, _shown(given), _shown(expected))
 
 
-def described(given: Any, expected: Any) -> str:
+def described(found: list[Difference]) -> str:
     """Return the first few differences as sentences, or "" if there is none."""
-    found = list(differences(given, expected))
     sentences = [
         f"{f'{where}: got' if where else 'Got'} {value}, expected {wanted}."
         for where, value, wanted in found[:MAX_DESCRIBED]
@@ -48,7 +53,9 @@ def described(given: Any, expected: Any) -> str:
     return " ".join(sentences)
 
 
-def _in_lists(given: list[Any], expected: list[Any], where: str) -> Iterator[Difference]:
+def _in_lists(
+    given: list[Any], expected: list[Any], fails: Fails, where: str
+) -> Iterator[Difference]:
     """Yield the differences between two lists.
 
     Lists of strings are compared by membership, since one gap would shift all that follows it.
@@ -61,16 +68,21 @@ def _in_lists(given: list[Any], expected: list[Any], where: str) -> Iterator[Dif
         for name in (Counter(given) - Counter(expected)).elements():
             yield Difference(_inside(where, "extra"), _shown(name), _shown(ABSENT))
         return
-    for number, pair in enumerate(zip_longest(given, expected, fillvalue=ABSENT), 1):
-        yield from differences(*pair, _inside(where, f"item {number}"))
+    for index, pair in enumerate(zip_longest(given, expected, fillvalue=ABSENT)):
+        yield from differences(
+            *pair, _at(index, expected, fails), _inside(where, f"item {index + 1}")
+        )
 
 
-def _is_rounded(given: Any, expected: Any) -> bool:
-    """Whether `given` is the expected number, written to one decimal place or more."""
-    if not (isinstance(given, float) and isinstance(expected, float)):
-        return False
-    exponent = Decimal(repr(given)).as_tuple().exponent
-    return isinstance(exponent, int) and round(expected, max(1, -exponent)) == given
+def _at(key: Any, whole: Any, fails: Fails) -> Fails:
+    """Return the judge of one part of a dictionary or a list, with all the rest as expected."""
+
+    def part_fails(part: Any) -> bool:
+        changed = whole.copy()
+        changed[key] = part
+        return fails(changed)
+
+    return part_fails
 
 
 def _inside(where: str, name: str) -> str:

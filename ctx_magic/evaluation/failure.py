@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import json
-from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 
-from ctx_magic.evaluation.differences import Difference, differences
+from ctx_magic.evaluation.differences import Difference
 from ctx_magic.evaluation.task_folder import TaskFolder
 from ctx_magic.journal.events import Event, Observation, Reply, StepRecord
 from ctx_magic.loop.result import Result
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip
 
-MAX_DIFFERENCES = 40
 MAX_STEPS = 30  # The latest are kept.
 MAX_TEXT = 600  # characters
 
@@ -39,15 +37,12 @@ class Failure(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, folder: TaskFolder, result: Result, events: list[Event]) -> Failure:
-        answer, found = result.text, []
+        answer = result.text
         if folder.task.schema is not None and result.status == "done":
-            value = folder.as_json(result.value)
-            answer = json.dumps(value, ensure_ascii=False)
-            if folder.expected is not None:
-                found = list(islice(differences(value, folder.expected), MAX_DIFFERENCES))
+            answer = json.dumps(folder.as_json(result.value), ensure_ascii=False)
         return cls(
             answer=clip(redact(answer), MAX_TEXT),
-            differences=[Difference(*redact(tuple(difference))) for difference in found],
+            differences=folder.differences,
             steps=_steps(events)[-MAX_STEPS:],
         )
 

@@ -16,7 +16,7 @@ from statistics import fmean
 from typing import Any
 
 from ctx_magic.errors import AgentError
-from ctx_magic.evaluation.differences import described
+from ctx_magic.evaluation.differences import described, differences
 from ctx_magic.workspace.extras import install_command
 
 Row = dict[str, Any]
@@ -129,8 +129,11 @@ def expect(path: str, found: Any, expected: Any, within: float | None = None) ->
 
     With `within`, numbers may differ by that much, as for `close`.
     """
-    is_right = found == expected if within is None else close(found, expected, within)
-    assert is_right, f"{path} differs. {described(found, expected)}"
+
+    def fails(value: Any) -> bool:
+        return value != expected if within is None else not close(value, expected, within)
+
+    assert not fails(found), f"{path} differs. {described([*differences(found, expected, fails)])}"
     return True
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from markupsafe import Markup, escape
 
 from ctx_magic.evaluation.arms import BASELINE, MEANINGS
+from ctx_magic.evaluation.checker import RETURNED
 from ctx_magic.evaluation.failure import StepSummary
 from ctx_magic.evaluation.intervals import Estimate
 from ctx_magic.evaluation.scores import COLUMNS, Score, extent
@@ -53,7 +54,7 @@ def page(study: Study, scores: list[Score]) -> Markup:
         settings=(", ".join([*changed, "otherwise the defaults." if changed else "defaults."])),
         summary=_summary(scores),
         terms=_terms(scores),
-        grid=_grid(study, scores),
+        grid=_grid(scores),
         failures=join(_failures(study, score) for score in scores),
     )
 
@@ -76,14 +77,14 @@ def _bar(success: Estimate) -> Markup:
     )
 
 
-def _grid(study: Study, scores: list[Score]) -> Markup:
+def _grid(scores: list[Score]) -> Markup:
     def row(style: str, title: str, names: Collection[str]) -> Markup:
         cells = (_passes([t for t in score.trials if t.task in names]) for score in scores)
         return tag("tr", tag("th", title, class_="name"), *cells, class_=style)
 
     rows = []
-    for kind in dict.fromkeys(task.kind for task in study.tasks):
-        tasks = {task.name: task.summary for task in study.tasks if task.kind == kind}
+    for kind in dict.fromkeys(trial.kind for trial in scores[0].trials):
+        tasks = {trial.task: trial.summary for trial in scores[0].trials if trial.kind == kind}
         rows.append(row("kind", kind, tasks))
         for name, summary in tasks.items():
             rows.append(row("task", join([name, tag("small", summary)]), [name]))
@@ -93,8 +94,6 @@ def _grid(study: Study, scores: list[Score]) -> Markup:
 
 def _passes(trials: list[Trial]) -> Markup:
     passed = sum(bool(trial.passed) for trial in trials)
-    if not trials:
-        return tag("td", "not run", class_="mark")
     style = "all" if passed == len(trials) else "some" if passed else "none"
     count: str = f"{passed}/{len(trials)}"
     if failed := [trial for trial in trials if not trial.passed]:
@@ -103,19 +102,18 @@ def _passes(trials: list[Trial]) -> Markup:
 
 
 def _failures(study: Study, score: Score) -> Markup:
-    prompts = {task.name: task.prompts for task in study.tasks}
     failed = [trial for trial in score.trials if not trial.passed]
-    failed.sort(key=lambda trial: list(prompts).index(trial.task))
+    failed.sort(key=lambda trial: (trial.kind, trial.task))
     title = tag("h3", f"{score.arm.label}: {counted(len(failed), 'failed run')}")
-    return title + join(_failure(study, trial, prompts[trial.task]) for trial in failed)
+    return title + join(_failure(study, trial) for trial in failed)
 
 
-def _failure(study: Study, trial: Trial, prompts: list[str]) -> Markup:
+def _failure(study: Study, trial: Trial) -> Markup:
     """Return one failed run: what was asked, what is wrong, and what the model did."""
     failure, back = trial.failure, tag("a", "back to the tasks", href="#tasks")
     parts = [
         tag("h4", trial.task, " ", tag("span", f"run {trial.repeat + 1} · ", back, class_="quiet")),
-        *(tag("blockquote", prompt) for prompt in prompts),
+        *(tag("blockquote", prompt) for prompt in trial.prompts),
     ]
     if failure.differences:
         head = join(tag("th", name) for name in ("Where", "The answer has", "Expected"))
@@ -124,7 +122,7 @@ def _failure(study: Study, trial: Trial, prompts: list[str]) -> Markup:
             for where, given, expected in failure.differences
         ]
         parts.append(tag("div", _table(head, rows), class_="differences"))
-    if not (failure.differences and trial.reason.startswith("the check returned")):
+    if not (failure.differences and trial.reason.startswith(RETURNED)):
         parts.append(tag("p", tag("b", "Why it failed: "), trial.reason))
     if failure.answer:
         parts.append(tag("details", tag("summary", "The answer"), tag("pre", failure.answer)))

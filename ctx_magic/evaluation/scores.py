@@ -63,12 +63,12 @@ class Score:
 
 def scores(study: Study) -> list[Score]:
     """Score each arm on the attempts that all arms have run, so that like is compared with like."""
-    scored = study.scored()
-    runs = Counter((attempt.task.name, attempt.repeat) for attempt, _ in scored)
+    reported = study.reported()
+    runs = Counter((trial.task, trial.repeat) for trial in reported)
     trials: dict[str, list[Trial]] = defaultdict(list)
-    for attempt, trial in scored:
-        if runs[attempt.task.name, attempt.repeat] == len(study.arms):
-            trials[attempt.arm.label].append(trial)
+    for trial in reported:
+        if runs[trial.task, trial.repeat] == len(study.arms):
+            trials[trial.arm].append(trial)
     found = []
     first = baseline = study.arms[0]
     for arm in study.arms if trials else ():

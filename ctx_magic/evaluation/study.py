@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from ctx_magic.context.instructions import SYSTEM
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation.arms import Arm
-from ctx_magic.evaluation.catalog import TaskFile
+from ctx_magic.evaluation.catalog import OWN_SETTINGS, TaskFile
 from ctx_magic.evaluation.task_folder import TaskFolder
 from ctx_magic.evaluation.trial import Trial, settings_for
 from ctx_magic.evaluation.trial import attempt as run_trial
@@ -64,6 +64,11 @@ def _address(settings: AgentSettings) -> str:
     return os.environ.get(f"{prefix.upper()}_BASE_URL", "")
 
 
+def _shared(settings: Mapping[str, object]) -> dict[str, object]:
+    """Return the settings that all the runs of an arm have in common."""
+    return {name: v for name, v in settings.items() if name not in (*OWN_SETTINGS, "seed")}
+
+
 @cache
 def _agent() -> list[object]:
     """Return the package's version, system prompt and tool definitions, for an attempt's key."""
@@ -101,7 +106,7 @@ class Study:
         except Timeout:
             raise AgentError(f"An evaluation is running in {self.folder}. Change --out.") from None
         with lock:
-            for path in sorted(self.folder.glob("runs/*/run.json")):
+            for path in sorted(self.folder.glob("runs/*/run.json"), key=os.path.getmtime):
                 try:
                     self._trials[path.parent.name] = Trial.model_validate_json(path.read_bytes())
                 except ValidationError:
@@ -117,6 +122,23 @@ class Study:
         """Return the attempts that have a verdict, each with its saved run."""
         known = {trial.key: trial for trial in self._trials.values() if trial.passed is not None}
         return [(attempt, known[attempt.key]) for attempt in self.attempts if attempt.key in known]
+
+    def reported(self) -> list[Trial]:
+        """Return the scored runs, and the latest that the same arms have made of other tasks."""
+        tasks = {task.name for task in self.tasks}
+        arms = {arm.label: _shared(arm.settings.as_dict()) for arm in self.arms}
+        others = {
+            (trial.task, trial.arm, trial.repeat): trial
+            for trial in self._trials.values()
+            if trial.passed is not None
+            and trial.task not in tasks
+            and arms.get(trial.arm) == _shared(trial.settings)
+        }
+        own = [
+            trial.model_copy(update={"arm": a.arm.label, "repeat": a.repeat})
+            for a, trial in self.scored()
+        ]
+        return [*others.values(), *own]
 
     def remaining(self) -> list[Attempt]:
         done = {attempt.key for attempt, _ in self.scored()}
@@ -180,6 +202,9 @@ class Study:
         begun = Trial(
             key=attempt.key,
             task=attempt.task.name,
+            kind=attempt.task.kind,
+            summary=attempt.task.summary,
+            prompts=attempt.task.prompts,
             arm=attempt.arm.label,
             repeat=attempt.repeat,
             folder=name,

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ctx_magic.agent.task import adapter
 from ctx_magic.errors import AgentError
 from ctx_magic.evaluation import checker
 from ctx_magic.evaluation.catalog import BUILT_IN, TaskFile
+from ctx_magic.evaluation.differences import Difference
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.processes import command_environment, run_process
 from ctx_magic.execution.sandbox import Unconfinable, writable_confinement
@@ -49,6 +51,7 @@ class TaskFolder:
             except Unconfinable as reason:
                 raise AgentError(f"The model's code cannot be confined: {reason}.") from None
         self.workspace.sandbox_command = self.sandbox_command
+        self.differences: list[Difference] = []  # those for which the check failed
         self.expected = task.set_up(self.workspace.root, seed)
 
     def as_json(self, answer: Any) -> Any:
@@ -61,9 +64,9 @@ class TaskFolder:
         root, output = self.workspace.root, Output()
         job_file = root / STORE / "check.json"
         job_file.parent.mkdir(exist_ok=True)
-        job_file.write_text(
-            json.dumps([self.task.source, str(self.task.path), self.as_json(answer), self.expected])
-        )
+        task, given = self.task, self.as_json(answer)
+        job = [task.source, str(task.path), given, self.expected, task.schema is not None]
+        job_file.write_text(json.dumps(job))
         command = [
             *self.sandbox_command,
             sys.executable,
@@ -78,8 +81,13 @@ class TaskFolder:
             job_file.unlink(missing_ok=True)
         if code is None:
             return f"the check did not end in {CHECK_SECONDS} s, or printed without end"
+        if not code:
+            return ""
         last = output.text().strip().rpartition("\n")[2] or f"the check ended with status {code}"
-        return redact(last)[:MAX_REASON] if code else ""
+        with suppress(ValueError, TypeError):  # A process that crashed has other last words.
+            last, found = json.loads(last)
+            self.differences = [Difference(*map(redact, each)) for each in found]
+        return redact(last)[:MAX_REASON]
 
 
 def prove(task: TaskFile, seed: str, hidden: Sequence[Path] | None) -> bool:

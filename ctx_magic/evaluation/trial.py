@@ -31,6 +31,9 @@ class Trial(BaseModel, frozen=True):
 
     key: str  # This is the hash of all that shapes the run.
     task: str
+    kind: str = "own"
+    summary: str = ""
+    prompts: list[str] = []
     arm: str
     repeat: int
     folder: str

@@ -16,7 +16,7 @@ from ctx_magic import Agent
 from ctx_magic.cli import main
 from ctx_magic.cli.commands import eval as command
 from ctx_magic.evaluation.catalog import BUILT_IN
-from ctx_magic.evaluation.differences import described
+from ctx_magic.evaluation.differences import described, differences
 from ctx_magic.execution import sandbox
 from tests.support.endpoint import Endpoint, Fault, call, say
 from tests.support.kernel import wait_for
@@ -334,7 +334,7 @@ def test_runs_at_one_endpoint_do_not_stand_for_another(api, evaluate, monkeypatc
     ("given", "expected", "words"),
     [
         (41, 42, "Got 41, expected 42."),
-        ({"a": 1.2, "b": 5.0}, {"a": 1.2345, "b": 5.4}, "b: got 5, expected 5.4."),
+        ({"a": 1.2, "b": 5.0}, {"a": 1.2, "b": 5.4}, "b: got 5, expected 5.4."),
         ({"a": {"n": 1}}, {"a": {}}, "a > n: got 1, expected nothing."),
         (["b", "c"], ["a", "b", "c"], 'missing: got nothing, expected "a".'),
         (["b", "a"], ["a", "b"], 'item 1: got "b", expected "a". item 2: got "a", expected "b".'),
@@ -342,7 +342,7 @@ def test_runs_at_one_endpoint_do_not_stand_for_another(api, evaluate, monkeypatc
     ],
 )
 def test_a_difference_is_located(given, expected, words):
-    assert described(given, expected) == words
+    assert described([*differences(given, expected)]) == words
 
 
 @pytest.mark.parametrize(
@@ -374,3 +374,21 @@ def test_the_long_reading_forces_a_reduction_and_the_early_rule_outlives_it(api,
     assert "failed: the check returned False" in evaluate("left_out_year")
     assert "[moved to" in api.seen() and "faulty in 2008" in api.seen()
     assert max(bill.prompt for bill in api.bills) <= 24_000
+
+
+@pytest.mark.slow
+def test_only_the_check_says_which_field_is_wrong_and_earlier_tasks_stay(api, evaluate):
+    tasks("a")
+    Path("mine/fit.py").write_text(
+        'PROMPT, SCHEMA = "Fit.", dict[str, float]\n'
+        'def setup(random): return {"slope": 0.34, "mass": 4201.75}\n'
+        "def check(answer, expected):\n"
+        '    return abs(answer["slope"] - 0.34) < 0.01 and abs(answer["mass"] - 4201.75) < 5\n'
+    )
+    fit = call("result_submit", value={"slope": 0.3, "mass": 4200})
+    api.script = lambda request, blocks: RIGHT if "Do a." in str(request) else fit
+    evaluate("mine/a.py")
+    printed = evaluate("mine/fit.py")
+    assert "slope: got 0.3, expected 0.34." in printed and "mass" not in printed
+    assert "2 tasks, 2 runs" in printed
+    assert "Do a." in Path("ctx-eval/report.html").read_text()

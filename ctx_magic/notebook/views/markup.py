@@ -7,6 +7,7 @@ notebook loses style sheets, SVG and CSS variables.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from markupsafe import Markup, escape
 
@@ -99,6 +100,8 @@ def footer(summed: Totals) -> str:
 
 
 def dollars(amount: float) -> str:
+    if 0 < amount < 0.001:
+        return f"${Decimal(f'{amount:.2g}'):f}"
     return f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:.2f}"
 
 
