@@ -42,6 +42,12 @@ class AgentSettings(Configurable):
         help="The API through which the model is called. With base_url, openai stands for any "
         "OpenAI-compatible server. It stays with the conversation.",
     ).tag(config=True, stays=True)
+    window = Int(
+        0,
+        min=0,
+        help="The model's context window in tokens, if its server does not say. It stays with the "
+        "conversation.",
+    ).tag(config=True, stays=True)
     local_window = Int(
         16_384, min=6_000, help="The tokens of context that a local model keeps in each slot."
     ).tag(config=True)

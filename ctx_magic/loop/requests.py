@@ -14,10 +14,11 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.loop.budget import STAND_IN, charge
 from ctx_magic.loop.run import Run
-from ctx_magic.models.base import Transient, Unreachable
+from ctx_magic.models.base import CutOff, Transient, Unreachable
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 60)  # seconds before each retry
 MAX_WAIT = 300
+MAX_CUT_OFF = 3  # replies, each of which is paid for
 USABLE_STOPS = ("end_turn", "stop_sequence", "tool_use", "pause_turn")
 LONG_PREFILL = 500  # tokens, from which it gets a progress bar
 ESTIMATE_MARGIN = 1.1
@@ -27,6 +28,7 @@ ONE_TOKEN = Usage(output=1)
 
 def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> Reply:
     """Send a request until it is answered. A reply that cannot be used is marked `discarded`."""
+    cut_off = 0
     for attempt in count():
         run.check_stop()
         try:
@@ -35,7 +37,8 @@ def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> R
         except Transient as fault:
             run.check_stop()  # which may be what broke the connection
             never_reached = isinstance(fault, Unreachable) and run.view.last is None
-            if attempt >= (1 if never_reached else len(WAITS)):
+            cut_off += isinstance(fault, CutOff)
+            if attempt >= (1 if never_reached else len(WAITS)) or cut_off == MAX_CUT_OFF:
                 raise AgentError(f"{fault} Gave up after {attempt + 1} tries.") from None
             wait = WAITS[attempt] if fault.wait is None else max(0, fault.wait)
             if wait > MAX_WAIT:

@@ -81,7 +81,7 @@ class Run:
     def limits(self) -> Limits:
         profile = self.model.profile
         limit = min(self.settings.context_limit, self.ceiling)
-        return Limits.of(profile.window, profile.max_output, limit)
+        return Limits.of(self.settings.window or profile.window, profile.max_output, limit)
 
     def record(self, event: E) -> E:
         """Append an event to the conversation, show it, and return it with its id."""

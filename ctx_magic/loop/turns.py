@@ -19,7 +19,7 @@ from ctx_magic.loop.requests import ask, worst_case
 from ctx_magic.loop.run import ROOMY_REPLY, Run, Stopped
 from ctx_magic.loop.run_limits import approaching_limit, stopped_at, user_extends
 from ctx_magic.loop.steps import answer_calls
-from ctx_magic.models.base import FeatureDropped, ThinkingRefused, TooLong
+from ctx_magic.models.base import UNREADABLE, FeatureDropped, ThinkingRefused, TooLong
 from ctx_magic.models.capabilities import other_model
 from ctx_magic.settings import listed
 
@@ -103,6 +103,8 @@ def _next_reply(run: Run, is_last: bool) -> tuple[Request, Reply]:
         trouble = f"it stopped with {reply.stop}"
         if reply.stop == "refusal":
             raise _refusal(run, reply)
+        if reply.stop == UNREADABLE:
+            raise AgentError(reply.stop_detail)
         if reply.stop == "model_context_window_exceeded":
             _lower_ceiling(run)
         elif reply.stop == "max_tokens" and max_tokens < run.limits.reply:

@@ -10,6 +10,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply, Usage
 
 KEY_PREFIX = "CTX_MAGIC_KEY_"  # With a host's name added, it names that host's key variable.
+UNREADABLE = "unreadable"  # A reply with this stop ends the run, and its detail says why.
 UNSEEN_IMAGE = "[an image, which this model cannot see]"
 
 
@@ -103,6 +104,13 @@ class Transient(AgentError):
 
 class Unreachable(Transient):
     """No connection could be made, which is more often a mistake than a passing fault."""
+
+
+class CutOff(Transient):
+    """The stream closed before the reply's end. It is paid for, and a proxy may do so each time."""
+
+    def __init__(self) -> None:
+        super().__init__("The reply ended early.")
 
 
 class FeatureDropped(AgentError):

@@ -97,9 +97,8 @@ class BatchApi:
     def results(self, batch: str) -> dict[str, Reply | Unanswered]:
         """Return what became of each request of a batch that has ended, by the request's name."""
         with self._explained():
-            return {
-                line.custom_id: self._result(line.result) for line in self._batches.results(batch)
-            }
+            lines = self.model.batch_results(batch)
+        return {line.custom_id: self._result(line.result) for line in lines}
 
     def cancel(self, batch: str) -> None:
         with self._explained():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,12 +14,14 @@ import httpx2
 from anthropic.lib.streaming import BetaMessageStream, ParsedBetaMessageStreamEvent
 from anthropic.resources.beta.messages import Batches
 from anthropic.types.beta import BetaMessage, BetaUsage
+from anthropic.types.beta.messages import BetaMessageBatchIndividualResponse
 
 from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
-from ctx_magic.models import failures, features, pricing, windows
+from ctx_magic.models import failures, features, pricing, third_party, windows
 from ctx_magic.models.base import (
+    CutOff,
     FeatureDropped,
     Listener,
     Profile,
@@ -29,6 +32,7 @@ from ctx_magic.models.base import (
 from ctx_magic.models.capabilities import DEPLOYMENT, NO_RETENTION, claude_name, named_like, row_for
 from ctx_magic.models.clients import ANTHROPIC_HOST, Access
 from ctx_magic.models.images import without_images
+from ctx_magic.models.quota import Quota
 from ctx_magic.models.request_body import messages_arguments
 from ctx_magic.models.stream_watchdog import abandonable
 
@@ -65,6 +69,7 @@ class Claude:
             claude_name(name) or access.is_platform or self._client.base_url.host == ANTHROPIC_HOST
         )
         self._token_was_refused = False
+        self._quota = Quota()
         with self._explained([]):
             window = windows.window(self._fetch, name) if self._is_open_model else None
         searches = bool(claude_name(name)) and not access.is_bedrock
@@ -80,6 +85,9 @@ class Claude:
         return self._tariff.dollars(usage)
 
     def send(self, request: Request, max_tokens: int, effort: str, listener: Listener) -> Reply:
+        max_tokens = min(max_tokens, self._quota.reply_cap)
+        if self._is_open_model:
+            request = third_party.with_typed_value(request)
         used = features.used(self._features, request, effort)
         sees = self._is_open_model and "images" in self._features
         if sees and without_images(request.messages) != request.messages:
@@ -98,11 +106,14 @@ class Claude:
             "extra_headers": headers,
             **features.arguments(used, request, effort),
         }
-        with self._explained(used):
+        with self._explained(used, max_tokens):
             if max_tokens == 0:
                 return self.reply_from(self._client.beta.messages.create(**arguments))
             has_notes = "notes" in used
             reply = self.reply_from(self._stream(arguments, listener, has_notes))
+        self._quota.note(reply)
+        if self._is_open_model:
+            return third_party.mended(reply, request)
         thoughts = (block.get("thinking", "").strip() for block in reply.content if has_notes)
         return reply.model_copy(update={"notes": "\n\n".join(filter(None, thoughts))})
 
@@ -112,6 +123,17 @@ class Claude:
         if self._access.is_platform or self._is_open_model:
             return None
         return self._client.beta.messages.batches
+
+    def batch_results(self, batch: str) -> list[BetaMessageBatchIndividualResponse]:
+        """Fetch the results of a batch from this endpoint.
+
+        The SDK would take our key to the batch's `results_url`, which may name another host.
+        """
+        lines = self._client.get(
+            f"/v1/messages/batches/{batch}/results", cast_to=bytes
+        ).splitlines()
+        with failures.well_formed(self.endpoint):
+            return [BetaMessageBatchIndividualResponse.construct(**json.loads(x)) for x in lines]
 
     @property
     def optional_features(self) -> set[str]:
@@ -132,7 +154,7 @@ class Claude:
         """Stream a reply. With `has_notes`, the text of its thinking is meant for the user."""
         message: BetaMessage | None = None
         with self._client.beta.messages.stream(**arguments) as stream, ExitStack() as watch:
-            for event in _well_formed(stream):
+            for event in self._events(stream):
                 if event.type == "message_start":
                     self._learn_price(event.message)
                     listener.began(_usage(event.message.usage))
@@ -142,9 +164,15 @@ class Claude:
                 else:
                     listener.heard(*_pieces(event, has_notes))
         if message is None or message.stop_reason is None:
-            raise Transient("The reply ended early.")
+            raise CutOff
         self._token_was_refused = False
         return message
+
+    def _events(
+        self, stream: BetaMessageStream[Any]
+    ) -> Iterator[ParsedBetaMessageStreamEvent[Any]]:
+        with failures.well_formed(self.endpoint):
+            yield from stream
 
     def _learn_price(self, message: BetaMessage) -> None:
         """Update the tariff from a reply: the model behind a deployment, and any regional price."""
@@ -154,12 +182,12 @@ class Claude:
             self._tariff.is_regional = True
 
     @contextmanager
-    def _explained(self, used: list[str]) -> Iterator[None]:
+    def _explained(self, used: list[str], asked: int = 0) -> Iterator[None]:
         """Turn the SDK's errors into ours. A refusal may be about a feature in `used`."""
         try:
             yield
         except anthropic.APIStatusError as error:
-            raise self._explain(error, used) from None
+            raise self._explain(error, used, asked) from None
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:
             raise failures.connection_failure(error, self.endpoint) from None
         except anthropic.AnthropicError as error:
@@ -184,7 +212,7 @@ class Claude:
             miss=DIAGNOSES.get(diagnosis.type, "") if diagnosis else "",
         )
 
-    def _explain(self, error: anthropic.APIStatusError, used: list[str]) -> AgentError:
+    def _explain(self, error: anthropic.APIStatusError, used: list[str], asked: int) -> AgentError:
         """Return the error of ours that tells the loop, or the user, what to do about this one."""
         status, detail = (
             error.status_code,
@@ -195,6 +223,9 @@ class Claude:
             return self._drop("images")
         if (error.error_code or "").endswith("spend_limit_reached"):  # a 429 that will not pass
             return AgentError(f"{self.endpoint} says: {detail} Raise the limit, then go on.")
+        counts_cap = self._client.base_url.host != ANTHROPIC_HOST  # Anthropic counts real output.
+        if counts_cap and (over := self._quota.refusal(self.endpoint, status, detail, asked)):
+            return over
         # An error inside a stream has status 200, so its type has to decide.
         if failures.is_transient(status) or error.type in TRANSIENT_TYPES:
             wait = failures.retry_after(error.response.headers)
@@ -245,12 +276,6 @@ class Claude:
         """
         was_refused, self._token_was_refused = self._token_was_refused, True
         return not (self._access.is_platform or was_refused or self._client.credentials is None)
-
-
-def _well_formed(stream: BetaMessageStream[Any]) -> Iterator[ParsedBetaMessageStreamEvent[Any]]:
-    """Yield the stream's events, and raise `Transient` if they are malformed."""
-    with failures.well_formed():
-        yield from stream
 
 
 def _pieces(event: ParsedBetaMessageStreamEvent[Any], has_notes: bool) -> tuple[str, str]:

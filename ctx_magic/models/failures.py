@@ -36,12 +36,15 @@ def retry_after(headers: httpx2.Headers) -> float | None:
 
 
 @contextmanager
-def well_formed() -> Iterator[None]:
-    """Raise `Transient` if the stream that is read inside this block is malformed.
+def well_formed(endpoint: str) -> Iterator[None]:
+    """Explain a stream that cannot be read. Another try would be paid for, and read no better.
 
     The SDKs do not validate a stream, so bad JSON or events out of order raise many kinds of error.
     """
     try:
         yield
     except (ValueError, LookupError, RuntimeError, AttributeError, TypeError) as error:
-        raise Transient(f"The reply was malformed ({str(error)[:100]}).") from None
+        raise AgentError(
+            f"{endpoint} sent a reply that does not follow its API ({error!r:.200}). "
+            "Check --provider, and try the endpoint with: ctx-magic doctor --live"
+        ) from None

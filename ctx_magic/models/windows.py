@@ -36,6 +36,8 @@ def _listed(fetch: Fetch, model: str) -> int | None:
                 return size
             case {"id": name, "context_length": int(size)} if name == model:  # OpenRouter
                 return size
+            case {"id": name, "max_input_tokens": int(size)} if name == model:  # LiteLLM
+                return size
     return None
 
 

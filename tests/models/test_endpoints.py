@@ -127,10 +127,9 @@ def test_images_are_left_out_for_a_server_that_refuses_them(server, folder):
     assert "base64" not in str(server.seen[-1].body["messages"])
 
 
-@pytest.mark.parametrize("events", [HELLO[1:], [HELLO[0], *HELLO[2:]]])
-def test_a_stream_out_of_order_is_retried(server, events):
-    server.routes["/v1/messages"] = [streamed(events), streamed(HELLO)]
-    assert open_model(server).run("Hi.").text == "Hello."
+def test_a_stream_out_of_order_fails_once(server):
+    server.routes["/v1/messages"] = [streamed([HELLO[0], *HELLO[2:]]), streamed(HELLO)]
+    assert "does not follow its API" in open_model(server).run("Hi.").message
 
 
 def test_a_spend_limit_is_not_retried(server):

@@ -13,6 +13,7 @@ from tests.conftest import KEY
 from tests.support.batches import BatchEndpoint
 from tests.support.crews import item_of, results_of, submit
 from tests.support.endpoint import Fault, Reply, call
+from tests.support.stub import Stub
 
 pytestmark = pytest.mark.slow
 WORDS = ["a", "bb", "ccc"]
@@ -41,6 +42,13 @@ def batch_map(items=WORDS, **settings):
 
 def sizes(api):
     return [len(requests) for requests in api.batches.values()]
+
+
+def test_a_gateways_key_does_not_follow_the_address_of_the_results(api):
+    with Stub() as other:
+        api.results_host = other.url
+        assert [result.value for result in batch_map(["a"])] == [1]
+    assert other.seen == []
 
 
 def test_each_tool_round_is_a_batch_at_half_the_price(api, folder, monkeypatch):

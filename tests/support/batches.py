@@ -21,6 +21,7 @@ class BatchEndpoint(Endpoint):
         self.ended = {}  # id -> its results
         self.batched = []  # the bills that are halved
         self.is_held = False
+        self.results_host = ""  # as a gateway passes on the address that it was given
         self.has_batches = True
         self.fate = lambda request: ""  # or: expired, canceled
         self.on_stage = lambda stage: None  # arriving, created, polled or results; it may raise
@@ -39,7 +40,7 @@ class BatchEndpoint(Endpoint):
             "type": "message_batch",
             "processing_status": "ended" if name in self.ended else "in_progress",
             "request_counts": {kind: kinds.count(kind) for kind in KINDS},
-            "results_url": f"{self.url}{PATH}/{name}/results",
+            "results_url": f"{self.results_host or self.url}{PATH}/{name}/results",
             "created_at": datetime.now(UTC).isoformat(),
         }
 

@@ -21,11 +21,13 @@ class PartialReply:
     """A reply as it is put together from a stream."""
 
     id: str | None = None
+    model: str = ""  # the one that served it, if the server says
     text: str = ""
     calls: list[Json] = field(default_factory=list)  # each has an id, a name and arguments as text
     thinking: str = ""  # as much of the reasoning as can be read
     kept: Json = field(default_factory=dict)  # what to send back, under the name of its API
     stop: str | None = None  # in the Messages API's words; None if the stream ended early
+    detail: str = ""  # about an unusual stop
     refusal: str = ""
     usage: Usage | None = None
 
@@ -119,7 +121,9 @@ def usage_from(counts: Json | None, prompt_name: str, output_name: str) -> Usage
 
 def _parsed(arguments: str) -> Json | None:
     try:
-        value = json.loads(arguments.strip() or "{}")
+        value = json.loads(arguments.strip() or "{}", strict=False)  # Code may have bare newlines.
+        if isinstance(value, str):  # A gateway has encoded it twice.
+            value = json.loads(value, strict=False)
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

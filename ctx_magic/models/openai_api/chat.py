@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+
 from ctx_magic.context.request import Request
 from ctx_magic.journal.events import Json
+from ctx_magic.models.base import UNREADABLE
 from ctx_magic.models.openai_api import blocks
 from ctx_magic.models.openai_api.blocks import PartialReply, StreamError
 from ctx_magic.models.openai_api.features import Features
@@ -12,13 +15,15 @@ PATH = "/chat/completions"
 API = "chat_completions"  # the field of a thinking block that holds what this API wants back
 # Google's stand-in for the signature of a call that was compacted, or made by another model.
 IMPORTED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-STOPS = {
-    "stop": "end_turn",  # Gemini gives this after calls too, so the calls themselves decide.
-    "tool_calls": "end_turn",
-    "eos": "end_turn",
-    "length": "max_tokens",
-    "content_filter": "refusal",
+STOPS = {  # by the first word of a finish reason, in lower case
+    # Gemini gives "stop" after calls too, so the calls themselves decide.
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "end_turn"),
+    **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "end_turn"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "max_tokens"),
+    **dict.fromkeys(("content_filter", "safety", "prohibited_content", "refusal"), "refusal"),
+    **dict.fromkeys(("function_call_filter", "malformed_function_call"), blocks.BAD_ARGUMENTS),
 }
+FAILED = ("error", "abort", "insufficient_system_resource")
 
 
 def body(request: Request, max_tokens: int, effort: str, features: Features) -> Json:
@@ -53,7 +58,9 @@ def _function(function: Json) -> Json:
 
 def _assistant_message(content: list[Json], features: Features) -> Json:
     kept = blocks.kept_for(API, content) or {}
-    message: Json = {"role": "assistant", "content": blocks.text_of(content) or None}
+    text = blocks.text_of(content)
+    is_null = not text and features.use("null_content")
+    message: Json = {"role": "assistant", "content": None if is_null else text}
     if kept.get("message") and features.use("reasoning_sent_back"):
         message |= kept["message"]
     calls = [
@@ -112,25 +119,24 @@ class ChatReader:
         self._open_calls: dict[int | None, Json] = {}  # the latest call at each index
         self._reasoning: Json = {}  # by the name under which this server sends it
         self._details: list[Json] = []  # OpenRouter's form of reasoning
+        self._is_thinking = False  # inside a <think> tag, which the user need not watch
 
     def read(self, event: Json) -> tuple[str, str] | None:
         answer = self._answer
         answer.id = answer.id or event.get("id")
+        answer.model = event.get("model") or answer.model
         usage = blocks.usage_from(event.get("usage"), "prompt_tokens", "completion_tokens")
         answer.usage = usage or answer.usage
         if not event.get("choices"):
             return None
         choice = event["choices"][0]
-        if (finish := choice.get("finish_reason")) == "error":
-            raise StreamError(choice.get("error") or "The reply ended in an error.")
-        if finish:
-            answer.stop = STOPS.get(finish, finish)
-        delta = choice.get("delta") or {}
-        text = delta.get("content") or ""
-        answer.text += text
+        if choice.get("finish_reason"):
+            self._read_finish(choice)
+        delta = choice.get("delta", choice.get("message")) or {}  # A whole reply has a message.
+        text, thinking = self._read_content(delta.get("content") or "")
         answer.refusal += delta.get("refusal") or ""
         arguments = "".join(map(self._read_call, delta.get("tool_calls") or ()))
-        return text, self._read_reasoning(delta) + arguments
+        return text, thinking + self._read_reasoning(delta) + arguments
 
     def answer(self) -> PartialReply:
         answer = self._answer
@@ -139,6 +145,27 @@ class ChatReader:
         if message or any(extras):
             answer.kept = {API: {"message": message, "calls": extras}}
         return answer
+
+    def _read_finish(self, choice: Json) -> None:
+        reason = choice["finish_reason"]
+        word = reason.partition(":")[0].lower()  # as in "content_filter: PROHIBITED_CONTENT"
+        if word in FAILED:
+            raise StreamError(choice.get("error") or f"The reply ended with {reason!r}.")
+        self._answer.stop = STOPS.get(word, UNREADABLE)
+        if word not in STOPS or ":" in reason:
+            self._answer.detail = f"The server ended the reply with {reason!r}."
+
+    def _read_content(self, content: str | list[Json]) -> tuple[str, str]:
+        """Add a piece to the text, and return what of it is for the user and what is thinking."""
+        if isinstance(content, list):  # Mistral and Databricks send parts, some of them reasoning.
+            text = "".join(part["text"] for part in content if part["type"] == "text")
+            thinking = "".join(str(part) for part in content if part["type"] != "text")
+            self._answer.text += text
+            return text, thinking
+        is_thinking = self._is_thinking or "<think>" in content
+        self._is_thinking = is_thinking and "</think>" not in content
+        self._answer.text += content
+        return ("", content) if is_thinking else (content, "")
 
     def _read_call(self, piece: Json) -> str:
         """Add a piece to its call, and return the part of the arguments that it brought."""
@@ -149,7 +176,10 @@ class ChatReader:
             self._answer.calls.append(call)
         call["id"] = call["id"] or piece.get("id") or ""
         call["name"] = call["name"] or function.get("name") or ""
-        call["arguments"] += (arguments := function.get("arguments") or "")
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):  # LiteLLM passes Ollama's on as an object.
+            arguments = json.dumps(arguments)
+        call["arguments"] += arguments
         if extra := piece.get("extra_content"):
             call["extra_content"] = extra
         return arguments

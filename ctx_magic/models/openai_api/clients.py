@@ -45,6 +45,11 @@ class CompatibleAccess:
     def is_openai(self) -> bool:
         return _is_openai(self.client.base_url)
 
+    @property
+    def is_azure(self) -> bool:
+        is_its_host = self.client.base_url.host.endswith(".openai.azure.com")
+        return is_its_host or isinstance(self.client, openai.AzureOpenAI)
+
 
 def access(settings: AgentSettings, client: object = None) -> CompatibleAccess:
     """Set up the client that the settings call for, or use the one that the user gave."""

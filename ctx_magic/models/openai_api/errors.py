@@ -10,7 +10,8 @@ from ctx_magic.workspace.secrets import redact
 TOO_LONG = r"context.(size|length|window)|too long|request too large|input token count"
 STALE_REASONING = r"(invalid|corrupt).*signature|invalid_encrypted_content|item.*\brs_"
 BAD_KEY = r"api.key.*(not valid|expired)|(valid|incorrect) api.key"
-SPENT = r"insufficient_quota|billing_hard_limit"
+SPENT = r"insufficient_quota|billing_hard_limit|budget_exceeded"
+OLD_VERSION = r"api.version|unrecognized request argument|resource not found"  # at Azure
 LONG_REPLY = r"max_\w*tokens.*(too large|at most|less than|range|exceed|above|>|<=)"
 MIN_REPLY_LIMIT = 1000  # A smaller number in an error is a status or a version, and not a limit.
 

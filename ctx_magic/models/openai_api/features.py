@@ -31,6 +31,9 @@ FEATURES = {
     "reasoning_sent_back": OptionalArgument(
         r"reasoning_(content|details)|messages\S*reasoning", "earlier reasoning; going on without"
     ),
+    "null_content": OptionalArgument(
+        r"content.*(<nil>|\bnull\b|\bnone)", "a message with no text; sending an empty one"
+    ),
     "user_after_tool": OptionalArgument(
         r"role 'user' after role 'tool'", "a message after a result; putting a reply between them"
     ),

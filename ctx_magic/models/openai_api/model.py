@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import httpx2
@@ -14,8 +15,9 @@ from ctx_magic.context.exchange import tokens
 from ctx_magic.context.request import Prices, Request
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
-from ctx_magic.models import failures, pricing, windows
+from ctx_magic.models import failures, hosts, pricing, third_party, windows
 from ctx_magic.models.base import (
+    CutOff,
     FeatureDropped,
     Listener,
     Profile,
@@ -29,14 +31,18 @@ from ctx_magic.models.openai_api.blocks import PartialReply, StreamError, Stream
 from ctx_magic.models.openai_api.clients import GEMINI_HOST, CompatibleAccess
 from ctx_magic.models.openai_api.errors import ServerError
 from ctx_magic.models.openai_api.features import Features
+from ctx_magic.models.quota import Quota
 from ctx_magic.models.stream_watchdog import abandonable
 
-LISTED_WINDOW = 128_000  # tokens, for a model whose prices are listed but whose window is not
+LISTED_WINDOW = (
+    128_000  # tokens, for a model that is listed or deployed at Azure, with no known window
+)
 UNKNOWN_WINDOW = 32_000
 MAX_OUTPUT = 64_000  # until the server names a lower limit
 SHORTEST_CACHED = 1024  # at OpenAI
 NO_REASONING = r"(ft:)?(chat)?gpt-[34]"  # OpenAI's models that lose nothing on Chat Completions
 BREAKPOINTS_SINCE = (5, 6)  # From this version, GPT caches a prompt only up to a breakpoint.
+DONE = "[DONE]"  # the last event of a stream of Chat Completions
 ONLY_API_KEY: openai.RequestOptions = {"security": {"bearer_auth": True}}  # never the admin key
 
 
@@ -52,7 +58,8 @@ class OpenAIModel:
             self._refused.add(("chat", ""))
         if self._client.base_url.host == GEMINI_HOST:
             self._refused.add(("unsigned_calls", ""))
-        self._is_open_model = not (access.is_openai or self._tariff.is_listed)
+        self._is_open_model = not (access.is_openai or access.is_azure or self._tariff.is_listed)
+        self._quota = Quota()
         # Naming the provider makes the context drop another's thinking, even at the same address.
         shaping = ("openai", "cache_breakpoints") if _takes_breakpoints(name) else ("openai",)
         self.profile = Profile(
@@ -70,7 +77,10 @@ class OpenAIModel:
         return self._tariff.dollars(usage)
 
     def send(self, request: Request, max_tokens: int, effort: str, listener: Listener) -> Reply:
-        features, max_tokens = Features(self._refused), min(max_tokens, self.profile.max_output)
+        features = Features(self._refused)
+        max_tokens = min(max_tokens, self.profile.max_output, self._quota.reply_cap)
+        if not self._access.is_openai:
+            request = third_party.with_typed_value(request)
         blind = without_images(request.messages)
         if blind != request.messages and not features.use("images"):
             request = replace(request, messages=blind)
@@ -79,18 +89,24 @@ class OpenAIModel:
         reader = chat.ChatReader() if api is chat else responses.ResponsesReader()
         with self._explained(features, api.PATH, max_tokens):
             answer = self._stream(api.PATH, body, request, reader, listener)
+        if answer.stop is None:  # LiteLLM can leave the reason out of a whole reply.
+            is_full = answer.usage is not None and answer.usage.output >= max_tokens
+            answer.stop = "max_tokens" if is_full else "end_turn"
+        self._learn_deployment(answer.model)
         content, stop = answer.content()
         said = answer.thinking + answer.text + "".join(call["arguments"] for call in answer.calls)
-        return Reply(
+        reply = Reply(
             model=self.name,
             endpoint=self.endpoint,
             message_id=answer.id,
             content=content,
             stop=stop,
-            stop_detail=answer.refusal,
+            stop_detail=answer.refusal or answer.detail,
             usage=answer.usage or Usage(uncached=request.tokens, output=tokens(said)),
             estimated=answer.usage is None,
         )
+        self._quota.note(reply)
+        return reply if self._access.is_openai else third_party.mended(reply, request)
 
     def _stream(
         self, path: str, body: Json, request: Request, reader: StreamReader, listener: Listener
@@ -102,32 +118,41 @@ class OpenAIModel:
         headers = {"X-Session-ID": request.conversation} if request.conversation else {}
         if self._is_open_model:  # llama-server drops some streams on a connection that is reused.
             headers["Connection"] = "close"
-        stream = self._client.post(
+        response = self._client.post(
             path,
             body={"model": self.name, "stream": True, **body},
             options=ONLY_API_KEY | {"headers": headers},
-            cast_to=object,
+            cast_to=httpx2.Response,
             stream=True,
-            stream_cls=openai.Stream[Json],
         )
-        has_begun = False
-        with stream, abandonable(stream.response, listener):
-            for text, unshown in _pieces(stream, reader):
+        has_begun = is_whole = False
+        with closing(response), abandonable(response, listener):
+            for data in _event_data(response):
+                if data == DONE:
+                    is_whole = True
+                    break
+                with failures.well_formed(self.endpoint):
+                    piece = reader.read(_event(data))
+                if piece is None:
+                    continue
                 if not has_begun:  # Tokens are reported last, so a broken reply has our estimate.
                     has_begun = True
                     listener.began(Usage(uncached=request.tokens))
-                listener.heard(text, unshown)
-        kind = stream.response.headers.get("content-type", "")
-        if not has_begun and "event-stream" not in kind:
-            raise AgentError(
-                f"{self.endpoint}{path} answered with {kind or 'nothing'}, and not with a stream. "
-                "Check base_url, which usually ends in /v1."
-            )
-        with failures.well_formed():
+                listener.heard(*piece)
+        with failures.well_formed(self.endpoint):
             answer = reader.answer()
-        if answer.stop is None:
-            raise Transient("The reply ended early.")
+        if answer.stop is None and not (is_whole and has_begun):
+            raise CutOff
         return answer
+
+    def _learn_deployment(self, served: str) -> None:
+        """Take the price and the window of the model that is behind a deployment's own name."""
+        if not self._access.is_azure or self._tariff.is_listed:
+            return
+        tariff = replace(self._tariff, model=served, seller="azure")
+        if tariff.is_listed:
+            self.profile = replace(self.profile, window=tariff.window or LISTED_WINDOW)
+            self._tariff = self._tariff if tariff.given else tariff
 
     def _window(self) -> int:
         """Return the model's context window, from the price list or else from the server."""
@@ -163,9 +188,8 @@ class OpenAIModel:
             if isinstance(error, openai.APIStatusError):
                 status, wait = error.status_code, failures.retry_after(error.response.headers)
             said = ServerError.of(error.body, status)
-            raise self._recover(said, features, max_tokens) or self._explain(
-                said, path, wait
-            ) from None
+            recovery = self._recover(said, features, max_tokens)
+            raise recovery or self._explain(said, path, wait) from None
         except openai.OpenAIError as error:
             raise AgentError(f"The SDK could not make the request: {error}") from None
 
@@ -174,13 +198,16 @@ class OpenAIModel:
 
         If the server refused a feature or the reply's length, later requests are changed to match.
         """
+        detail = error.message[: failures.MAX_DETAIL]
+        if over := self._quota.refusal(self.endpoint, error.status, detail, asked):
+            return over
         if error.status == 413 or error.says(errors.TOO_LONG):
-            return TooLong(error.message[: failures.MAX_DETAIL])
+            return TooLong(detail)
         refuses_images = error.status == 500 and error.says("image input")  # as llama-server does
         if error.status not in (400, 404, 422) and not refuses_images:
             return None
         if error.says(errors.STALE_REASONING) and not error.says("missing"):
-            return ThinkingRefused(error.message[: failures.MAX_DETAIL])
+            return ThinkingRefused(detail)
         if limit := error.reply_limit(asked):
             self.profile = replace(self.profile, max_output=limit)
             return FeatureDropped(f"{self.endpoint} allows replies of only {limit:,} tokens.")
@@ -197,6 +224,13 @@ class OpenAIModel:
             return Transient(f"{endpoint} says: {detail}", wait, throttled=error.status == 429)
         if error.status in (401, 403) or error.says(errors.BAD_KEY):  # Gemini's is a 400.
             return AgentError(f"{endpoint} refused the key ({detail}). {self._access.key_advice}")
+        if self._access.is_azure and error.says("DeploymentNotFound"):
+            return AgentError(f"{endpoint} says: {detail} Give your deployment's name as --model.")
+        if self._access.is_azure and error.says(errors.OLD_VERSION):
+            return AgentError(
+                f"{endpoint} says: {detail} Give the client a newer api_version, or use "
+                "--base-url https://RESOURCE.openai.azure.com/openai/v1, which needs none."
+            )
         if error.status in (404, 405):
             return AgentError(
                 f"{endpoint} has no model {self.name!r} at {path} ({detail}). "
@@ -205,12 +239,26 @@ class OpenAIModel:
         return AgentError(f"{endpoint} refused the request: {detail}")
 
 
-def _pieces(stream: openai.Stream[Json], reader: StreamReader) -> Iterator[tuple[str, str]]:
-    """Yield the text for the user and the other text of each event, once the model has begun."""
-    with failures.well_formed():
-        for event in stream:
-            if (piece := reader.read(event)) is not None:
-                yield piece
+def _event_data(response: httpx2.Response) -> Iterator[str]:
+    """Yield the data of each event. A gateway that cannot stream sends the whole reply as one."""
+    kind = response.headers.get("content-type", "")
+    if "event-stream" in kind:
+        events = httpx2.EventSource(response, max_event_size=None)
+        yield from (event.data.strip() for event in events if event.data.strip())
+    elif "json" in kind:
+        yield response.read().decode(errors="replace")
+    else:
+        raise AgentError(
+            f"{hosts.public_address(response.url)} answered with {kind or 'nothing'}, and not with "
+            "a reply. Check base_url, which usually ends in /v1."
+        )
+
+
+def _event(data: str) -> Json:
+    event: Json = json.loads(data)
+    if event.get("error"):
+        raise StreamError(event["error"])
+    return event
 
 
 def _takes_breakpoints(model: str) -> bool:

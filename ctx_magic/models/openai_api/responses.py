@@ -162,6 +162,7 @@ class ResponsesReader:
         said = final if final and not calls else messages
         return PartialReply(
             id=response.get("id"),
+            model=response.get("model", ""),
             text=_joined([part for message in said for part in message["content"]], "text"),
             calls=calls,
             thinking=_joined([part for r in reasoning for part in r.get("summary") or ()], "text"),

@@ -190,7 +190,7 @@ def test_a_web_page_in_place_of_the_api_is_explained(stub):
 
 
 @pytest.mark.parametrize("data", [b"{not json", b"[1]", b'{"choices": [{"delta": 5}]}'])
-def test_a_malformed_stream_is_retried(stub, data):
-    broken = Answer(b"data: " + data + b"\n\n", "text/event-stream")
-    stub.routes["/v1/chat/completions"] = [broken, chunks({"content": "Hello."})]
-    assert stub.agent.run("Hi.").text == "Hello."
+def test_a_malformed_stream_fails_once(stub, data):
+    stub.routes["/v1/chat/completions"] = Answer(b"data: " + data + b"\n\n", "text/event-stream")
+    assert "does not follow its API" in stub.agent.run("Hi.").message
+    assert sum(seen.body is not None for seen in stub.seen) == 1
