@@ -395,7 +395,13 @@ class Player:
         if imports := [s for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]:
             code = "\n".join(map(ast.unparse, imports))
             self._repeater.call(StepRecord(tool=step.tool, input={"code": code}), Guard())
-        return self.variables.restore(step.trace, self._store, is_trusted=self._is_trusted(step))
+        is_trusted = self._is_trusted(step)
+        return self.variables.restore(step.trace, self._store, self._delete, is_trusted=is_trusted)
+
+    def _delete(self, name: str) -> None:
+        """Delete a variable under the guard, since the end of its value may run a finalizer."""
+        deletion = StepRecord(tool="python_run", input={"code": f"del globals()[{name!r}]"})
+        self._repeater.call(deletion, Guard(), is_approved=True)
 
     def _run_for_variables(
         self, step: StepRecord, wanted: list[str], doubts: list[Change]

@@ -93,7 +93,9 @@ class ReplayedVariables:
                 changes.append(self._change(step, name, Status.NEW))
         return changes
 
-    def restore(self, trace: Trace, store: Store, *, is_trusted: bool) -> dict[str, str]:
+    def restore(
+        self, trace: Trace, store: Store, delete: Callable[[str], None], *, is_trusted: bool
+    ) -> dict[str, str]:
         """Set or delete the agent's variables as a step left them. The user's are never replaced.
 
         Return those that are not as the step left them, each with its fingerprint or "". A pickle
@@ -108,19 +110,22 @@ class ReplayedVariables:
                 continue
             is_free = name not in now or name in self.own or self.was_own(name, now[name])
             if is_free and not left:
-                self.namespace.pop(name, None)
-            elif is_free and is_trusted and self._load(name, trace, store):
+                delete(name)
+            elif is_free and is_trusted and self._load(name, trace, store, delete):
                 self.own.add(name)
                 self.lost.pop(name, None)
             elif is_other:
                 lacking[name] = now.get(name, "")
         return lacking
 
-    def _load(self, name: str, trace: Trace, store: Store) -> bool:
+    def _load(self, name: str, trace: Trace, store: Store, delete: Callable[[str], None]) -> bool:
         try:
-            self.namespace[name] = pickle.loads(store.version(trace.saved[name]))
+            value = pickle.loads(store.version(trace.saved[name]))
         except Exception:  # It was too large to save, or its own unpickling has failed.
             return False
+        if name in self.namespace:
+            delete(name)
+        self.namespace[name] = value
         return True
 
     def _change(self, step: StepRecord, name: str, status: Status) -> Change:

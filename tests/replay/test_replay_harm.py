@@ -1,8 +1,10 @@
 """Replay and refresh lose nothing of the user's, and do nothing twice."""
 
 import shutil
+import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +157,39 @@ def test_a_row_is_written_once_to_the_users_open_file(cell, shell, step):
         assert not cell.again(flags).error
     shell["f"].close()
     assert text("rows.csv").split() == ["ran"]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("ending", ["del session", "session = None"])
+def test_a_finalizer_writes_once(cell, ending):
+    setup = """import weakref
+def close():
+    with open('run.log', 'a') as log: print('closed', file=log)
+class Session:
+    def __init__(self): weakref.finalize(self, close)"""
+    cell.record(python("session = Session()"), python(ending), setup=setup)
+    replay_every_way(cell)
+    assert text("run.log") == "closed\n"
+
+
+@pytest.mark.parametrize(
+    ("setup", "step"),
+    [
+        ("", "con.executescript(open('load.sql').read());"),
+        ("con.execute('insert into t values (1)')", "con.commit()"),
+    ],
+    ids=["SQL from a file", "the user's pending change"],
+)
+def test_a_row_that_the_code_does_not_show_is_inserted_once(cell, shell, setup, step):
+    put("load.sql", "insert into t values (1);")
+    with closing(sqlite3.connect("l.db")) as database:
+        database.execute("create table t (x)")
+        cell.record(python(step), setup=f"import sqlite3\ncon = sqlite3.connect('l.db')\n{setup}")
+        for flags in EVERY_WAY:
+            shell["con"].close()
+            cell.again(flags)
+        shell["con"].close()
+        assert database.execute("select count(*) from t").fetchone() == (1,)
 
 
 COMMIT = "git -c user.name=Test -c user.email=test@example.org commit -q --allow-empty -m Save"
