@@ -90,7 +90,7 @@ def test_pages_without_text_are_named_and_can_be_seen(api, use, folder):
     )
     assert use("file_read", path="gap.pdf", pdf_page=1).split() == ["[page", "1]", "one"]
     assert "ends at page 3" in use("file_read", path="gap.pdf", pdf_page=4)
-    assert "scan.pdf: it has 1 page with only an image" in use("file_search", pattern="red")
+    assert "scan.pdf: it has only an image (page 1)" in use("file_search", pattern="red")
     assert "is an image" in use("file_read", path="scan.pdf", pdf_page=1)
     assert last_image(api).getpixel((500, 500))[0] > 240 > last_image(api).getpixel((500, 500))[1]
 

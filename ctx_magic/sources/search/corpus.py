@@ -15,11 +15,11 @@ from typing import TextIO
 from ctx_magic.errors import Cancelled
 from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import LISTED, Unreadable
-from ctx_magic.sources.documents.marks import ONLY_IMAGE
+from ctx_magic.sources.documents.marks import ONLY_IMAGE, PLACE
 from ctx_magic.sources.documents.pool import ConverterPool
 from ctx_magic.sources.documents.remarks import CUT_OFF, HIDDEN_CELLS, NO_MAP
 from ctx_magic.workspace.paths import NOT_WALKED, STORE, Workspace, is_secret
-from ctx_magic.workspace.text import counted, some
+from ctx_magic.workspace.text import some
 
 MAX_GAPS = 10
 # These hold only copies and settings, so a report does not say that they were skipped.
@@ -35,13 +35,14 @@ UNMENTIONED = {
 LINK = "it is a link that leads out. Give it as the path."
 NO_FILE = "No match. No file was searched: check the path and glob. Hidden files are skipped."
 GUESSED = "The encoding is a guess, so accents and signs may be misread:"
-# For each mark of the converter, the part of a document that it stands for, and what is wrong.
+# For each mark of the converter, what is wrong with the part of a document where it stands.
 MISSING = {
-    ONLY_IMAGE: ("page", "with only an image"),
-    NO_MAP: ("page", "in a font that may read as gibberish"),
-    HIDDEN_CELLS: ("sheet", "with hidden rows or columns"),
-    CUT_OFF: ("part", "too long to unpack"),
+    ONLY_IMAGE: "only an image",
+    NO_MAP: "a font that may read as gibberish",
+    HIDDEN_CELLS: "hidden rows or columns",
+    CUT_OFF: "a part too long to unpack",
 }
+_PLACE_OR_MISSING = re.compile("|".join([PLACE.pattern, *map(re.escape, MISSING)]), re.MULTILINE)
 
 Progress = Callable[[int, int, str], None]  # given how many files are done, of how many, and a name
 
@@ -58,18 +59,23 @@ class Source:
     gap: str = ""
     guess: str = ""  # its encoding, if that had to be guessed
     may_recover: bool = False  # whether another try could succeed
-    _missing: Counter[str] = field(default_factory=Counter)
+    _missing: dict[str, list[str]] = field(default_factory=dict)  # the places of each mark
+    _place: str = "the text"  # the page or sheet that was reached last
 
     def note_missing(self, text: str) -> None:
-        """Count the converter's marks for unreadable parts in this text, and list them in `gap`."""
+        """List in `gap` the unreadable parts that the converter has marked in this next text."""
         if not self.is_document:
             return
-        self._missing.update({mark: text.count(mark) for mark in MISSING if mark in text})
-        if counts := [
-            f"{counted(count, MISSING[mark][0])} {MISSING[mark][1]}"
-            for mark, count in self._missing.items()
-        ]:
-            self.gap = f"it has {' and '.join(counts)}."
+        if not any(mark in text for mark in MISSING):
+            text = text[text.rfind("\n[page ") + 1 :]  # Only its last place matters.
+        for found in _PLACE_OR_MISSING.finditer(text):
+            if found[1]:
+                self._place = found[1]
+            else:
+                self._missing.setdefault(found[0], []).append(self._place)
+        parts = [f"{MISSING[mark]} ({some(places)})" for mark, places in self._missing.items()]
+        if parts:
+            self.gap = f"it has {' and '.join(parts)}."
 
 
 class Corpus:
