@@ -76,6 +76,7 @@ class Reader:
     def begin(self, cell: Cell) -> str:
         """Start a cell, and return its prompt."""
         self._cells += 1
+        self.watch.note_pause(cell.pause)
         task = f"Question {self._cells}: compare how the files in corpus/ argue for a change."
         self._steps = self._compare(cell) if cell.a_turn else self._work(cell.steps)
         self._started = self.finished = False

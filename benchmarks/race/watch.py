@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.support.rules import THINKING, Block
 
 RECENT = 5  # this many of the latest results must stay as they were first shown
+LONG_PAUSE = 300  # seconds between two cells, after which the earlier ones' results may shrink
 SUMMARY_TOOL = "context_summarize"
 
 
@@ -21,6 +22,11 @@ class Watch:
         self._shown: dict[str, str] = {}
         self._followed: set[str] = set()
         self._previous: list[Block] = []
+        self._settled = 0  # how many results came before the last long pause
+
+    def note_pause(self, seconds: float) -> None:
+        if seconds > LONG_PAUSE:
+            self._settled = len(self._shown)
 
     def expect(self, condition: object, fault: str) -> None:
         if not condition:
@@ -33,7 +39,7 @@ class Watch:
                 self.latest = self._shown.setdefault(block.body["tool_use_id"], block.text)
 
     def inspect(self, blocks: list[Block], everything: str, thinks: bool) -> None:
-        recent = list(self._shown.values())[-RECENT:]
+        recent = list(self._shown.values())[self._settled :][-RECENT:]
         self.expect(all(text in everything for text in recent), "recent result cut")
         self.expect(all(text in everything for text in self.prompts), "user's words lost")
         self.expect(all(text in everything for text in self.errors), "error hidden")

@@ -18,11 +18,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import sqrt
 
+from ctx_magic.context import folding
 from ctx_magic.context.exchange import can_shrink
-from ctx_magic.context.lifetime import ONE_HOUR
 from ctx_magic.context.limits import Limits
 from ctx_magic.context.request import Prices
-from ctx_magic.context.view import KEEP, View
+from ctx_magic.context.view import KEEP, ONE_HOUR, View
 from ctx_magic.journal.events import Compaction
 
 SMALL_PROMPT = 20_000
@@ -33,7 +33,8 @@ PRICE_STEP = 2  # A price that is this many times higher for a long prompt is wo
 MAX_IMAGES = 60  # the API takes 100 on some models, and 32 MB in all
 MAX_IMAGE_BYTES = 16_000_000
 WARNING = (
-    "The context is filling up, so even recent results may shrink. Note what you need of them."
+    "The context is filling up, so even recent results may shrink. Write what you need of them "
+    "as text before your next calls, which stays in sight."
 )
 
 
@@ -90,6 +91,8 @@ def by_price(
 
     `prices_at` gives the prices for a prompt of some size.
     """
+    if folding.is_due(view, now):
+        return forecast(view, keep=0).because("finished cells were folded after a pause")
     if view.exchanges[-1].rereads:
         return None
     plan = _forecast_at(view, view.in_use_from())
@@ -97,7 +100,7 @@ def by_price(
     if plan.before < min(SMALL_PROMPT, limits.prompt // 2) or not any(map(can_shrink, shrinking)):
         return None
     prices = prices_at(view.tokens)
-    if view.rhythm(now).lifetime == ONE_HOUR:
+    if folding.lifetime(view, now) == ONE_HOUR:
         prices = replace(prices, write=prices.write_1h)
     if view.expired(now) or view.breaks:
         reason, rewritten, rewritten_next = "the cache was lost anyway", 0, 0

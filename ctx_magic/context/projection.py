@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from hashlib import sha256
 
-from ctx_magic.context import lifetime, masking
+from ctx_magic.context import folding, masking
 from ctx_magic.context.exchange import THINKING, Exchange, Rendering, text_block
 from ctx_magic.context.request import Request
-from ctx_magic.context.view import View
+from ctx_magic.context.view import FIVE_MINUTES, ONE_HOUR, View
 from ctx_magic.journal.events import Json, Mask, Prompt
 
-FIVE_MINUTES = {"type": "ephemeral"}
-ONE_HOUR = {"type": "ephemeral", "ttl": "1h"}
+MARKERS = {FIVE_MINUTES: {"type": "ephemeral"}, ONE_HOUR: {"type": "ephemeral", "ttl": "1h"}}
 
 
 def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) -> Request:
@@ -23,9 +22,9 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     """
     count, question, mask = aside or (len(view.exchanges), "", view.mask)
     features = view.setup.features if view.setup else ()
-    rhythm = view.rhythm(now)
+    lifetime = folding.lifetime(view, now)
     is_marked = "cache_markers" in features or "cache_breakpoints" in features
-    marks = _breakpoints(view, count, rhythm) if is_marked else {}
+    marks = _breakpoints(view, count, now, lifetime) if is_marked else {}
     messages: list[Json] = []
     tools = view.start.tools
     hidden = masking.hidden(tools, Mask())
@@ -57,7 +56,7 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
         messages=messages,
         mask=mask,
         tokens=view.tokens - round(left_out * view.scale),
-        lifetime=rhythm.lifetime,
+        lifetime=lifetime,
         sizes=sizes,
         previous_id=view.last_turn.message_id if view.last_turn else None,
         conversation=sha256(f"{view.start.time}".encode()).hexdigest()[:32],
@@ -65,23 +64,22 @@ def project(view: View, now: float, aside: tuple[int, str, Mask] | None = None) 
     )
 
 
-def _breakpoints(view: View, count: int, rhythm: lifetime.Rhythm) -> dict[int, Json]:
+def _breakpoints(view: View, count: int, now: float, lifetime: int) -> dict[int, Json]:
     """Return up to four cache markers, by the index of the exchange that each one ends.
 
     The index -1 stands for the system prompt.
 
     They sit after the system prompt, at the last reduction, at the end of what the cache already
     holds, and at the present end. The API looks back only 20 blocks from each, hence the third.
-    Once the user has paused, the stable part is kept for an hour. The rhythm decides for the rest.
+    Once the user has paused, the stable part is kept for an hour. The rest has `lifetime`.
     """
-    stable = ONE_HOUR if rhythm.has_paused else FIVE_MINUTES
-    recent = ONE_HOUR if rhythm.lifetime == lifetime.ONE_HOUR else FIVE_MINUTES
+    stable = MARKERS[ONE_HOUR if view.has_paused(now) else FIVE_MINUTES]
     just_reduced = view.cached_cut != view.compacted
     if count == 1 and view.prompt and view.prompt.is_common:
         return {-1: stable}  # Most items of a map take one turn, so none would read its own text.
     held = view.cached_cut - 1 if just_reduced else count - 2
     return {
-        index: stable if index < view.compacted else recent
+        index: stable if index < view.compacted else MARKERS[lifetime]
         for index in (-1, view.compacted - 1, held, count - 1)
         if -1 <= index < count
     }

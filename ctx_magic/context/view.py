@@ -14,7 +14,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ctx_magic.context.exchange import Exchange, Rendering, is_answer, tokens
-from ctx_magic.context.lifetime import FIVE_MINUTES, Rhythm
 from ctx_magic.context.masking import hidden
 from ctx_magic.journal.events import (
     Compaction,
@@ -32,6 +31,7 @@ from ctx_magic.journal.events import (
     Summary,
 )
 
+FIVE_MINUTES, ONE_HOUR = 300, 3600  # the cache's lifetimes, in seconds
 KEEP = 5  # the latest results, and the latest turns, which stay whole
 UNMEASURED_SCALE = 1.3  # current tokenizers give about three bytes a token
 
@@ -53,6 +53,7 @@ class View:
         self.prompt: Prompt | None = None
         self.variables: dict[str, str] = {}  # as the model was last told
         self.end: End | None = None  # how the last run ended, or None while it goes on
+        self.finished: float | None = None  # when a run was done, if no turn has followed
         self.last: Reply | None = None  # the last request that reached the cache
         self.last_turn: Reply | None = None
         self.breaks: list[str] = []  # what has changed the prefix since the last turn
@@ -61,7 +62,7 @@ class View:
         self.scale = UNMEASURED_SCALE  # reported tokens for each estimated one
         self.observed = 0  # the number of results so far
         self.call_ids: set[str] = set()
-        self._rhythm = Rhythm()
+        self._has_paused = False
         self._dropped: set[str] = set()  # the files and addresses of the compacted results
         self._stable: Counter[str] = Counter()  # sizes of the prefix and the compacted exchanges
         self._closed: Counter[str] = Counter()  # sizes of the whole exchanges, less the last
@@ -109,6 +110,7 @@ class View:
                 self._summarize(event)
             case End():
                 self.end = event
+                self.finished = event.time if event.status == "done" else None
 
     def form(self, index: int) -> Rendering:
         """Return the exchange at `index` as it will be sent."""
@@ -167,13 +169,9 @@ class View:
                 return index
         return start
 
-    def rhythm(self, now: float) -> Rhythm:
-        """Return the conversation's rhythm, including a pause that ends now."""
-        if self.last is None or (pause := now - self.last.sent) <= FIVE_MINUTES:
-            return self._rhythm
-        cut, live = self.in_use_from(), enumerate(self.exchanges[self.compacted :], self.compacted)
-        at_stake = sum(exchange.form(compact=index < cut).size for index, exchange in live)
-        return self._rhythm.after_pause(pause, at_stake)
+    def has_paused(self, now: float) -> bool:
+        """Whether five minutes have ever passed with no request, up to now."""
+        return self._has_paused or (self.last is not None and now - self.last.sent > FIVE_MINUTES)
 
     @property
     def prefix_size(self) -> int:
@@ -222,19 +220,18 @@ class View:
 
     def _reply(self, reply: Reply) -> None:
         if reply.sizes:  # it was a request for this history
-            self._rhythm = self.rhythm(reply.sent)
-            was_brief = (reply.usage.written or 0) > reply.usage.written_1h
-            self.lifetime = FIVE_MINUTES if was_brief else self._rhythm.lifetime
+            self._has_paused = self.has_paused(reply.sent)
+            if written := reply.usage.written:
+                self.lifetime = FIVE_MINUTES if written > reply.usage.written_1h else ONE_HOUR
             self.last, self.cached_cut = reply, self.compacted
         if reply.purpose != "turn":
             return
         if reply.usage.prompt:
             self.scale = min(4.0, max(0.25, reply.usage.prompt / self.sizes().total()))
-        self.last_turn, self.breaks = reply, []
+        self.last_turn, self.breaks, self.finished = reply, [], None
         latest = self.exchanges[-1]
         if self.compacted < len(self.exchanges):
             self._closed.update(latest.form(compact=False).sizes)
-        self._rhythm = self._rhythm.after_adding(latest.form(compact=False).size)
         self.exchanges.append(Exchange(reply, hidden(self.start.tools, self.mask), latest.effort))
         self.call_ids.update(call.id for call in self.exchanges[-1].calls)
 

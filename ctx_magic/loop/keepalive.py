@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ctx_magic.context.compaction import forecast
-from ctx_magic.context.lifetime import FIVE_MINUTES
 from ctx_magic.context.request import Request
+from ctx_magic.context.view import FIVE_MINUTES
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Reply
 from ctx_magic.loop.budget import BudgetSpent

@@ -6,10 +6,11 @@ import re
 import time
 from itertools import count
 
+from ctx_magic.context import folding
 from ctx_magic.context.exchange import tokens as tokens_in
-from ctx_magic.context.lifetime import ONE_HOUR
 from ctx_magic.context.request import Request
 from ctx_magic.context.statistics import miss_cause
+from ctx_magic.context.view import ONE_HOUR
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.loop.budget import STAND_IN, charge
@@ -52,10 +53,10 @@ def worst_case(run: Run, tokens: int) -> tuple[float, float]:
     """Return the dollars for a prompt that misses the cache, and for each token of its reply."""
     if (price := run.model.dollars(ONE_TOKEN)) == 0:  # it runs on this machine
         return 0, 0
-    size, rhythm = round(tokens * ESTIMATE_MARGIN), run.view.rhythm(time.time())
+    size = round(tokens * ESTIMATE_MARGIN)
     prices = STAND_IN if price is None else run.model.prices(size)
     stable = run.view.stable_size * run.view.scale
-    hourly = size if rhythm.lifetime == ONE_HOUR else min(size, stable)
+    hourly = size if folding.lifetime(run.view, time.time()) == ONE_HOUR else min(size, stable)
     return (size - hourly) * prices.write + hourly * prices.write_1h, prices.output
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import anthropic
 import httpx2
 
-from ctx_magic.context.projection import ONE_HOUR
+from ctx_magic.context.projection import MARKERS
 from ctx_magic.context.request import Request
+from ctx_magic.context.view import ONE_HOUR
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json, Reply
 from ctx_magic.models import features
@@ -145,4 +146,5 @@ class BatchApi:
 def _marked(blocks: list[Json], positions: list[int]) -> list[Json]:
     """Return the blocks with a one-hour cache marker at these positions, and at no other."""
     bare = [{key: v for key, v in block.items() if key != "cache_control"} for block in blocks]
-    return [b | {"cache_control": ONE_HOUR} if i in positions else b for i, b in enumerate(bare)]
+    marker = {"cache_control": MARKERS[ONE_HOUR]}
+    return [b | marker if i in positions else b for i, b in enumerate(bare)]

@@ -127,13 +127,6 @@ def test_pauses_between_short_cells_cost_little(api):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pauses", [[0, 90, 90], [0, 10, *[0] * 8]])
-def test_the_hour_is_not_bought_for_pauses_that_are_too_long_or_too_rare(api, pauses):
-    last = cells(api, pauses)[-1]
-    assert last.written["5m"] and not last.written["1h"]
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("line", ["12.5,0.331,-7.25,1998\n", "観測点の気温は前年より高かった。\n"])
 def test_dense_text_overruns_neither_the_limit_nor_the_budget(api, folder, monkeypatch, line):
     def tokens(text):

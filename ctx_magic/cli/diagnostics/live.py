@@ -18,8 +18,8 @@ from ctx_magic.agent.agent import Agent
 from ctx_magic.cli.diagnostics import Finding
 from ctx_magic.context import compaction
 from ctx_magic.context.exchange import text_block
-from ctx_magic.context.projection import ONE_HOUR, project
-from ctx_magic.context.view import View
+from ctx_magic.context.projection import MARKERS, project
+from ctx_magic.context.view import ONE_HOUR, View
 from ctx_magic.errors import AgentError, Cancelled
 from ctx_magic.journal.events import Event, Observation, Reply, Usage
 from ctx_magic.loop.console import Console
@@ -196,7 +196,7 @@ class LiveCheck(Console):
         text = f"{secrets.token_hex(4)} {FILLER * (self.model.profile.shortest_cached // 6)}"
         request = replace(
             request,
-            system=[text_block(text) | {"cache_control": ONE_HOUR}],
+            system=[text_block(text) | {"cache_control": MARKERS[ONE_HOUR]}],
             messages=[{"role": "user", "content": [text_block("Hello.")]}],
         )
         run = self.agent.run_for(self.agent.task("Check the lifetime."), self, self.model)
