@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from datetime import date
 from urllib.parse import urlsplit
 
 from ctx_magic.agent.folder_listing import MAX_NAMED, first_lines, folder_listing, folder_note
+from ctx_magic.agent.standing import Standing, last_used, news
 from ctx_magic.agent.task import Task
 from ctx_magic.context.statistics import run_totals
 from ctx_magic.errors import AgentError
@@ -39,6 +41,7 @@ from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.subagents.spawner import SubagentSpawner
 from ctx_magic.tools import notebook, proposals
 from ctx_magic.tools.host import Action, Host
+from ctx_magic.workspace.paths import INSTRUCTION_FILES
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import some
 
@@ -96,10 +99,12 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     conversation = run.conversation
     _approve_new_server(run)
     origin = conversation.head or 0
+    standing = None if isinstance(task.work, MapJob) else Standing(run.workspace)
+    earlier = last_used(conversation.branch())
     try:
         with noting_interrupts(run):
             run.note_setup()
-            run.record(_prompt(run, task))
+            run.record(_prompt(run, task, standing))
             if task.opening:
                 run.spawner = SubagentSpawner(run)
                 task.opening(run)
@@ -117,6 +122,7 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
     provenance = {
         "approvals": (*_inherited_approvals(conversation, events), *run.approvals.answers),
         "software": software(events, run.host.python.variables(), run.workspace.root),
+        "instructions": standing.used(earlier, events) if standing else None,
     }
     run.record(end.model_copy(update=baseline.changes(events) | provenance))
     return Result.of(conversation.since(origin), task.schema, conversation)
@@ -143,9 +149,13 @@ def close_open_run(conversation: Conversation) -> None:
         conversation.record(End(status="interrupted", message=message, killed=killed))
 
 
-def _prompt(run: Run, task: Task) -> Prompt:
+def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     """Build the prompt event, with notes on what has changed since the model last replied."""
-    session = [*run.host.python.notes(task.settings.recent_cells), *apis.notes()]
+    session = [
+        f"Today is {date.today()}.",
+        *run.host.python.notes(task.settings.recent_cells),
+        *apis.notes(),
+    ]
     names = folder_listing(run.workspace) if _may_look_around(run, task) else None
     if names is not None:
         if task.notebook:
@@ -164,8 +174,12 @@ def _prompt(run: Run, task: Task) -> Prompt:
         notes += first_lines(task.prompt, names, run.workspace).values()
     if (end := run.view.end) and end.killed:
         notes.append(f"{KILLED} Its variables are gone, and its files remain.")
+    told = ""
+    if standing:
+        told = news(run.view.standing, standing.text(run.limits.page))
+        notes += _notes_on(standing, told, run)
     prompt = new_prompt(run, task.prompt, notes, end.variables if end else None, task.described)
-    prompt = prompt.model_copy(update={"fates": fates})
+    prompt = prompt.model_copy(update={"fates": fates, "standing": told})
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})
@@ -179,6 +193,17 @@ def _prompt(run: Run, task: Task) -> Prompt:
     if task.on_prompt:
         task.on_prompt(prompt)
     return prompt
+
+
+def _notes_on(standing: Standing, told: str, run: Run) -> list[str]:
+    """Return the notes on instructions and skills, and tell the user of those that are not used."""
+    for problem in standing.problems:
+        run.host.notify(problem)
+    notes = [told] if told else []
+    outdated = standing.changed(last_used(run.conversation.branch()))
+    if skills := [path for path in outdated if path not in INSTRUCTION_FILES]:
+        notes.append(f"Changed or removed since you read it: {some(skills, 20)}.")
+    return notes
 
 
 def _may_look_around(run: Run, task: Task) -> bool:

@@ -97,7 +97,10 @@ def compose(view: View, cut: int, found: str, paths: tuple[str, str], limits: Li
     if filed:
         parts.append(f"The user's first {filed} messages are in that first file.")
     parts += [f"The user said:\n{said}" for said in words[filed:]]
-    if view.prompt and not any(isinstance(text, Prompt) for text in texts):
+    prompts = [text for text in texts if isinstance(text, Prompt)]
+    if view.standing and not any(p and p.standing for p in (*prompts, view.prompt)):
+        parts.append(view.standing)
+    if view.prompt and not prompts:
         parts += filter(None, [view.prompt.briefing])
     parts.append(f"Your summary:\n{found}")
     text = "\n\n".join(parts)

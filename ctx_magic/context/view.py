@@ -52,6 +52,7 @@ class View:
         self.filed_words = 0  # how many of `words` a summary has moved to its dump file
         self.prompt: Prompt | None = None
         self.variables: dict[str, str] = {}  # as the model was last told
+        self.standing = ""  # the instructions and skills, as the model was last told
         self.end: End | None = None  # how the last run ended, or None while it goes on
         self.finished: float | None = None  # when a run was done, if no turn has followed
         self.last: Reply | None = None  # the last request that reached the cache
@@ -81,6 +82,7 @@ class View:
                 latest.texts.append(event)
                 self.words.append(event.text)
                 self.prompt, self.variables, self.end = event, event.variables, None
+                self.standing = event.standing or self.standing
             case Note():
                 latest.texts.append(event)
                 if event.topic == "user":

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ctx_magic.evidence.bindings import plain
 from ctx_magic.evidence.tracing import Number, evidence_line
 from ctx_magic.journal.events import Child, End, Event, Prompt, Reply, StepRecord
-from ctx_magic.loop.console import note
+from ctx_magic.loop.console import guidance, note
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.workspace.text import clip
 
@@ -33,6 +33,7 @@ def markdown_for(event: Event, numbers: list[Number], made_safe: Callable[[str],
             numbered(event.text, event.citations) or event.message,
             *(note(number, citation) for number, citation in enumerate(event.citations, 1)),
             evidence_line(numbers if event.status == "done" else [], event.coverage),
+            guidance(event),
         ]
         return f"### {title}\n\n" + "\n\n".join(map(made_safe, filter(None, parts)))
     return ""

@@ -262,11 +262,12 @@ class CellAnswerer:
             surroundings.compare_files(replay, names, replay.files.is_own)
             headers = first_lines(replay.prompt.text, names, self.agent.workspace)
             surroundings.compare_headers(replay, headers)
+        surroundings.compare_instructions(replay, self.agent.workspace)
         surroundings.compare_corrections(replay, conversation.branch(), self._root)
         has_other_history = is_elsewhere or replay.prompt.copied
         given = recordings.history_of(journal, replay.prompt) if has_other_history else None
         outcome = verdict.of(replay, given)
-        self.host.replaying(outcome.label, outcome.lines)
+        self.host.replaying(outcome.label, outcome.lines, is_stale=bool(outcome.stale))
         shown = verdict.events(replay, self._run)
         if is_elsewhere:
             with writing(conversation, self.host.notify):

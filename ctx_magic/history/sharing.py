@@ -98,6 +98,8 @@ def share(
         "with their code, output and plots",
         "- the names and shapes of your variables",
     ]
+    if any(isinstance(event, Prompt) and event.standing for event in events):
+        lines.append("- your standing instructions, and the names and descriptions of your skills")
     if shared.corrections:
         lines.append(f"- {len(shared.corrections)} corrections of the values of maps")
     if read:

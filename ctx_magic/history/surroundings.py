@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
 from ctx_magic.agent.folder_listing import HEADER_OF
+from ctx_magic.agent.standing import Standing, last_used
 from ctx_magic.journal.events import End, Event, Prompt, SeenCell
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.cell_replay import CellReplay
@@ -17,6 +18,7 @@ from ctx_magic.replay.comparison.text_output import first_difference, moved_valu
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.subagents.maps.results_file import has_read_old_values
 from ctx_magic.tools import notebook, proposals
+from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some, strings
 
@@ -82,6 +84,13 @@ def compare_headers(replay: CellReplay, now: dict[str, str]) -> None:
     for name, note in now.items():
         if HEADER_OF.format(name) in briefing and note not in briefing and name not in read:
             replay.findings.stale[f"the first line of {name} has changed; {ADVICE}"] = None
+
+
+def compare_instructions(replay: CellReplay, workspace: Workspace) -> None:
+    """Mark the answer as stale if the instructions or a skill that guided it have changed."""
+    if used := last_used(replay.recording):
+        for path in Standing(workspace).changed(used):
+            replay.findings.stale[f"{path}, which guided it, has changed; {ADVICE}"] = None
 
 
 def compare_corrections(replay: CellReplay, above: list[Event], root: Path) -> None:

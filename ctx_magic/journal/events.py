@@ -88,6 +88,7 @@ class Prompt(Node):
     kind: Literal["prompt"] = "prompt"
     text: str
     briefing: str = ""  # what the model is told beside them: variables, last error, schema
+    standing: str = ""  # the part of it that gives instructions and skills, if those are news
     variables: dict[str, str] = {}  # the type and shape of each of the user's variables
     answer_schema: Json | None = None
     continues: bool = False  # it carries on the previous run, which stopped early
@@ -426,6 +427,7 @@ class End(Node):
     files: dict[str, str] = {}  # path -> created, changed or deleted
     citations: tuple[Citation, ...] = ()  # the answer's in order, then those of written reports
     bindings: tuple[Binding, ...] | None = None  # of the answer and its reports, if recorded
+    instructions: dict[str, str] | None = None  # path -> hash, of AGENTS.md and the skills used
     coverage: str = ""  # how much of a folder was read, as in "read 16 of 639 files, searched all"
     approvals: tuple[Approval, ...] | None = None  # its sub-agents' too; None if not recorded
     software: dict[str, str] = {}  # name -> version, of Python, ctx-magic and the packages used

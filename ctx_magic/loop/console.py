@@ -6,7 +6,7 @@ import base64
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ctx_magic.execution.output import Output
 from ctx_magic.execution.python import current_shell
@@ -16,7 +16,7 @@ from ctx_magic.sources.documents.marks import LOCATOR
 from ctx_magic.tools.host import Action, Decision, NobodyToAsk
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
-from ctx_magic.workspace.text import clip
+from ctx_magic.workspace.text import clip, some
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PROGRESS_INTERVAL = 0.25  # seconds
@@ -63,7 +63,7 @@ class Console:
     def notify(self, message: str) -> None:
         print(f"ctx-magic: {redact(message)}", file=sys.stderr, flush=True)
 
-    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
+    def replaying(self, label: str, lines: Sequence[str] = (), *, is_stale: bool = False) -> None:
         """The events that follow are replayed, not paid for. An empty label means live again.
 
         `lines` say what was checked, what has changed and what went unchecked.
@@ -146,6 +146,13 @@ def note(number: int, citation: Citation) -> str:
     """Return a citation as a numbered footnote, with its verdict."""
     verdict = "verified" if citation.verified else f"unverified. {citation.problem}".strip()
     return f'[{number}] {where(citation)}: "{" ".join(citation.quote.split())}", {verdict}'
+
+
+def guidance(end: End) -> str:
+    """Return a line that names the standing instructions and the skills of a run, or ""."""
+    paths = map(PurePosixPath, end.instructions or ())
+    names = [f"the skill {path.parent.name}" if path.parent.name else path.name for path in paths]
+    return f"Guided by {some(names, 20)}" if names else ""
 
 
 def has_user() -> bool:

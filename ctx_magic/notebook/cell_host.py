@@ -124,6 +124,8 @@ class CellHost(Console):
             self._live.allow_stop(isinstance(event, Prompt))
         with self._changing():
             self._state.add(event)
+            if isinstance(event, Prompt) and event.continues:
+                self._state.number_after(self._agent.conversation.journal.branch(event.parent))
             if isinstance(event, Reply):
                 self._activity.streamed = self._activity.notice = ""
             elif isinstance(event, Observation):
@@ -146,9 +148,10 @@ class CellHost(Console):
         with self._changing():
             self._state.add_of_child(call, child, event)
 
-    def replaying(self, label: str, lines: Sequence[str] = ()) -> None:
+    def replaying(self, label: str, lines: Sequence[str] = (), *, is_stale: bool = False) -> None:
         with self._changing():
             self._state.replaying, self._state.verdict = label, list(lines)
+            self._state.is_stale = is_stale
 
     def stream(self, text: str) -> None:
         with self._changing():

@@ -71,7 +71,7 @@ class SubagentSpawner:
     def delegate(self, step: Step, task: str, shared: bool, schema: Json | None) -> Outcome:
         lineage = (*self.lineage, self.slot[1] if self.slot else next(self.numbers))
         closed = ["agent_"] if len(lineage) >= self.run.settings.max_depth else []
-        role = SHARED if shared else ISOLATED
+        role = SHARED if shared else f"{self.run.view.standing}\n\n{ISOLATED}".strip()
         if self.slot:
             role += APART
         assignment = Assignment(

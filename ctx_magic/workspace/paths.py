@@ -15,6 +15,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.workspace.secret_patterns import PRIVATE_KEY
 
 STORE = "ctx_store"
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")  # The first that exists is given to the model.
 
 SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure"}
 SECRET_FILES = (
@@ -139,6 +140,8 @@ class Workspace:
         executable = os.name != "nt" and path.is_file() and os.access(path, os.X_OK)
         if executable or _RUNNABLE.match(path.name):
             return "it may get run"
+        if any(str(self.resolve(name)).lower() == str(path).lower() for name in INSTRUCTION_FILES):
+            return "it instructs the agent from now on"
         return self.read_risk(path)
 
     def _location_risk(self, path: Path) -> str | None:

@@ -86,7 +86,7 @@ def test_a_refusal_leaves_nothing_behind(api, agent):
     api.play(Reply(say("Partial").content, "refusal"), say("Yes."))
     assert agent.run("Refused words.").status == "refused"
     assert agent.run("Other words.").status == "done"
-    assert api.seen() == "Other words."
+    assert api.seen().endswith("Other words.") and "Refused" not in api.seen()
 
 
 @pytest.mark.parametrize(

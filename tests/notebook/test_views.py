@@ -29,7 +29,7 @@ def test_only_a_kept_answer_has_a_warning_badge():
     record = CellState()
     record.replaying = "Replayed from today"
     assert markup.WARNING not in page(record).span["style"]
-    record.replaying = "Kept from today"
+    record.is_stale = True
     assert markup.WARNING in page(record).span["style"]
 
 

@@ -73,7 +73,7 @@ def test_the_model_is_told_names_finds_the_rest_and_chains_calls(api, agent, fol
 def test_with_nothing_registered_nothing_is_said(api, agent):
     api.play(say("Done."))
     agent.run("Go.")
-    assert api.seen() == "Go."
+    assert "API" not in api.seen() and api.seen().count("\n") == 1
 
 
 def test_parts_of_clients_and_modules_are_found():

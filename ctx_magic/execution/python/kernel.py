@@ -7,7 +7,6 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -57,7 +56,7 @@ class KernelPython(NamespacePython):
 
     def notes(self, recent_cells: int) -> list[str]:
         installed = ", ".join(n for n in LIBRARIES if n in sys.modules or find_spec(n)) or "none"
-        notes = [f"Today is {date.today()}. Of the usual libraries, Python has: {installed}."]
+        notes = [f"Of the usual libraries, Python has: {installed}."]
         if error := last_error():  # only its last line: a traceback would show the user's code
             said = error.msg if isinstance(error, SyntaxError) else _last_line(error)
             notes.append(f"The user's last error: {clip(said, 500)}")

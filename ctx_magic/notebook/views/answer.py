@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ctx_magic.evidence.tracing import Number, evidence_line
 from ctx_magic.journal.events import Citation, End, Json
-from ctx_magic.loop.console import CAVEAT, note, where
+from ctx_magic.loop.console import CAVEAT, guidance, note, where
 from ctx_magic.notebook.views.cell_state import CellState
 from ctx_magic.notebook.views.escaping import EMPTY, as_markdown, file_address, join, tag, unbroken
 from ctx_magic.notebook.views.markup import FAILURE, LINE, QUIET, folded, quiet
@@ -34,7 +34,7 @@ def answer(
         for label, changed in (("Variables", variables), ("Files", end.files))
         if changed
     ]
-    lines.append(state.cost)
+    lines += filter(None, [guidance(end), state.cost])
     html = checked_html(text, end, numbers, root) + join(map(quiet, lines)) + stars
     parts = [*checked_lines(end, numbers), *lines]
     text = numbered(text, end.citations)

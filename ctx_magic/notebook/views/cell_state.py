@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ctx_magic.context.statistics import Ledger, Totals, totals
 from ctx_magic.evidence.bindings import plain, plain_value
+from ctx_magic.evidence.shown import of_last_run
 from ctx_magic.journal.events import (
     Begun,
     Call,
@@ -82,6 +83,7 @@ class CellState:
         self.notices: dict[str, None] = {}
         self.replaying = ""  # the label of the replay, for as long as it lasts
         self.verdict: list[str] = []  # what the replay checked, and what it found
+        self.is_stale = False  # The replayed answer may be out of date.
         self.paid = Totals()  # This leaves out replayed requests.
         self._first_plan = plan
         self._begin()
@@ -143,6 +145,10 @@ class CellState:
             if event.bindings is not None:  # Its text holds the earlier answers too.
                 for remark in self.answers:
                     remark.is_answer = False
+
+    def number_after(self, history: list[Event]) -> None:
+        """Number the steps on from those of the stopped run with which this history ends."""
+        self._results = sum(isinstance(event, Observation) for event in of_last_run(history))
 
     def add_of_child(self, call: str, name: str, event: Event) -> None:
         """Take in an event of the sub-agent `name`, which the tool call `call` started."""

@@ -57,13 +57,13 @@ def in_progress(state: CellState, status: str | None, below: Markup) -> Json:
 
 
 def work(state: CellState, mount: Callable[[Markup], Markup] = Markup) -> Json:
-    """Return a finished cell's plan, chart and steps. With no plan, they fold into one line.
+    """Return a finished cell's steps, plan and chart. With no plan, they fold into one line.
 
     `mount` wraps the chart in the element that makes its bars clickable.
     """
     title = _counts(state)
     picture = mount(chart(state.requests, state.totals)) if state.requests else EMPTY
-    above = columns(markup.plan(state.plan), picture)
+    below = columns(markup.plan(state.plan), picture)
     notices = [*state.verdict, *_refreshed(state), *list(state.notices)[-5:]]
     html = label(state) + join(map(quiet, notices))
     moved = state.refresh.moved if state.refresh else ()
@@ -71,10 +71,10 @@ def work(state: CellState, mount: Callable[[Markup], Markup] = Markup) -> Json:
         diffs = join(map(markup.diff, moved))
         html += folded(f"{counted(len(moved), 'result')} moved", diffs, is_open=True)
     if state.plan:
-        html += card(above, folded(title or "Remarks", _steps(state)) if state.steps else EMPTY)
+        html += card(folded(title or "Remarks", _steps(state)) if state.steps else EMPTY, below)
     elif state.requests or state.steps:
         contents = " · ".join(filter(None, [title, "cache chart" if picture else ""]))
-        html += folded(tag("span", contents, style=QUIET), card(above, _steps(state)))
+        html += folded(tag("span", contents, style=QUIET), card(_steps(state), below))
     bundle = _bundle(html, [state.label, *notices, checklist(state.plan), title])
     return bundle | {"text/plain": "\n".join([bundle["text/plain"], *moved])}
 
@@ -132,8 +132,7 @@ def label(state: CellState) -> Markup:
     """Return the cell's label as a badge. A kept answer may be out of date, so its badge warns."""
     if not state.label:
         return EMPTY
-    is_kept = state.label.startswith("Kept")
-    return tag("div", badge(state.label, is_warning=is_kept), style="margin-bottom:4px")
+    return tag("div", badge(state.label, is_warning=state.is_stale), style="margin-bottom:4px")
 
 
 def _counts(state: CellState) -> str:
