@@ -6,6 +6,7 @@ python -m benchmarks.bound_numbers score planted.jsonl [--unbound]
 A question has an `id`, a `folder` and a `prompt`. REPLIES/ID.jsonl has the model's replies, each a
 list of texts and calls. `--unbound` takes the bindings out, and then also runs on older releases.
 A result is any number but a year, a level of confidence, or the number of a table or the like.
+No error is planted in a bound such as "p < 0.001", which would mostly stay true.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 from ctx_magic import Agent
 from tests.support.endpoint import Endpoint, Reply, call, say
 
+BOUND = re.compile(r"[<>≤≥] ?\Z")
 LABEL = re.compile(r"(?i)(?:tab\w*|fig\w*|chart|page|seite|section|abschnitt|Q|表|第)\W{0,2}\Z")
 
 
@@ -42,6 +44,8 @@ def with_error(kind, written, others, rng):
         return rng.choice([other for other in others if other != written] or [written])
     if kind == "scale":  # Ten times as much.
         moved = re.sub(r"([.,])(\d)(\d{0,1}|\d{3,})\Z", r"\2\1\3", written).rstrip(".,")
+        if moved == written:  # A zero at the end of decimals would change nothing.
+            moved = re.sub(r"([.,])(\d)(\d\d)\Z", r"\2\1\g<3>0", written)
         return re.sub(r"^([-−]?)0(?=\d)", r"\1", moved if moved != written else f"{written}0")
     at = places[0] if kind == "digit" else places[min(1, len(places) - 1)]  # or a stale value
     digit = (int(written[at]) + rng.choice([2, 3, 7, 8])) % 10 or 5
@@ -59,12 +63,13 @@ def plant(questions, replies):
         last = next(n for n, turn in enumerate(turns) if all(isinstance(p, str) for p in turn))
         text, spans = split("".join(turns[last]))
         results = [f for f in figures(text) if is_result(text, f.start, f.text)]
+        exact = [f for f in results if not BOUND.search(text, max(0, f.start - 2), f.start)]
         variants = []
         for kind in ("none", "digit", "sign", "scale", "swap", "stale"):
             pieces = list(text)
             for span in spans:
                 pieces[span.start] = "\1" + pieces[span.start]
-            chosen = results if kind == "none" else rng.sample(results, (len(results) + 1) // 2)
+            chosen = results if kind == "none" else rng.sample(exact, (len(exact) + 1) // 2)
             shift, places = 0, []
             for figure in sorted(chosen, key=lambda figure: figure.start):
                 new = figure.text
