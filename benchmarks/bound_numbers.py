@@ -94,8 +94,7 @@ def reply_of(turn):
 
 def numbers_of(question, text):
     """Return the answer's numbers by where they end, and whether the answer was sent back."""
-    with tempfile.TemporaryDirectory() as folder, chdir(folder), Endpoint() as api:
-        shutil.copytree(question["folder"], folder, dirs_exist_ok=True)
+    with Endpoint() as api:
         api.play(*map(reply_of, question["steps"]), say(text), say(text))
         os.environ.update(ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="loopback-key-0123")
         agent = Agent(approve="auto", namespace={})
@@ -105,9 +104,16 @@ def numbers_of(question, text):
     return {n.start + len(n.text): n for n in own}, len(api.requests) > len(question["steps"]) + 1
 
 
+def each_in_its_folder(planted):
+    for question in map(json.loads, Path(planted).read_text("utf-8").splitlines()):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            shutil.copytree(question["folder"], folder, dirs_exist_ok=True)
+            yield question
+
+
 def score(planted, is_unbound):
     counts, kinds = Counter(), Counter()
-    for question in map(json.loads, Path(planted).read_text("utf-8").splitlines()):
+    for question in each_in_its_folder(planted):
         for variant in question["variants"]:
             form = r"\1" if is_unbound else r"{{\1 = \2}}"
             text = re.sub("\1(.*?)\2(.*?)\3", form, variant["text"])

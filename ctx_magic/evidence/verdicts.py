@@ -144,7 +144,7 @@ class Judge:
         source = locations.source_of(step, found.start)
         is_cited = step.is_cited or source in self._pages
         if step.is_document or step.is_cited:  # A document has too many numbers to allow rounding.
-            is_exact = abs(found.value) == abs(figure.value)
+            is_exact = _is_stated(figure, found, step.text)
             agrees = is_exact and (is_cited or (step.is_current and found.value == figure.value))
         else:
             agrees = step.is_current and any(map(figure.is_rounding_of, _amounts(figure, found)))
@@ -165,11 +165,21 @@ class Judge:
 def _quoted(figure: Figure, quotations: Sequence[Citation]) -> Number | None:
     for citation in quotations:
         for found in (f for ways in all_readings(citation.quote) for way in ways for f in way):
-            if abs(found.value) == abs(figure.value):
+            if _is_stated(figure, found, citation.quote):
                 excerpt = locations.excerpt(citation.quote, found)
                 source = _place_of(citation)
                 return Number("", True, source, DOCUMENT_CAVEAT, kind="quoted", excerpt=excerpt)
     return None
+
+
+def _is_stated(figure: Figure, found: Figure, document: str) -> bool:
+    """Whether a document's number has the figure's size, and shows any minus that the figure has.
+
+    A figure with no sign may have it in words, as in "a loss of 21". Accounts print (21) for -21.
+    """
+    before = document[max(0, found.start - 4) : found.start].rstrip("$€£¥ ")
+    is_negative = found.value < 0 or before.endswith("(")
+    return abs(found.value) == abs(figure.value) and (figure.value >= 0 or is_negative)
 
 
 def _amounts(figure: Figure, found: Figure) -> Iterator[Decimal]:

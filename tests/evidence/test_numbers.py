@@ -65,7 +65,8 @@ def test_no_number_is_passed_over(api, agent):
     ("source", "answer", "expected"),
     [
         ("In millions.\n\nSales were $4,200, so.", "$4,200 million{}.", "quoted"),
-        ("Sales fell by $271 then.", "They moved by −$271.{}", "quoted"),
+        ("Sales fell by $271 then.", "They moved by −$271.{}", "unchecked"),
+        ("The change was $(271) then.", "They moved by −$271.{}", "quoted"),
         ("营业收入为12.35亿元，很好。", "收入为12.35亿元{}。", "quoted"),
         ("增长了18.4％，很好。", "增长18.4％{}。", "quoted"),
         ("Der Umsatz war 1.234,5 M€ dort.", "Am 31.12.2022 waren es 1.234,5 M€{}.", "quoted"),
@@ -85,8 +86,8 @@ def test_a_cited_page_of_an_earlier_run_counts_and_another_page_does_not(api, ag
     (folder / "a.pdf").write_bytes(samples.pdf("Staff 7,315", "Payables 46,092 " + "and so " * 60))
     api.play(call("file_read", path="a.pdf"), say("Read."))
     agent.run("Read it.")
-    api.play(say('It is so [source: a.pdf p. 2 "Payables"]. They were −46,092, with 7,315 staff.'))
-    assert kinds(agent.run("Go.")) == {"−46,092": "copied", "7,315": "unchecked"}
+    api.play(say('It is so [source: a.pdf p. 2 "Payables"]. They were 46,092, with 7,315 staff.'))
+    assert kinds(agent.run("Go.")) == {"46,092": "copied", "7,315": "unchecked"}
 
 
 def test_a_number_in_a_table_comes_with_the_headings(api, agent):
