@@ -20,7 +20,7 @@ SHARED = ".ctx.json"  # how the name of a shared conversation ends
 NOT_DATA = (".ipynb", SHARED)
 BUNDLE = b"ctx-magic export"  # the comment that ends the archive of an export
 REPORT = b"<!-- ctx-magic report -->"  # how a report ends, which for Word is the archive's comment
-MARKED = (".zip", ".html", ".docx", ".md")
+MARKED = (".zip", ".html", ".docx", ".md", ".tex", ".png")
 
 Signature = tuple[int, int, int, int]  # size, the two times in nanoseconds, and inode
 Listing = dict[str, Signature]

@@ -94,8 +94,9 @@ def test_the_tutorial(api, new_kernel):
 
     run(kernel, report)
     written = word_text("findings.docx")
-    for part in ("756", "755.5", "claude-opus", "How many birds"):
+    for part in ("756", "claude-opus", "How many birds"):
         assert part in written
+    assert "755.5" in Path("findings.docx.audit.md").read_text("utf-8")
 
 
 def test_analysing_a_table(api, kernel):
@@ -166,7 +167,8 @@ def test_publishing_a_result(api, new_kernel, tmp_path):
     run(new_kernel(), load, data, ask, answers="y")
     run(new_kernel(**NO_KEY), load, data, ask, report, export, share)
 
-    assert "5076.01" in word_text("findings.docx") and "penguins.csv" in word_text("findings.docx")
+    audit = Path("findings.docx.audit.md").read_text("utf-8")
+    assert "Gentoo" in word_text("findings.docx") and "5076.01" in audit and "| penguins" in audit
     assert "analysis.ipynb" in zipfile.ZipFile("analysis.zip").namelist()
     [command] = page.commands
     verified = ctx_magic(*shlex.split(command)[1:])

@@ -20,7 +20,8 @@ COUNT = call("python_run", code="print(len(open('a.txt').read()))")
 def report(shell, folder):
     def report():
         assert not shell.run("%agent report out.md").error
-        return (folder / "out.md").read_text().replace("\\", "")
+        texts = [(folder / name).read_text() for name in ("out.md", "out.md.audit.md")]
+        return "".join(texts).replace("\\", "")
 
     return report
 
@@ -85,7 +86,7 @@ def test_reused_items_keep_their_model_and_their_date(api, shell, folder, report
     assert "The model claude-haiku-5-5 wrote" in read_export(folder / "run.ipynb").cells[0].source
 
 
-@pytest.mark.parametrize("name", ["out.md", "out.html", "out.docx"])
+@pytest.mark.parametrize("name", ["out.md", "out.html", "out.docx", "out.tex"])
 def test_a_report_is_no_data(api, shell, folder, name):
     (folder / "a.txt").write_text("old")
     looks = call("python_run", code="import os; print(n, sorted(os.listdir()))")
@@ -95,6 +96,8 @@ def test_a_report_is_no_data(api, shell, folder, name):
     assert "out of date" not in shell.restart().run_all(*cells).text
     assert len(api.requests) == 2 and not is_data(str(folder / name))
     shell.run_all(f"print({name!r})", "%agent report last.md")
-    assert "a.txt" in (text := (folder / "last.md").read_text()) and f"| {name}" not in text
+    assert (
+        "a.txt" in (text := (folder / "last.md.audit.md").read_text()) and f"| {name}" not in text
+    )
     (folder / name).write_text("My own notes.")
     assert is_data(str(folder / name))

@@ -74,12 +74,14 @@ def test_a_report_has_findings_notes_marks_and_methods(api, studied, folder, nam
         "“<i>made</i> & up” Unverified",
         "<script>a()</script>",
         "How heavy are <b>they</b> | *really*?",
-        "mean 3601.0",
         api.requests[0]["model"],
         "without a person's approval",
-        digest((folder / "mass.csv").read_bytes()),
+        f"{name}.audit.md",
     ]:
         assert words in text
+    audit = as_page(folder / f"{name}.audit.md").get_text()
+    for words in ["mean 3601.0", *(digest((folder / n).read_bytes()) for n in ("mass.csv", name))]:
+        assert words in audit and words not in text
     assert "[source:" not in text and not page.find_all(["script", "i", "b"])
     assert [image["src"][:15] for image in page.find_all("img")] == ["data:image/png;"]
     assert all(link.get("href", "#").startswith("#") for link in page.find_all("a"))
@@ -106,7 +108,7 @@ def test_only_an_untouched_report_is_replaced(studied, folder):
     for line, complaint in [
         ("out.md", "exists"),
         ("draft.md", "exists"),
-        ("out.pdf", ".html, .docx or .md"),
+        ("out.pdf", ".docx, .html, .md or .tex"),
         ("new.md --form draft.md", "no flag --form. This command takes --from FILE and --allow"),
         ("new.md --from", "--from needs a value"),
         ("new.md --from mass.csv", "It wrote draft.md"),
@@ -128,12 +130,17 @@ def test_a_value_is_a_table_and_a_refusal_is_disclosed(api, shell, folder):
         "limit",
         "250.5",
     ]
-    assert "A person declined" in page.get_text() and "too slow" in page.get_text()
+    assert "A person declined “Run Python”, saying “too slow”" in methods_of(shell, folder)
+
+
+def with_audit(path):
+    pages = as_page(path), as_page(path.with_name(f"{path.name}.audit.md"))
+    return " ".join(" ".join(page.get_text() for page in pages).split())
 
 
 def methods_of(shell, folder):
     assert not shell.run("%agent report out.html").error
-    return as_page(folder / "out.html").get_text().partition("\nMethods\n")[2]
+    return with_audit(folder / "out.html").partition("Methods")[2]
 
 
 def test_each_approval_and_denial_is_disclosed_after_a_restart_and_a_refresh(api, shell, folder):
@@ -204,13 +211,13 @@ def test_formulas_are_typeset_and_their_text_stays_text(api, shell, folder):
     assert not shell.run_all(*(f"%agent report out.{end}" for end in ("html", "docx", "md"))).error
     page = as_page(folder / "out.html")
     assert [part.get_text() for part in page.mfrac.children] == ["a", "b"]
-    assert page.find("math", display="block").get_text() == "c+d"
-    assert not page.b and not page.select("[href]") and page.code.get_text() == r"\nosuch"
+    assert page.find("math", display="block").mrow.get_text() == "c+d"
+    assert not page.b and not page.select("[href]") and page("code")[-1].string == r"\nosuch"
     word = BeautifulSoup(zipfile.ZipFile("out.docx").read("word/document.xml"), "xml")
     assert [word.find(part).get_text() for part in ("m:num", "m:den", "m:rad")] == ["a", "b", "c"]
     for text in (page.get_text(), word.get_text()):
         assert all(words in text for words in ("<b>x</b>", "[no source: 0.731]", r"\[ so \]"))
-    assert r"$\frac{a}{b} = 0.731$ \[no source: 0.731]" in (folder / "out.md").read_text()
+    assert r"$\frac{a}{b} = 0.731$ \[no source: 0.731\]" in (folder / "out.md").read_text()
 
 
 def test_an_untraced_number_in_a_maps_text_is_marked(api, shell, folder):
@@ -238,7 +245,7 @@ def test_an_answer_that_followed_another_history_is_marked(api, shell, folder):
 def test_the_file_behind_a_variable_is_an_input_and_later_changes_are_marked(api, shell, folder):
     def report():
         said = shell.run("%agent report out.html").text
-        text = as_page(folder / "out.html").get_text()
+        text = with_audit(folder / "out.html")
         assert ("out of date" in said) == ("out of date" in text)
         return text
 
@@ -250,7 +257,7 @@ def test_the_file_behind_a_variable_is_an_input_and_later_changes_are_marked(api
     for _ in ("live", "replayed"):
         shell.restart().run_all(load, CELL, "total = 0")
         text = report()
-        assert f"mass.csv{digest((folder / 'mass.csv').read_bytes())}" in text.replace("\n", "")
+        assert f"mass.csv {digest((folder / 'mass.csv').read_bytes())}" in text
         assert "made.txt" not in text and "out of date" not in text
         shell.run("masses = masses[:1]")
         assert "the variable masses has changed since" in report()
@@ -258,4 +265,4 @@ def test_the_file_behind_a_variable_is_an_input_and_later_changes_are_marked(api
     (folder / "unit.txt").write_text("kg")
     (folder / "mass.csv").write_text("1\n")
     assert "unit.txt has changed since" in (text := report())
-    assert "mass.csvchanged since it was read" in text.replace("\n", "")
+    assert "mass.csv changed since it was read" in text

@@ -48,7 +48,7 @@ def test_corrections_of_a_map_reach_the_report_and_the_export(api, shell, folder
     cells += ["r.correct(1, 'n', 7)", "%agent report out.md", "%agent export run.ipynb"]
     assert not shell.run_all(*cells).error
     report = (folder / "out.md").read_text()
-    assert r"| 7 \[corrected] |" in report and "a person corrected 1 and accepted 0" in report
+    assert r"7 \[corrected\]" in report and "a person corrected 1 and accepted 0" in report
     sources = [cell.source for cell in read_export(folder / "run.ipynb").cells]
     exec(next(source for source in sources if "r = Results(" in source), exported := {})
     assert list(exported["r"].to_frame().n) == [1, 7]

@@ -41,7 +41,7 @@ FOCI = [
     "variable",
     "removal",
 ]
-PUBLISHED = ["run.ipynb", "findings.md", "study.ctx.json"]
+PUBLISHED = ["run.ipynb", "findings.md", "findings.md.audit.md", "study.ctx.json"]
 DISTURBANCES = ["seen data", "unseen data", "unrelated", "edited output", "deleted output", "newer"]
 
 

@@ -1,1 +1,1 @@
-"""A report to hand in: findings, notes, sources and methods, as HTML, Word or Markdown."""
+"""A report to hand in, which pandoc writes, and the audit file that goes beside it."""

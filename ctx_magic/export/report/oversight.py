@@ -1,11 +1,10 @@
-"""The part of a report's methods that says what a person allowed, refused, said and changed."""
+"""The part of a report's audit that says what a person allowed, refused, said and changed."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 
-from ctx_magic.export.report.document import plain
 from ctx_magic.journal.events import (
     Approval,
     Begun,
@@ -22,26 +21,15 @@ from ctx_magic.journal.events import (
 from ctx_magic.journal.steps import calls_in
 from ctx_magic.workspace.text import clip, some
 
-MODES = {
-    "ask": "Python and other risky actions needed a person's approval.",
-    "auto": "Code and other actions ran without a person's approval of each.",
-}
-MIXED = "For some prompts, risky actions needed a person's approval, and for others they did not."
 SCOPES = {"once": "", "cell": " for the rest of that run", "conversation": " from then on"}
 
 
-def oversight(branch: list[Event], edits: list[str]) -> Iterator[str]:
-    """Yield the blocks on oversight. `edits` are sentences on what a person changed later."""
-    modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
-    rule = MIXED if len(modes) > 1 else MODES.get("".join(modes), "")
-    yield f"**Oversight.** {plain(' '.join([rule, *edits]))}"
+def oversight(branch: list[Event]) -> Iterator[str]:
+    """Yield a line for each prompt in whose run a person took part."""
     calls = calls_in(branch)
-    lines = [
-        f"- Prompt {number}: {plain(' '.join(sentences))}"
-        for number, (events, mode) in enumerate(_prompts(branch), 1)
-        if (sentences := [*_approvals(events, mode), *_interventions(events, calls)])
-    ]
-    yield "\n".join(lines)
+    for number, (events, mode) in enumerate(_prompts(branch), 1):
+        if sentences := [*_approvals(events, mode), *_interventions(events, calls)]:
+            yield f"Prompt {number}: {' '.join(sentences)}"
 
 
 def _prompts(branch: list[Event]) -> list[tuple[list[Event], object]]:

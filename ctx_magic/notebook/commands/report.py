@@ -1,4 +1,4 @@
-"""Write the answers, or --from a file of the agent's, to a PATH ending in .html, .docx or .md."""
+"""Write the answers, or --from a file of the agent's, to a PATH in .docx, .html, .md or .tex."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from pathlib import Path
 from ctx_magic.export.report.writer import write_report
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
-from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.workspace.secret_check import ALLOW
 from ctx_magic.workspace.text import some
 
@@ -33,6 +32,5 @@ def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | 
         stale=stale,
         answers=answers,
         cells=session.front_end.tracer.traces.values(),
-        made_safe=as_markdown,
         allows_secrets=ALLOW in flags,
     )

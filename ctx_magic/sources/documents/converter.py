@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import json
 import os
 import pickle
 import re
@@ -22,7 +23,7 @@ from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.waiting import wait_for
 
-CACHE = f"{STORE}/.converted/10"  # the number goes up when the text of a document would change
+CACHE = f"{STORE}/.converted/11"  # the number goes up when the text of a document would change
 LARGEST = 100_000_000  # bytes in a document
 SECONDS = 60  # for one document
 OCR_SECONDS = 240  # more for a PDF, if it may be read by OCR
@@ -82,12 +83,14 @@ class Converter:
         self.close()
 
     def open(self, path: Path, raw: bool = False) -> TextIO:
-        """Open the text of a file. `raw` gives the source of an HTML page or a notebook."""
+        """Open the text of a file. `raw` gives a page's or notebook's source, or Word's changes."""
         identity, key = _inspect(path)
         if identity.encoding and (raw or not identity.is_document):
             return path.open(encoding=identity.encoding, errors="replace")
         if identity.kind in NO_PARSER:
             raise Unreadable(NO_PARSER[identity.kind])
+        if raw and identity.kind == "docx":
+            return io.StringIO(_normalised(self._run_job(PARSERS["docx"], _load(path), True)))
         if kept := self._read_cache(_cache_key(key, identity)):
             return kept
         if self._only_cached:
@@ -128,6 +131,14 @@ class Converter:
         with suppress(Unreadable):
             return _normalised(self._run_job("pdf.reader.bookmarks", _load(path))).splitlines()
         return []
+
+    def paper_details(self, path: Path) -> dict[str, Any]:
+        """Return what a PDF's or a JATS article's metadata says, in the fields of CSL JSON."""
+        data = _load(path)
+        if identity_of(path).kind == "pdf":
+            return dict(json.loads(self._run_job("paper_details.of_pdf", data)))
+        is_article = b"<article-meta" in data
+        return json.loads(self._run_job("paper_details.of_jats", data)) if is_article else {}
 
     def _read_cache(self, key: str) -> TextIO | None:
         base = os.path.join(self._root, CACHE, key)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import anydoc
 
+from ctx_magic.sources.documents import revisions
 from ctx_magic.sources.documents.blocks import Writer
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.formatting_as_text import explicit_rtf, spelled_out
 from ctx_magic.sources.documents.office_xml import attribute, packed, parse, serialize, unpacked
 from ctx_magic.sources.documents.remarks import remark
+from ctx_magic.sources.documents.revisions import words_of
 
 OLD_FORMAT = remark(
     "In this old format, raised text is set on the line (10 to the 5th reads 105), and hidden text "
@@ -23,7 +24,6 @@ LAYERS = remark(
     "A slide's text boxes come in the order of their layers, not of their places. So a label may "
     "not stand next to its own figure."
 )
-TRACKED = remark("This document has tracked changes. It is shown as if all were accepted.")
 OUTLOOK = "is an Outlook message, which cannot be read. Save it as .eml or .pdf in Outlook."
 LOCKED = "is locked with a password. An unlocked copy is needed."
 _SLIDE_MARK = (
@@ -43,39 +43,37 @@ def load(data: bytes, kind: anydoc.Format | None = None) -> anydoc.Document:
         raise Unreadable(f"is too large to convert ({error.limit}). Use Python.") from None
 
 
-def word(data: bytes) -> str:
-    parts = spelled_out(unpacked(data))
+def word(data: bytes, shows_changes: bool = False) -> str:
+    parts = unpacked(data)
+    parts = spelled_out(revisions.with_changes(parts) if shows_changes else parts)
     text = Writer(load(packed(parts), "docx")).text()
-    remarks = [TRACKED] if re.search(rb"<w:(ins|del) ", parts.get("word/document.xml", b"")) else []
-    return _joined(*remarks, text, *dict.fromkeys(margins(parts)))
+    notice = "" if shows_changes else revisions.notice(parts)
+    return _joined(notice, text, *revisions.comments(parts), *dict.fromkeys(margins(parts)))
 
 
 def margins(parts: dict[str, bytes]) -> Iterator[str]:
     """Yield what anydoc leaves out: comments, Word's headers and footers, Excel's text boxes."""
     for name, part in parts.items():
-        if re.fullmatch(r"(word|xl|ppt)/(comments/)?(modernC|c)omment[^/]*\.xml", name):
+        if re.fullmatch(r"(xl|ppt)/(comments/)?(modernC|c)omment[^/]*\.xml", name):
             for comment in parse(part).iter("{*}comment", "{*}cm"):
                 cell = attribute(comment, ".", "ref")
                 words = " ".join("".join(comment.itertext()).split())
                 yield f"{remark(f'A comment on cell {cell}:' if cell else 'A comment:')} {words}"
         elif found := re.fullmatch(r"word/(header|footer)\d*\.xml", name):
-            if words := _words(parse(part)):
+            if words := words_of(parse(part)):
                 yield f"{remark(f'The {found[1]} of the pages:')} {words}"
         elif re.fullmatch(r"xl/drawings/[^/]*\.xml", name):
-            for words in filter(None, map(_words, parse(part).iter("{*}txBody"))):
+            for words in filter(None, map(words_of, parse(part).iter("{*}txBody"))):
                 yield f"{remark('A text box:')} {words}"
-
-
-def _words(element: Any) -> str:
-    lines = ("".join(t.text or "" for t in p.iter("{*}t")) for p in element.iter("{*}p"))
-    return " ".join(" ".join(lines).split())
 
 
 def powerpoint(data: bytes) -> str:
     parts, has_boxes = spelled_out(unpacked(data)), False
     for number, name in enumerate(_slide_names(parts), 1):
         slide = parse(parts[name])
-        boxes = [box for box in slide.iter("{*}sp") if box.find(".//{*}ph") is None and _words(box)]
+        boxes = [
+            box for box in slide.iter("{*}sp") if box.find(".//{*}ph") is None and words_of(box)
+        ]
         has_boxes |= len(boxes) > 1
         mark = f"[slide {number}{', hidden' if slide.get('show') in ('0', 'false') else ''}]"
         space = slide.tag[1:].partition("}")[0]

@@ -1,7 +1,8 @@
 """Runs pandoc, which sees only the bytes that it is handed: no other file, and no network.
 
 Pandoc's own sandbox keeps a document from including a file or fetching an address. It runs in an
-empty folder, so that the user's templates and defaults for pandoc play no part either.
+empty folder, so that the user's templates and defaults for pandoc play no part either. The sandbox
+does not cover `--citeproc`, whose caller must see to it that no address is named.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -62,9 +63,9 @@ def run(data: bytes, *options: str, given: Mapping[str, bytes] | None = None) ->
     return Output(done.stdout, [entry for entry in log if entry["verbosity"] == "WARNING"])
 
 
-def read(data: bytes, reader: str, *options: str) -> Node:
+def read(data: bytes, reader: str, *options: str, given: Mapping[str, bytes] | None = None) -> Node:
     """Return a document as pandoc's tree, with "meta" and "blocks". `reader` names its format."""
-    tree: Node = json.loads(run(data, f"--from={reader}", "--to=json", *options).data)
+    tree: Node = json.loads(run(data, f"--from={reader}", "--to=json", *options, given=given).data)
     return tree
 
 
@@ -77,3 +78,26 @@ def nodes(tree: object) -> Iterator[Node]:
     if isinstance(tree, list):
         for part in tree:
             yield from nodes(part)
+
+
+def rewritten(tree: Any, change: Callable[[Node], list[Node]]) -> Any:
+    """Return a copy in which `change` has replaced each node of a list, the innermost first."""
+    if isinstance(tree, dict):
+        return {key: rewritten(part, change) for key, part in tree.items()}
+    if not isinstance(tree, list):
+        return tree
+    parts = (rewritten(part, change) for part in tree)
+    return [new for part in parts for new in (change(part) if isinstance(part, dict) else [part])]
+
+
+def words(tree: object) -> str:
+    """Return the text of a tree on one line, with no formatting."""
+    pieces = []
+    for node in nodes(tree):
+        if node["t"] in ("Str", "MetaString"):
+            pieces.append(node["c"])
+        elif node["t"] in ("Code", "CodeBlock", "Math", "RawInline"):
+            pieces.append(node["c"][1])
+        elif node["t"] in ("Space", "SoftBreak", "LineBreak", "Para", "Plain", "Header"):
+            pieces.append(" ")
+    return "".join(pieces).strip()

@@ -1,0 +1,155 @@
+"""A report's references. Their details come from a bibliography or a paper, never from a model."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ctx_magic.errors import AgentError
+from ctx_magic.export.report.document import Document
+from ctx_magic.export.report.tree import NO_ATTRIBUTES, node, text, warning
+from ctx_magic.journal.events import Citation, Json
+from ctx_magic.sources.documents import office_xml, pandoc
+from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.marks import without_locator
+from ctx_magic.sources.documents.pandoc import Node
+from ctx_magic.sources.documents.paper_details import DOI
+from ctx_magic.workspace.paths import Workspace
+from ctx_magic.workspace.text import encoding_of
+
+READERS = {".bib": "biblatex", ".bibtex": "bibtex", ".ris": "ris", ".json": "csljson"}
+DISTINCTIVE = 30  # letters, from which a title alone is taken to identify a work
+
+
+class References:
+    """The works that a report may cite, as CSL JSON by their keys."""
+
+    def __init__(self, document: Document, workspace: Workspace, converter: Converter) -> None:
+        self._document, self._workspace, self._converter = document, workspace, converter
+        self._works: dict[str, Json] = {}
+        self._keys: dict[str, str] = {}  # by whatever identifies a work
+        self._papers: dict[str, Json] = {}  # what each cited file says of itself
+        self._has_bibliography = False
+
+    def add_bibliography(self, name: str, data: bytes) -> None:
+        if not (reader := READERS.get(Path(name).suffix.lower())):
+            raise AgentError(f"The bibliography {name} must be a .bib, .ris or CSL .json file.")
+        source = data.decode(encoding_of(data) or "utf-8", "replace")
+        if reader == "ris":  # Pandoc wants each field on one line, and nothing between records.
+            fields = re.findall(r"(?ms)^([A-Z]\w)  -(.*?)(?=^[A-Z]\w  -|\Z)", source)
+            lines = ((tag, "" if tag == "ER" else " ".join(rest.split())) for tag, rest in fields)
+            source = "".join(f"{tag}  - {value}\n" for tag, value in lines if value or tag == "ER")
+        try:
+            works = json.loads(pandoc.run(source.encode(), f"--from={reader}", "--to=csljson").data)
+        except Unreadable as reason:
+            raise AgentError(f"{name} {reason} Mend it, or export it again.") from None
+        if not works:
+            raise AgentError(f"{name} holds no reference. Export it again.")
+        self._has_bibliography = True
+        for work in works:
+            self._add(work)
+
+    def cite(self, citation: Citation) -> Node | None:
+        """Return a checked citation as one of pandoc's, or None if its work is not known."""
+        source = without_locator(citation.source)
+        if citation.path not in self._papers:
+            self._papers[citation.path] = {}
+            with suppress(Unreadable, OSError):
+                path = self._workspace.resolve(citation.path)
+                self._papers[citation.path] = self._converter.paper_details(path)
+        paper = self._papers[citation.path]
+        names = [*_names(paper), *_names({"URL": source}), f"key {Path(source).stem}"]
+        key = next(filter(None, map(self._keys.get, names)), "")
+        if not key and paper.keys() >= {"title", "author", "issued"}:
+            self._add(paper | {"id": (key := f"paper {len(self._works)}")})
+        if not key:
+            return None
+        page = _page(citation.place, paper, self._works[key])
+        details: Node = {"citationId": key, "citationPrefix": [], "citationSuffix": text(page)}
+        details |= {"citationMode": {"t": "NormalCitation"}}
+        return node("Cite", [[details | {"citationNoteNum": 0, "citationHash": 0}], []])
+
+    def resolved(self, tree: Node, styles: dict[str, bytes]) -> Node:
+        """Return the tree with its citations in any CSL style, and its list of references."""
+        tree = dict(pandoc.rewritten(tree, self._known))
+        cites = (part["c"][0] for part in pandoc.nodes(tree) if part["t"] == "Cite")
+        if not (keys := {each["citationId"] for cite in cites for each in cite}):
+            return tree
+        given = {"works.json": json.dumps([self._works[key] for key in sorted(keys)]).encode()}
+        options = ["--citeproc", "--bibliography=works.json"]
+        for name, data in styles.items():
+            given["style.csl"] = _checked_style(name, data)
+            options.append("--csl=style.csl")
+        if not any(block["t"] == "Header" for block in tree["blocks"][-1:]):
+            tree["blocks"].append(node("Header", [2, NO_ATTRIBUTES, text("References")]))
+        return pandoc.read(json.dumps(tree).encode(), "json", *options, given=given)
+
+    def _add(self, work: Json) -> None:
+        key = str(work.get("id", ""))
+        if self._works.setdefault(key, work) is work:
+            self._keys |= {name: key for name in _names(work) if name not in self._keys}
+            if re.search(r"[^\W\d].*\d{4}", key):  # A key such as "1" could be any file's name.
+                self._keys[f"key {key}"] = key
+
+    def _known(self, part: Node) -> list[Node]:
+        """Mark the unknown keys of a citation, and join the citations that stand side by side."""
+        if part.get("t") in ("Para", "Plain"):
+            return [node(part["t"], _joined(part["c"]))]
+        if part.get("t") != "Cite":
+            return [part]
+        cited, typed = part["c"]
+        known = [each for each in cited if each["citationId"] in self._works]
+        unknown = [each["citationId"] for each in cited if each not in known]
+        if unknown and not self._has_bibliography and pandoc.words(typed).startswith("@"):
+            return list(typed)  # It may be a person's handle, or a decorator.
+        self._document.unknown_keys += unknown
+        marks = warning(f"unknown key: {', '.join(unknown)}") if unknown else []
+        return [*([node("Cite", [known, typed])] if known else typed), *marks]
+
+
+def _checked_style(name: str, data: bytes) -> bytes:
+    """Return a CSL style, unless it is none or would make pandoc fetch the one that it follows."""
+    with suppress(SyntaxError, AttributeError):
+        root = office_xml.parse(data)
+        for link in root.iterfind(".//{*}link[@rel='independent-parent']"):
+            raise AgentError(f"{name} only points to {link.get('href')}. Save and name that style.")
+        if root.find("{*}citation") is not None:
+            return office_xml.serialize(root)
+    raise AgentError(f"{name} is not a CSL style. Download it again.")
+
+
+def _names(work: Json) -> list[str]:
+    """Return the texts by which a work can be told from others."""
+    address = str(work.get("URL", ""))
+    title = "".join(filter(str.isalnum, re.sub("<[^>]*>", "", work.get("title", "")).casefold()))
+    names = DOI.findall(f"{work.get('DOI', '')} {address}".lower())
+    names += [address] if "://" in address else []
+    return [*names, title] if len(title) >= DISTINCTIVE else names
+
+
+def _page(place: str, paper: Json, work: Json) -> str:
+    """Return the printed page at a place in a file, or the file's own if that is not known."""
+    if not (found := re.fullmatch(r"page (\d+)", place)):
+        return ""
+    number, labels = int(found[1]), paper.get("labels", [])
+    span = re.fullmatch(r"(\d+)[-–]+(\d+)", str(work.get("page", "")))
+    if span and int(span[2]) - int(span[1]) + 1 == len(labels):
+        return f", p. {int(span[1]) + number - 1}"
+    label = "".join(labels[number - 1 : number])
+    return f", p. {label}" if label and (not span or label != str(number)) else f", PDF p. {number}"
+
+
+def _joined(inlines: list[Node]) -> list[Node]:
+    result: list[Node] = []
+    for part in inlines:
+        match [*result[-2:], part]:
+            case [{"t": "Cite", "c": [first, _]}, {"t": "Space"}, {"t": "Cite", "c": [next_, _]}]:
+                again = {each["citationId"] for each in next_}
+                kept = [e for e in first if e["citationSuffix"] or e["citationId"] not in again]
+                result[-2:] = [node("Cite", [[*kept, *(e for e in next_ if e not in kept)], []])]
+            case _:
+                result.append(part)
+    return result
