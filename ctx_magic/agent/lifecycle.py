@@ -159,7 +159,7 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     names = folder_listing(run.workspace) if _may_look_around(run, task) else None
     if names is not None:
         if task.notebook:
-            session.append(notebook.NOTE)
+            session += notebook.notes(task.notebook)
         if names:
             session.append(folder_note(names))
     if edited := outputs_of(run.workspace.root).edited():

@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from ctx_magic.context.exchange import Exchange, Rendering, is_answer, tokens
 from ctx_magic.context.masking import hidden
 from ctx_magic.journal.events import (
+    Begun,
     Compaction,
     End,
     Event,
@@ -34,6 +35,11 @@ from ctx_magic.journal.events import (
 FIVE_MINUTES, ONE_HOUR = 300, 3600  # the cache's lifetimes, in seconds
 KEEP = 5  # the latest results, and the latest turns, which stay whole
 UNMEASURED_SCALE = 1.3  # current tokenizers give about three bytes a token
+
+EDITED = (
+    "The user wrote the code that ran for call {}, in place of yours. Build on it, keep their "
+    "change unless they ask otherwise, and say that it is theirs. It reads:\n{}"
+)
 
 
 class View:
@@ -93,6 +99,8 @@ class View:
                 self.mask, latest.withdrawn = event, hidden(self.start.tools, event)
             case Reply():
                 self._reply(event)
+            case Begun(edited=str(code)):
+                latest.texts.append(Note(topic="loop", text=EDITED.format(event.call, code)))
             case Observation():
                 latest.observations.append(event)
                 self.observed += 1

@@ -14,6 +14,7 @@ from ctx_magic.execution.tracing.names import assigned_into, called_for_effect, 
 from ctx_magic.history.cell_answers import Answer, AnswerInHistory
 from ctx_magic.journal.events import Event, Reply, StepRecord, Trace
 from ctx_magic.journal.steps import changes_in, steps_in
+from ctx_magic.loop.result import Result
 from ctx_magic.provenance.dependencies import Work, needed_by, unexplained
 from ctx_magic.replay.findings import describe
 from ctx_magic.replay.recordings import opens_run
@@ -99,7 +100,10 @@ class Page:
 
     def inessential(self) -> set[Work]:
         """Return the steps on which no answer, no file and none of the user's cells depends."""
-        idle = {work for run in self.runs for work in _without_effect(run)}
+        idle: set[Work] = set()
+        for run in self.runs:
+            steps = {work: step for work, (_, step) in run.steps.items()}
+            idle.update(without_effect(run.answer.result, steps))
         return idle - needed_by(set(self._order) - idle, self._order)
 
     def _add(self, cell: Executed) -> None:
@@ -191,9 +195,8 @@ def _last_runs(page: NotebookSnapshot, ran: list[Executed]) -> dict[int, Execute
     return found
 
 
-def _without_effect(run: Run) -> Iterator[Work]:
+def without_effect(result: Result, steps: dict[Work, StepRecord]) -> Iterator[Work]:
     """Yield the steps that gave the answer nothing, and that changed nothing but variables."""
-    result, steps = run.answer.result, {work: step for work, (_, step) in run.steps.items()}
     cited = {name for citation in result.citations for name in (citation.path, citation.source)}
     # An answer may rest on words, which are not traced, so the last result always stays.
     results = [s for s in steps.values() if s.result and not s.failed and s.trace.repeatable]

@@ -45,6 +45,8 @@ def recorded_step(step: StepRecord) -> str:
     arguments = clip(json.dumps(step.input, ensure_ascii=False), MAX_SHOWN)
     result = clip(step.result, MAX_SHOWN if step.tool.startswith("file_") else MAX_OUTPUT)
     title = "A step that failed" if step.failed else f"A step as recorded on {day}"
+    if step.is_edited:
+        title += ", whose code a person wrote"
     return f"{title}, not run again:\n\n" + fenced(f"{step.tool} {arguments}\n\n{result}")
 
 

@@ -167,6 +167,8 @@ class Transcript:
         may_vary = is_shell and reports_on_machine(code)
         if len(step.result) <= MAX_OUTPUT and not step.digest and not may_vary:
             facts["compared"] = "step"
+        if step.is_edited:
+            self._add_markdown("A person wrote the next step, in place of the model's code.")
         self._add_code(
             BASH.format(code) if is_shell else code,
             outputs,

@@ -31,6 +31,7 @@ from ctx_magic.models.base import NoKey, Profile
 from ctx_magic.provenance.history import FileHistory, timed_traces
 from ctx_magic.replay import recordings, refresh, verdict
 from ctx_magic.replay.cell_replay import CellReplay
+from ctx_magic.replay.edits import StepEdit, with_latest_edits
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.player import Mode
 from ctx_magic.replay.recordings import Recording, last_prompt
@@ -65,6 +66,7 @@ class CellAnswerer:
     bookmarked: int | None = None  # This is the id of the prompt that the cell had last.
     neighbours: Iterable[str] = ()  # The notebook's other conversations created these files.
     earlier: Sequence[AnsweredCell] = ()  # These cells come before this one.
+    edit: StepEdit | None = None  # The user has changed a step of the recorded answer.
     on_opening: Callable[[Prompt], object] = lambda prompt: None  # It runs before any spending.
     # The events whose steps have just run in this kernel.
     executed: list[Event] = field(default_factory=list)
@@ -82,7 +84,9 @@ class CellAnswerer:
         """Replay the cell if it has a recording, and otherwise ask the model."""
         try:
             outputs_of(self._root).add(changes_in(self._conversation.journal.events))
-            if self.mode == "fresh" or self.task.continues or not (replay := self._choose()):
+            is_fresh = self.mode == "fresh" and not self.edit
+            replay = None if is_fresh or self.task.continues else self._choose()
+            if replay is None:
                 return self._live(self.task)
             with closing(replay.player):
                 return self._replay(replay)
@@ -94,7 +98,8 @@ class CellAnswerer:
         """Return the newest recording that fits the data as it is now, or else the newest."""
         journal, head = self._conversation.journal, self._conversation.head
         found = recordings.of_cell(journal, head, self.task.key, self.bookmarked)[:MAX_TRIED]
-        if not found:
+        usable = self._usable(found)
+        if not usable:
             return None
         following = list(recordings.descendants(journal, {recording[-1].id for recording in found}))
         created = tuple(FileChange(path=name, before="", after="?") for name in self.neighbours)
@@ -107,12 +112,23 @@ class CellAnswerer:
             history = FileHistory([*timed_traces(recording), *later], rivals, ordered=not is_map)
             namespace = current_shell().user_ns
             return CellReplay(
-                self._run, recording, history, self.memory, self._above, namespace, items
+                self._run, recording, history, self.memory, self._above, namespace, items, self.edit
             )
 
-        if len(found) == 1:
-            return replay_of(found[0])
-        return next((r for r in map(replay_of, found) if r.fits()), None) or replay_of(found[0])
+        if len(usable) == 1:
+            return replay_of(usable[0])
+        return next((r for r in map(replay_of, usable) if r.fits()), None) or replay_of(usable[0])
+
+    def _usable(self, found: list[Recording]) -> list[Recording]:
+        """Return the recordings that hold the user's edits, and the step of a new one."""
+        usable, edit = with_latest_edits(found), self.edit
+        if edit is None:
+            return usable
+        if editable := [recording for recording in usable if edit.number_in(recording)]:
+            return editable
+        self.host.notify(f"Your edit was not run, since its step cannot be replayed:\n{edit.code}")
+        self.edit = None
+        return usable
 
     def _replay(self, replay: CellReplay) -> Result:
         """Play a recording, and then show it, refresh it or ask the model anew."""
@@ -125,7 +141,9 @@ class CellAnswerer:
                 return self._live(self.task)  # A second run in one kernel retries failed items.
             advice = "Run the cell again to retry them."
             self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
-        replay.begin(redo=self.mode == "redo")
+        replay.begin(redo=self.mode == "redo" or bool(replay.edit))
+        if replay.edit and replay.altered:
+            raise AgentError(verdict.remake(replay, "Your edit waits for this cell's next run."))
         if self.mode == "redo" and replay.altered:
             raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
         described, choice = Described.now(self._run, self.task.prompt), ""
@@ -151,6 +169,8 @@ class CellAnswerer:
         Return "keep", "refresh" or "afresh". Raise `AgentError` if a variable is missing, or if the
         answer is stale and cannot be refreshed.
         """
+        if replay.edit:
+            return self._play_edit(replay)
         if self.mode == "keep" or recordings.was_killed(replay.recording):
             replay.play(Mode.KEEP)
             return "keep"
@@ -171,6 +191,16 @@ class CellAnswerer:
         if choice == "refresh" and replay.differences:
             self._connect(f"{verdict.news(replay)} The recorded answer may be out of date.")
         return choice
+
+    def _play_edit(self, replay: CellReplay) -> str:
+        """Play the steps as a refresh does, with the user's code in place of one."""
+        self._connect("After an edit, the model revises its answer.")
+        replay.play(Mode.REFRESH)
+        if replay.missing:
+            raise AgentError(verdict.missing(replay))
+        if not replay.has_reached_edit:
+            self.host.notify("An earlier step differs, so the model is asked to run your code.")
+        return "refresh"
 
     def _choice(self, replay: CellReplay) -> str:
         """Ask what to do about a difference, and connect to the model if it will be needed."""

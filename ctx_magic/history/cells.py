@@ -27,6 +27,7 @@ from ctx_magic.loop.result import Result
 from ctx_magic.loop.run import ending
 from ctx_magic.models import LOCAL
 from ctx_magic.provenance.inputs import inputs_of
+from ctx_magic.replay.edits import StepEdit
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.recordings import is_done, last_prompt
 from ctx_magic.settings import AgentSettings, Route, resolve, route_of
@@ -149,6 +150,13 @@ class AgentCells:
                 self._bookmark(answered.conversation, hints, rewound=answered.prompt)
         return [answered.prompt for answered in dropped]
 
+    def note_turned_into_code(self, answered: AnsweredCell) -> None:
+        """Note this for a front end such as nbclient, which shows no page with its answer on it."""
+        conversations = self._agent_and_index(answered.conversation.store.root)[1]
+        marks = conversations.marks(answered.conversation.store.name)
+        marks.turned.add(answered.prompt.time)
+        conversations.save(answered.conversation, marks)
+
     def _notice_move(self, workspace: Workspace, conversations: ConversationIndex) -> None:
         """If the kernel has changed folder, as with %cd, say that the workspace has not moved."""
         root, previous_folder = workspace.root, self._folder
@@ -180,6 +188,7 @@ class AgentCells:
                 bookmarked=position.bookmarked,
                 neighbours=conversations.created_beside(conversation, hints),
                 earlier=earlier,
+                edit=StepEdit(*hints.edit) if hints.edit else None,
                 on_opening=lambda prompt: self._bookmark(conversation, hints, opened=prompt),
             )
             result = Result("interrupted")

@@ -34,6 +34,7 @@ class Bookmarks(BaseModel):
     notebook: str = ""  # This is the notebook's path from the workspace.
     cells: dict[str, int] = {}  # It maps a cell's id to the id of its prompt.
     rewound: set[float] = set()  # These are the times of the prompts that were rewound.
+    turned: set[float] = set()  # These are those of the prompts that were turned into code.
     keys: set[str] = set()  # These are the keys of all the prompts.
     tip: int = 0  # A new cell follows this event. While a run is open, it is the run's prompt.
     created: set[str] = set()  # The agent created these files.

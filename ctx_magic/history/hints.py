@@ -23,6 +23,7 @@ class Hints:
     deleted: frozenset[str] = frozenset()  # These are the ids of deleted cells.
     is_batch: bool = False  # Whether each cell is run once from the top, as by nbclient.
     execution: int = 0
+    edit: tuple[str, str] | None = None  # This is a call of its run, and the user's code for it.
     history: tuple[str, ...] = field(default=(), repr=False)  # The kernel has run these cells.
     page: NotebookSnapshot = field(default=NotebookSnapshot(), repr=False)
 

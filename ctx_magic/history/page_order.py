@@ -107,6 +107,8 @@ class PageOrder:
 
     def _by_id(self, cell: NotebookCell, answers: list[AnsweredCell]) -> list[AnsweredCell]:
         """Return the answers to what the cell asked when it last ran, in order."""
+        if cell.is_answer:
+            return answers[:1]
         if not (cell.id and cell.kind == "code" and answers):
             return []
         answers = sorted(answers, key=lambda answered: _number(answered.cell))

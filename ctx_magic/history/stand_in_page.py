@@ -22,9 +22,11 @@ def with_page(hints: Hints, key: str, timeline: Timeline, index: ConversationInd
     if hints.cell and hints.page.origin != "kernel":
         return hints
     answers = timeline.page
-    if not (answers or hints.is_batch):
+    if hints.is_batch:
+        answers += _turned_into_code(hints, key, index, len(answers))
+    elif not answers:
         answers = _recorded_before(hints, key, index)
-        timeline.latest |= {answered.cell: answered for answered in answers}
+    timeline.latest |= {answered.cell: answered for answered in answers}
     ids = [cell_id(answered.cell) for answered in answers]
     cell = hints.cell or UNNAMED + secrets.token_hex(4)
     if cell_id(cell) not in ids:
@@ -39,6 +41,15 @@ def with_page(hints: Hints, key: str, timeline: Timeline, index: ConversationInd
     ids = [name for name in dict.fromkeys(ids) if name not in hints.deleted - {cell_id(cell)}]
     cells = tuple(NotebookCell(name, "") for name in ids)
     return replace(hints, cell=cell, page=NotebookSnapshot(cells, ids.index(cell_id(cell))))
+
+
+def _turned_into_code(
+    hints: Hints, key: str, index: ConversationIndex, known: int
+) -> list[AnsweredCell]:
+    """Return the cells between the `known` ones and this, if all have become plain cells."""
+    turned = {time for marks in index.all().values() for time in marks.turned}
+    between = _recorded_before(hints, key, index)[known:] if turned else []
+    return between if all(answered.prompt.time in turned for answered in between) else []
 
 
 def _twin(hints: Hints, key: str, answers: list[AnsweredCell]) -> AnsweredCell | None:

@@ -147,6 +147,7 @@ class Call(Frozen):
     id: str
     name: str
     input: Json
+    is_edited: bool = False  # a person wrote the code in `input`; see `Begun.edited`
 
 
 class Reply(Node):
@@ -250,6 +251,7 @@ class Trace(Frozen):
     corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
     cells: tuple[SeenCell, ...] = ()  # the cells above that it showed
     proposal: Proposal | None = None
+    finished: int | None = None  # of Python that failed, how many of its statements had run
     gaps: tuple[str, ...] = ()  # what could not be traced
     seconds: float = 0
 
@@ -273,6 +275,7 @@ class Begun(Node):
     call: str
     changes: tuple[FileChange, ...] = ()  # what a file tool is about to do
     approvals: tuple[Approval, ...] = ()  # those since the last `Begun`, in case of a kill
+    edited: str | None = None  # the Python that a person wrote, which runs in place of the call's
 
 
 class Observation(Node):
@@ -333,6 +336,7 @@ class StepRecord(Frozen):
 
     tool: str
     input: Json = {}
+    is_edited: bool = False  # a person wrote its code
     result: str = ""  # clipped if it is long
     digest: str = ""  # the hash of the whole result, if `result` is clipped
     failed: bool = False

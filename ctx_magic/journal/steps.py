@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctx_magic.journal.events import (
+    Begun,
     Call,
     Child,
     End,
@@ -32,7 +33,20 @@ def whole_text(observation: Observation, root: Path) -> str:
 
 
 def calls_in(events: Iterable[Event]) -> dict[str, Call]:
-    return {call.id: call for event in events if isinstance(event, Reply) for call in event.calls}
+    """Return each call by its id, as it was run: with a person's code, if they edited it."""
+    calls: dict[str, Call] = {}
+    for event in events:
+        if isinstance(event, Reply):
+            calls |= {call.id: call for call in event.calls}
+        elif isinstance(event, Begun) and event.call in calls:
+            calls[event.call] = as_begun(calls[event.call], event)
+    return calls
+
+
+def as_begun(call: Call, begun: Begun) -> Call:
+    if begun.edited is None:
+        return call
+    return call.model_copy(update={"input": call.input | {"code": begun.edited}, "is_edited": True})
 
 
 def steps_in(events: list[Event], root: Path) -> Iterator[tuple[Event, StepRecord]]:
@@ -43,6 +57,7 @@ def steps_in(events: list[Event], root: Path) -> Iterator[tuple[Event, StepRecor
             step = StepRecord(
                 tool=event.tool,
                 input=calls[event.call].input | event.details.get("unbound", {}),
+                is_edited=calls[event.call].is_edited,
                 result=whole_text(event, root),
                 failed=event.failed,
                 refreshed=event.refreshed,

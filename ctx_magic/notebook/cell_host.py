@@ -30,6 +30,7 @@ from ctx_magic.journal.events import (
     Prompt,
     Reply,
 )
+from ctx_magic.journal.steps import CODE
 from ctx_magic.loop.console import Console, has_user, plots, visible
 from ctx_magic.loop.result import numbers_of
 from ctx_magic.notebook import placeholder
@@ -57,6 +58,7 @@ from ctx_magic.workspace.secrets import redact
 
 BETWEEN_DRAWS = 0.1  # seconds
 BETWEEN_HIDDEN_DRAWS = 1.0
+TURN = Markup('<button class="ctx-turn" hidden>Turn into code</button>')  # The extension shows it.
 
 _unheard: dict[str, Inbox] = {}  # the notes and edits that wait for a next run, by conversation
 
@@ -175,8 +177,8 @@ class CellHost(Console):
 
     def approve(self, action: Action) -> Decision:
         question = Question.about(action)
-        if response := self._click(question):
-            return Decision(response["choice"], response["text"].strip())
+        if self._click(question):
+            return question.decision()
         if self._slot and self._slot.request.cell:  # VS Code's input box would flatten the code.
             action = replace(action, detail="")
         with self._typing(question):
@@ -316,12 +318,20 @@ class CellHost(Console):
         if state.end and (state.requests or state.steps):
             can_rate = self._live and state.end.id  # a run that could not start is not journalled
             mount = stars.mount(conversation, state.end.id) if can_rate else EMPTY
+            mount += self._turn_button()
             end = state.end.model_copy(update={"variables": state.listed(state.end.variables)})
             numbers = numbers_of(conversation, end) if end.id else []
             self._outputs.display(answer(state, end, self.root, mount, numbers))
         self._offer_proposals()
         if state.end and state.end.status != "done":
             self._outputs.note_error(state.end.message)
+
+    def _turn_button(self) -> Markup:
+        page, state = self._task.notebook, self._state
+        is_agent_cell = page and page.cells and page.cells[page.index].agent_parts()
+        has_code = any(step.call.name in CODE for step in state.calls)
+        is_done = state.end and state.end.status == "done"
+        return TURN if is_agent_cell and has_code and is_done else EMPTY
 
     def _offer_proposals(self) -> None:
         """Without the extension, a front end can take one text as a new cell, which is not run."""

@@ -86,6 +86,7 @@ class FrontEnd:
             deleted=frozenset(self._deleted),
             is_batch=is_batch,
             execution=self._execution,
+            edit=sent.edit,
             history=tuple(history.input_hist_raw[1:]),
             page=page or cell_order.from_kernel(self.executions, self._deleted),
         )

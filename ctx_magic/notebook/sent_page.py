@@ -17,16 +17,19 @@ class SentPage:
     cells: tuple[NotebookCell, ...] = ()
     decisions: dict[str, str] = field(default_factory=dict)  # "accepted" or "rejected", by proposal
     others: tuple[str, ...] = ()  # the other open notebooks, as paths from this one's folder
+    edit: tuple[str, str] | None = None  # a step of the running cell, and the user's code for it
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> SentPage:
         try:
             sent = metadata["ctx_magic"]
+            edit = sent.get("edit")
             return cls(
                 path=str(sent.get("path", "")),
                 cells=tuple(map(NotebookCell.of, sent["cells"])),
                 decisions=dict(sent.get("decisions", {})),
                 others=tuple(map(str, sent.get("others", ()))),
+                edit=(str(edit["call"]), str(edit["code"])) if edit else None,
             )
         except (LookupError, TypeError, ValueError, AttributeError):
             return cls()

@@ -50,7 +50,7 @@ class Session:
         over = flags.cell.get("map")
         request = CellRequest(
             prompt.strip("\n"),
-            self._schema(flags),
+            self.schema_of(flags),
             flags.settings,
             is_new="new" in flags.cell,
             mode=next((mode for mode in MODES if mode in flags.cell), ""),
@@ -79,7 +79,7 @@ class Session:
             again = replace(request, settings=request.settings | given.settings, mode="")
             answer = self.cells.ask(again, replace(origin.hints, cell=last.cell))
         else:
-            answer = self.cells.go_on(given.settings, self._schema(flags), self.front_end.hints())
+            answer = self.cells.go_on(given.settings, self.schema_of(flags), self.front_end.hints())
         if origin:
             origin.answer = answer
         self._deliver(answer, flags)
@@ -97,7 +97,7 @@ class Session:
         self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
         value: object = answer.result
         if answer.batch:
-            results = Results(answer.result, answer.batch.labels, adapter(self._schema(flags)))
+            results = Results(answer.result, answer.batch.labels, adapter(self.schema_of(flags)))
             value = results.kept_in(answer.conversation.store.root)
             if self._host and any(isinstance(event, Child) for event in answer.result.events):
                 self._host.show_review(results.review())
@@ -106,7 +106,8 @@ class Session:
         if answer.result.status != "done":
             raise AgentError(answer.result.message)
 
-    def _schema(self, flags: Flags) -> Any:
+    def schema_of(self, flags: Flags) -> Any:
+        """Return the type that `--schema` names, or None."""
         if (source := flags.cell.get("schema")) is None:
             return None
         try:

@@ -15,6 +15,7 @@ class Work:
     makes: Set[str] = frozenset()
     may_alter: Set[str] = frozenset()  # those that it uses and perhaps changes in place
     files: Set[tuple[str, str]] = frozenset()  # each input file with its state
+    replaces: Set[str] = frozenset()  # those that it surely makes anew
 
 
 def needed_by(wanted: Set[Work], order: Sequence[Work]) -> set[Work]:
@@ -24,6 +25,7 @@ def needed_by(wanted: Set[Work], order: Sequence[Work]) -> set[Work]:
     for work in reversed(order):
         if work in wanted or names & work.makes or names & work.may_alter:
             needed.add(work)
+            names -= work.replaces
             names |= work.uses
     return needed
 

@@ -18,6 +18,7 @@ from ctx_magic.provenance.inputs import inputs_of
 from ctx_magic.provenance.kinds import altered_variables
 from ctx_magic.replay import bound_numbers, briefing, handover, workers
 from ctx_magic.replay.comparison.text_output import moved_values
+from ctx_magic.replay.edits import StepEdit
 from ctx_magic.replay.handover import Handover
 from ctx_magic.replay.kernel_memory import KernelMemory
 from ctx_magic.replay.player import Mode, Played, Player
@@ -35,7 +36,7 @@ class CellReplay:
 
     `earlier` holds the prompt times of the cells above. The conversation's head must be at the end
     of the last of those cells. `namespace` is the kernel's, and `items` is given only if the cell
-    is a map.
+    is a map. `edit` is a person's new code for one of the steps.
     """
 
     def __init__(
@@ -47,7 +48,12 @@ class CellReplay:
         earlier: set[float],
         namespace: dict[str, Any],
         items: ItemsHash | None,
+        edit: StepEdit | None = None,
     ) -> None:
+        self.edit = None if edit and edit.is_made_in(recording) else edit
+        self.has_reached_edit = False
+        if self.edit:
+            recording = self.edit.applied_to(recording)
         self._run, self._history, self._memory = run, history, memory
         self._earlier, self._items, self._values = earlier, items, run.host.python.variables
         journal = run.conversation.journal
@@ -198,6 +204,10 @@ class CellReplay:
             self._why_child_is_skipped = workers.reason_to_skip(
                 event, player, self._workers_are_slow
             )
+        if self.edit and isinstance(event, Observation) and event.call == self.edit.call:
+            self.has_reached_edit = True
+            cause = f"a person edited step {self.edit.number_in(self.recording)}"
+            return player.play_edited(step, cause)
         skip = self._why_held
         if self.is_held and step.time and step.time in self._memory.confirmed:
             step = step.model_copy(update={"trace": self._memory.confirmed[step.time]})

@@ -120,6 +120,14 @@ class Player:
             self.variables.after(step, played.outcome.trace if played.outcome else None)
         return played
 
+    def play_edited(self, step: StepRecord, cause: str) -> Played:
+        """Run code that the user has just written for a step. It differs whatever it gives."""
+        self._run.check_stop()
+        self.findings.causes[cause] = None
+        played = self._redo(step, is_approved=True)
+        self.variables.after(step, played.outcome.trace if played.outcome else None)
+        return replace(played, difference=played.difference or cause)
+
     def would_differ(self, trace: Trace) -> bool:
         """Whether the files that a trace names have changed, as far as can be told at once."""
         return any(change.status.is_change for change in self.files.differences(trace))
@@ -218,7 +226,7 @@ class Player:
             played.difference = played.difference or f"{describe(step)} writes to another file"
         return replace(played, code=step.argument)
 
-    def _redo(self, step: StepRecord) -> Played:
+    def _redo(self, step: StepRecord, *, is_approved: bool = False) -> Played:
         """Run an action again, unless that would apply an edit to its own result."""
         variables = self.variables.differences(step, is_skipped=False)
         has_other_input = any(doubt.status.is_change and doubt.is_input for doubt in variables)
@@ -232,11 +240,11 @@ class Player:
             )
             if is_applied and (change.path in step.trace.reads or has_other_input):
                 raise AgentError(
-                    f"{change.path} is already changed, so --redo would apply {describe(step)} "
+                    f"{change.path} is already changed, so {describe(step)} would be applied "
                     "twice. Restore the file first, or use --fresh to ask anew."
                 )
         self.note_causes([*self.files.differences(step.trace), *variables])
-        return self._run_again(step, None, [])
+        return self._run_again(step, None, [], is_approved)
 
     def _run_again(
         self, step: StepRecord, guard: Guard | None, doubts: list[Change], is_approved: bool = False

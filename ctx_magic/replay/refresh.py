@@ -134,6 +134,8 @@ def carry_over(run: Run, replay: CellReplay, refresh: Refresh) -> None:
                 copy = copy.model_copy(update=news)
         elif isinstance(event, Begun | Child):
             copy = with_traces(event, traces) if event.call in kept else None
+            if isinstance(copy, Begun) and copy.edited is not None:
+                copy = copy.model_copy(update={"edited": calls[copy.call].input["code"]})
         elif isinstance(event, Plan) or (isinstance(event, Note) and event.topic == "user"):
             copy = event
         if copy:
@@ -212,6 +214,8 @@ def _request(run: Run, replay: CellReplay, refresh: Refresh, taken: set[str]) ->
             "world, has not been undone, unless a file was made anew since. So look before you "
             f"edit, and apply no edit twice: {_quoted(steps)}"
         )
+        for call in (call for call in rest if call.is_edited):
+            yield f"The user wrote this one, so keep to it: {_quoted(call.input)}"
     yield REVISE
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 Output = dict[str, Any]  # This is an output as nbformat defines it.
 PICTURES = ("image/png", "image/jpeg")
+ANSWER_METADATA = {"ctx_magic_answer": True}
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,14 @@ class NotebookCell:
     source: str
     kind: str = "code"
     outputs: list[Output] | None = None  # It is None if they are not known.
+    is_answer: bool = False  # It stands for an agent cell that was turned into code.
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> NotebookCell:
         """Read a cell as nbformat defines it. Old notebooks have no ids."""
         source, kind = "".join(fields["source"]), fields.get("cell_type", "code")
-        return cls(fields.get("id", ""), source, kind, fields.get("outputs"))
+        is_answer = ANSWER_METADATA.items() <= dict(fields.get("metadata", {})).items()
+        return cls(fields.get("id", ""), source, kind, fields.get("outputs"), is_answer)
 
     @property
     def is_agents(self) -> bool:

@@ -41,11 +41,14 @@ class Approvals:
         wider._granted = self._granted | {grant: {grant}}
         return wider
 
-    def require(self, action: Action) -> None:
-        """Ask unless the action is already approved. Raise `Denied` if the user declines."""
+    def require(self, action: Action) -> str | None:
+        """Ask unless the action is already approved. Raise `Denied` if the user declines.
+
+        Return the user's own code, if they edited the action's.
+        """
         with self._one_at_a_time:
             if self._mode == "auto" or any(action.grant in g for g in self._granted.values()):
-                return
+                return None
             try:
                 decision = self._host.approve(action)
             except NobodyToAsk:
@@ -58,6 +61,7 @@ class Approvals:
                 why = f" They said: {decision.reason}" if decision.reason else ""
                 raise Denied(f"The user declined: {action.title}.{why}")
             self._granted.get(decision.scope, set()).add(action.grant)
+            return decision.edited
 
     def confirm(self, question: str) -> bool:
         """Ask whether a run may go further than its settings say, and record a yes.

@@ -54,13 +54,14 @@ class Step:
     guard: Guard | None = None  # Set if a replay is repeating the step.
     trace: Trace = field(default_factory=Trace)  # the tool sets it, even if it then fails
 
-    def begin(self, *changes: FileChange) -> None:
+    def begin(self, *changes: FileChange, edited: str | None = None) -> None:
         """Record that the step has begun.
 
         Call it before the first side effect, so that the journal shows a possible effect even if
         the process is killed.
         """
-        self.record(Begun(call=self.call.id, changes=changes, approvals=self.approvals.take_new()))
+        approvals = self.approvals.take_new()
+        self.record(Begun(call=self.call.id, changes=changes, approvals=approvals, edited=edited))
 
 
 @dataclass(frozen=True)

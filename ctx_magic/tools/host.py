@@ -22,6 +22,7 @@ class Action:
     grant: str  # approval for the cell or conversation covers all actions with the same grant
     title: str
     detail: str = ""  # the exact code, command or diff
+    is_editable: bool = False  # the user may give other code in place of `detail`
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Decision:
 
     scope: Literal["once", "cell", "conversation", "no"]
     reason: str = ""
+    edited: str | None = None  # the user's own code, if the action is editable and they changed it
 
 
 class Host(Protocol):

@@ -17,8 +17,14 @@ NOTE = (
     f'file_read "{PREFIX}" shows the cells above, with outputs and plots. file_edit on '
     f'"{PREFIX}N" proposes a change to one, and file_write on "{PREFIX}new" a new cell.'
 )
+TURNED = "Some of your earlier steps are now cells of the user's, who may have changed them."
 MAX_PART = 1500  # characters of one cell's code or output, where all cells are shown
 MAX_TEXT = 12_000  # characters of all cells together, or of one that is read by itself
+
+
+def notes(page: NotebookSnapshot) -> list[str]:
+    """Return what a briefing says of the notebook."""
+    return [NOTE, TURNED] if any(cell.is_answer for cell in page.above) else [NOTE]
 
 
 def read(step: Step, path: str) -> Outcome:

@@ -28,9 +28,9 @@ class OpenNotebook(BaseException):
 def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     """Run Python as a cell in the user's namespace. Replay runs it again, so set once if it acts on
     the outside world."""
-    if not step.guard:
-        step.approvals.require(_action(step, code))
-    step.begin()
+    edited = None if step.guard else step.approvals.require(_action(step, code))
+    step.begin(edited=edited)
+    code = code if edited is None else edited
     done = Execution(failed=True, cut_short=True)
     with temporary_backups() as backups:
         tracer = Tracer(step.workspace.root, backups, step.guard, step.is_alone)
@@ -46,7 +46,9 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
                 trace = snapshots.with_saved(trace, step.python.variables(), step.store)
             step.python.touched.update(trace.variables, trace.assigned)
             step.python.made.update(n for n, (was, _) in trace.assigned.items() if not was)
-            step.trace = trace.replace(repeatable=not trace.action, plots=tuple(done.plots))
+            step.trace = trace.replace(
+                repeatable=not trace.action, plots=tuple(done.plots), finished=done.finished
+            )
     return Outcome(
         last_frames(step.output.text()),
         failed=done.failed,
@@ -79,5 +81,5 @@ def _action(step: Step, code: str) -> Action:
     outputs = outputs_of(root)
     if edited := list(filter(outputs.is_edited, mentions.in_python(code, values, root).files)):
         title += f"; it names {some(edited)}, which you have edited since the agent wrote it"
-        return Action(f"python on {' '.join(edited)}", title, code)
-    return Action("python", title, code)
+        return Action(f"python on {' '.join(edited)}", title, code, is_editable=True)
+    return Action("python", title, code, is_editable=True)

@@ -1,7 +1,7 @@
-/** Making agent cells, highlighting their prose, and turning the agent's code into cells. */
+/** Making agent cells, and highlighting their prose. */
 
 import { CodeCell, ICellModel } from '@jupyterlab/cells';
-import { INotebookTracker, Notebook, NotebookPanel } from '@jupyterlab/notebook';
+import { Notebook, NotebookPanel } from '@jupyterlab/notebook';
 
 import { loadMagic } from './load';
 
@@ -10,9 +10,10 @@ const LOAD = '%load_ext ctx_magic';
 const MARKDOWN = 'text/x-ipythongfm';
 
 const source = (cell: ICellModel): string => cell.sharedModel.getSource();
-const isAgentCell = (cell: ICellModel): boolean => /^\s*%%agent(\s|$)/.test(source(cell));
+export const isAgentCell = (cell: ICellModel): boolean =>
+  /^\s*%%agent(\s|$)/.test(source(cell));
 
-function insert(notebook: Notebook, index: number, text: string): void {
+export function insert(notebook: Notebook, index: number, text: string): void {
   const cell = { cell_type: 'code', source: text, metadata: { trusted: true } };
   notebook.model!.sharedModel.insertCell(index, cell);
 }
@@ -72,26 +73,4 @@ export function highlightProse(notebook: Notebook): void {
   };
   notebook.model?.cells.changed.connect(watch);
   watch();
-}
-
-/** The code goes below the agent's cell, after any that was taken from it before, and is not run. */
-export function insertOnClick(tracker: INotebookTracker): void {
-  const origins = new WeakMap<ICellModel, ICellModel>();
-  document.addEventListener('click', event => {
-    const button = (event.target as Element).closest?.('button.ctx-insert');
-    const code = button?.previousElementSibling?.textContent;
-    const notebook = tracker.find(panel => panel.node.contains(button ?? null))?.content;
-    const from = notebook?.widgets.findIndex(cell => cell.node.contains(button!)) ?? -1;
-    if (!notebook || !code || from < 0) {
-      return;
-    }
-    const cells = notebook.model!.cells;
-    let index = from + 1;
-    while (index < cells.length && origins.get(cells.get(index)) === cells.get(from)) {
-      index++;
-    }
-    insert(notebook, index, code);
-    origins.set(cells.get(index), cells.get(from));
-    notebook.activeCellIndex = index;
-  });
 }

@@ -5,7 +5,7 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { OutputArea, OutputAreaModel } from '@jupyterlab/outputarea';
 
 import { loadMagic } from './load';
-import { BELOW_ALL } from './page';
+import { runCommand } from './page';
 
 const TITLE = 'Export Agent Runs';
 
@@ -26,10 +26,6 @@ export async function exportRuns(panel: NotebookPanel): Promise<void> {
   report.addClass('ctx-export');
   await panel.context.save();
   await loadMagic(panel);
-  // The path is a string literal and never part of a line of code.
-  const code = `get_ipython().run_line_magic("agent", ${JSON.stringify(`export ${path.trim()}`)})`;
-  const kernel = panel.sessionContext.session!.kernel!;
-  const request = { code, store_history: false, stop_on_error: false };
-  report.future = kernel.requestExecute(request, true, { cellId: BELOW_ALL });
+  report.future = runCommand(panel, `export ${path.trim()}`);
   await showDialog({ title: TITLE, body: report, buttons: [Dialog.okButton({ label: 'Close' })] });
 }

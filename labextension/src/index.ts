@@ -6,7 +6,8 @@ import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { LabIcon } from '@jupyterlab/ui-components';
 
-import { highlightProse, insertOnClick, makeAgentCell } from './cells';
+import { hearButtons } from './buttons';
+import { highlightProse, makeAgentCell } from './cells';
 import { Cost } from './cost';
 import { exportRuns } from './export';
 import { sendPage } from './page';
@@ -50,7 +51,7 @@ function activate(
   tracker.widgetAdded.connect((_, panel) => highlightProse(panel.content));
   tracker.widgetAdded.connect((_, panel) => sendPage(panel, tracker));
   tracker.widgetAdded.connect((_, panel) => showProposals(panel));
-  insertOnClick(tracker);
+  hearButtons(tracker);
   statusBar?.registerStatusItem('ctx-magic:cost', {
     item: new Cost(tracker),
     align: 'right',

@@ -1,8 +1,9 @@
 """The agent proposes changes to cells, and the user takes its code over."""
 
+import nbformat
 from playwright.sync_api import expect
 
-from tests.browser.test_steering import button
+from tests.browser.test_steering import AUTO, button, python
 from tests.support.endpoint import call, say
 
 TYPO, MENDED = "masses = [3, 4]\nsum(mases)", "masses = [3, 4]\nsum(masses)"
@@ -70,3 +71,65 @@ def test_several_proposals_and_what_the_model_is_told(api, notebook):
     assert "cell 2, which you proposed: the notebook now has it" in api.seen()
     assert "cell 3, which you proposed: it was not applied" in api.seen()
     assert "cell 4, which you proposed: the user rejected it" in api.seen()
+
+
+def test_a_step_is_edited_while_it_waits(api, notebook):
+    book = notebook("%%agent\nGo.", "a")
+    api.play(python("a = 1"), say("Finished."))
+    output = book.start(1)
+    button(output, "Edit").click()
+    output.get_by_label("Code").press("Control+End")
+    book.page.keyboard.type("0\na += 5")
+    button(output, "Run my code").click()
+    book.finish(1)
+    expect(book.run(2)).to_contain_text("15")
+    assert "The user wrote the code" in api.seen()
+    output.get_by_text("1 step").click()
+    expect(output.get_by_text("edited by a person")).to_be_visible()
+
+
+def test_change_the_cleaning_step_turn_it_into_code_and_run_all(api, notebook):
+    book = notebook("masses = [2, None, 4]", f"{AUTO}\nThe mean?", f"{AUTO}\nTwice that?", "twice")
+    api.play(
+        python("masses = [m or 0 for m in masses]"),
+        python("sum(mases)"),
+        python("mean = sum(masses) / len(masses)\nmean"),
+        say("It is {{2 = mean}}."),
+    )
+    book.run(1)
+    output = book.run(2)
+    output.get_by_text("3 steps").click()
+    step = output.locator("details details").first
+    step.locator("summary").click()
+    button(step, "Edit").click()
+    step.get_by_label("Code").fill("masses = [m for m in masses if m]")
+    button(step, "Run from here").click()
+    expect(output).to_contain_text("Run the cell that makes masses again")
+    book.run(1)
+    api.play(say("It is {{3 = mean}}."), python("twice = 2 * mean"), say("{{6 = twice}}."))
+    expect(book.run(2)).to_contain_text("It is 3.")
+    expect(output).to_contain_text("a person edited step 1")
+    book.run(3)
+
+    before, asked = book.sources(), len(api.requests)
+    button(output, "Turn into code").click()
+    expect(book.cell(2)).to_contain_text("The mean?")
+    expect(book.cell(5)).to_contain_text("It is 3.")
+    plain = book.sources()
+    assert plain[3:5] == [
+        "masses = [m for m in masses if m]",
+        "mean = sum(masses) / len(masses)\nmean",
+    ]
+    book.page.keyboard.press("z")
+    expect(output).to_contain_text("a person edited step 1")
+    assert book.sources() == before
+
+    book.panel("p => p.model.sharedModel.insertCell(3, {cell_type: 'code', source: '%agent code'})")
+    book.start(3)
+    expect(book.cell(5)).to_contain_text("It is 3.")
+    assert book.sources() == plain
+    nbformat.validate(book.save())
+    book.panel("p => p.sessionContext.restartKernel()")
+    expect(run_all(book)).to_contain_text("6.0")
+    expect(book.output(6)).to_contain_text("Replayed from")
+    assert len(api.requests) == asked

@@ -21,6 +21,7 @@ class Execution:
 
     failed: bool = False
     cut_short: bool = False  # a limit stopped it
+    finished: int | None = None  # how many of its statements had run when it raised an exception
     images: list[bytes] = field(default_factory=list)
     plots: list[str] = field(default_factory=list)  # a hash of what each image shows
     displays: list[Json] = field(default_factory=list)  # all else that it showed, as MIME bundles

@@ -103,11 +103,16 @@ class NamespacePython:
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             tree.body.pop()
             parts.append((ast.Expression(last.value), "eval"))
-        for node, mode in parts:
-            compiled = compile(node, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-            value = eval(compiled, self.namespace)
-            if compiled.co_flags & inspect.CO_COROUTINE:
-                value = finish(value)
+        try:
+            for node, mode in parts:
+                flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+                compiled = compile(node, name, mode, flags, dont_inherit=True)
+                value = eval(compiled, self.namespace)
+                if compiled.co_flags & inspect.CO_COROUTINE:
+                    value = finish(value)
+        except Exception as error:
+            done.finished = _finished(tree, name, error)
+            raise
         if value is not None and not code.rstrip().endswith(";"):
             self._show(value, done, output)
 
@@ -195,6 +200,13 @@ def _streams(output: Output) -> Iterator[None]:
             yield
     if output.is_full:
         raise TooMuchOutput
+
+
+def _finished(tree: ast.Module, name: str, error: Exception) -> int:
+    """Return how many of the step's statements end before the place of the error."""
+    frames = (f for f in traceback.extract_tb(error.__traceback__) if f.filename == name)
+    place = next(((frame.lineno or 0, frame.colno or 0) for frame in frames), (0, 0))
+    return sum((node.end_lineno or 0, node.end_col_offset or 0) <= place for node in tree.body)
 
 
 def _explain(error: BaseException, seconds: float) -> str:

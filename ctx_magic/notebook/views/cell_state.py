@@ -25,7 +25,7 @@ from ctx_magic.journal.events import (
     Reply,
     Summary,
 )
-from ctx_magic.journal.steps import CODE
+from ctx_magic.journal.steps import CODE, as_begun
 from ctx_magic.loop.steps import AFTER_DENIAL, CUT_SHORT, NOT_RUN
 from ctx_magic.notebook.views.markup import dollars, footer
 from ctx_magic.notebook.views.variables import worth_listing
@@ -117,7 +117,8 @@ class CellState:
             if event.purpose == "turn":
                 self._turn(event)
         elif isinstance(event, Begun) and event.call in self._by_call:
-            self._by_call[event.call].began = event.time
+            step = self._by_call[event.call]
+            step.call, step.began = as_begun(step.call, event), event.time
         elif isinstance(event, Observation) and event.call in self._by_call:
             self._results += 1
             step = self._by_call[event.call]

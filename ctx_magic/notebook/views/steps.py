@@ -9,15 +9,16 @@ from markupsafe import Markup
 from ctx_magic.journal.events import Call
 from ctx_magic.notebook.views.cell_state import Remark, StepState, SubagentState, gist
 from ctx_magic.notebook.views.escaping import EMPTY, join, markdown_as_html, tag
-from ctx_magic.notebook.views.markup import FAILURE, QUIET, dollars, folded, quiet, verbatim
+from ctx_magic.notebook.views.markup import FAILURE, QUIET, badge, dollars, folded, quiet, verbatim
 from ctx_magic.workspace.text import clip, counted
 
 CODE = ("python_run", "shell_run")
 GAP = "\n[…]\n"
 MAX_CHILDREN = 12
 MAX_ANSWER = 100_000  # characters
-# The JupyterLab extension shows this button, and takes the code from the element before it.
+# The JupyterLab extension shows these buttons, and takes the code from the element beside them.
 INSERT = Markup('<button class="ctx-insert" hidden>Insert as cell</button>')
+EDIT = Markup('<button class="ctx-edit" value="{}" hidden>Edit</button>')
 
 
 def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: bool) -> Markup:
@@ -29,6 +30,8 @@ def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: b
         body = verbatim(clip(code, max_code, GAP), "code")
         if len(code) <= max_code:
             body += INSERT
+            if is_over and step.began:
+                body += EDIT.format(call.id)
     else:
         body = verbatim(clip(_arguments(call), max_text, GAP), "code") if call.input else EMPTY
     body += _children(step.children, max_text)
@@ -36,7 +39,9 @@ def step_html(step: StepState | Remark, max_code: int, max_text: int, is_over: b
         facts = [f"{name}: {value}" for name, value in result.facts.items()]
         body += verbatim(clip("\n".join([result.text, *facts]), max_text, GAP))
     number = tag("span", f"{step.number}. ", style=QUIET) if step.number else EMPTY
-    return folded(join([number, _title(call.name, gist(call)), " ", _state(step, is_over)]), body)
+    author = badge("edited by a person") + " " if call.is_edited else EMPTY
+    title = join([number, _title(call.name, gist(call)), " ", author, _state(step, is_over)])
+    return folded(title, body)
 
 
 def remark_html(remark: Remark, max_text: int) -> Markup:

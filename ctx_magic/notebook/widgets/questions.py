@@ -14,7 +14,7 @@ from pygments.token import Token  # type: ignore[import-untyped]
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.console import visible
 from ctx_magic.notebook.views.escaping import EMPTY, join, tag
-from ctx_magic.tools.host import Action
+from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact
 
 LANGUAGES = {"python": "python", "shell": "bash"}  # by an action's grant
@@ -40,6 +40,7 @@ class Question:
     title: str
     html: Markup = EMPTY
     choices: dict[str, str] = field(default_factory=dict)  # a key -> its button's label
+    code: str | None = None  # what the user may edit before it runs
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     answer: Json = field(default_factory=dict)
     answered: threading.Event = field(default_factory=threading.Event)
@@ -52,14 +53,22 @@ class Question:
         length = f" ({lines:,} lines)" if lines > VISIBLE_LINES else ""
         language = "diff" if detail.startswith("--- ") else LANGUAGES.get(action.grant, "text")
         html = tag("pre", coloured(detail, language), tabindex=0, style=WRAP) if detail else EMPTY
-        return cls("approve", f"{action.title}{length}?", html)
+        code = redact(action.detail) if action.is_editable else None
+        return cls("approve", f"{action.title}{length}?", html, code=code)
+
+    def decision(self) -> Decision:
+        """Return the answer to a request for approval."""
+        choice, text = self.answer["choice"], self.answer["text"]
+        if choice != "edited":
+            return Decision(choice, text.strip())
+        return Decision("once", edited=None if text == self.code else text)
 
     def part(self) -> Json:
         """Return the question as the script draws it."""
         title = visible(redact(self.title))
         shown = {"title": title, "html": escape(self.html), "choices": self.choices}
         is_long = len(title) > MAX_BOLD_TITLE
-        return {"id": self.id, "kind": self.kind, "is_long": is_long, **shown}
+        return {"id": self.id, "kind": self.kind, "is_long": is_long, "code": self.code, **shown}
 
     def static_html(self) -> Markup:
         """Return the question for a cell in which it is answered through an input box."""

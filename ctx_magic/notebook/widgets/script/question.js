@@ -14,11 +14,27 @@ function question(ui) {
       const box = entry(label, (words) => answer(scope, words));
       return h("span.row.grow", {}, box, button("button", text, box.submit));
     };
+    const shown = h("div", { innerHTML: asked.html });
+    const edit = () => {
+      const rows = Math.min(asked.code.split("\n").length + 1, 20);
+      const box = h("textarea.editor", { value: asked.code, rows, spellcheck: false, "aria-label": "Code" });
+      const choices = [...row.children];
+      const cancel = () => {
+        box.replaceWith(shown);
+        row.replaceChildren(...choices);
+      };
+      shown.replaceWith(box);
+      row.replaceChildren(
+        button("button.main", "Run my code", () => answer("edited", box.value)),
+        button("button", "Cancel", cancel));
+      box.focus();
+    };
     const controls = {
       approve: () => [
         choice("button.main", "Allow once", "once"),
         choice("button", "For this cell", "cell"),
         choice("button", "For this conversation", "conversation"),
+        ...(asked.code === null ? [] : [button("button", "Edit", edit)]),
         typed("Why not? (optional)", "Deny", "no"),
       ],
       confirm: () => [choice("button.main", "Yes", "yes"), choice("button", "No", "no")],
@@ -30,7 +46,7 @@ function question(ui) {
     setTimeout(() => (row.disabled = false), SETTLING);
     element.append(
       h(asked.is_long ? "div.title.long" : "div.title", {}, asked.title),
-      h("div", { innerHTML: asked.html }),
+      shown,
       row);
   });
   return element;
