@@ -73,7 +73,8 @@ def summary(replay: CellReplay) -> Refresh:
     """Return the event that says what had changed, which results moved, and what was written."""
     moved: list[str] = []
     for (_, step), played in zip(replay.steps, replay.played, strict=False):
-        if played.difference and played.outcome and len(moved) < MAX_MOVED:
+        has_moved = played.difference and played.difference not in replay.findings.causes
+        if has_moved and played.outcome and len(moved) < MAX_MOVED:
             lines = _diff(step.result, redact(played.outcome.text), step.argument)
             moved.append(f"{describe(step)}\n{lines}" if lines else played.difference)
     changes = tuple(replay.files.changes)
