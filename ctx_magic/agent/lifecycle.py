@@ -188,7 +188,11 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     files = tuple(names) if names and len(names) <= MAX_NAMED else ()
     fields = {"key": task.key, "files": files, "id": next_id}
     if batch:
-        fields |= {"items": batch.fingerprint(), "exports": batch.exports}
+        fields |= {
+            "items": batch.fingerprint(),
+            "exports": batch.exports,
+            "searches": batch.searches,
+        }
     prompt = prompt.model_copy(update=fields)
     if task.on_prompt:
         task.on_prompt(prompt)

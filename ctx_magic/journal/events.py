@@ -82,6 +82,21 @@ class Totals(Frozen):
         )
 
 
+class Search(Frozen):
+    """A search for papers, as a review must report it."""
+
+    service: str
+    query: str
+    date: str  # in UTC
+    hits: int
+    taken: int  # of those hits
+
+    def __str__(self) -> str:
+        hits = "1 hit" if self.hits == 1 else f"{self.hits:,} hits"
+        part = f", of which the first {self.taken:,} were taken" if self.taken < self.hits else ""
+        return f"A search of {self.service} on {self.date} for “{self.query}” gave {hits}{part}."
+
+
 class Prompt(Node):
     """The user's words, which begin a run."""
 
@@ -97,6 +112,7 @@ class Prompt(Node):
     named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
     items: str = ""  # the hash of a map's items
     exports: dict[str, str] = {}  # path -> state, of the files whose records are those items
+    searches: tuple[Search, ...] = ()  # from which those files came
     files: tuple[str, ...] = ()  # the names in the folder, if the model was told of them
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
     fates: dict[str, Fate] = {}  # by id, the proposals of which its briefing has news
@@ -252,6 +268,7 @@ class Trace(Frozen):
     cells: tuple[SeenCell, ...] = ()  # the cells above that it showed
     proposal: Proposal | None = None
     finished: int | None = None  # of Python that failed, how many of its statements had run
+    searches: tuple[Search, ...] = ()  # for papers: its own, or those behind its items
     gaps: tuple[str, ...] = ()  # what could not be traced
     seconds: float = 0
 
@@ -310,6 +327,7 @@ class Citation(Frozen):
     place: str = ""  # such as "page 3" or "line 120"
     problem: str = ""  # why it is not verified
     report: str = ""  # the file that cites it, or "" for the answer
+    is_retracted: bool = False  # The source is a paper that has been retracted.
 
 
 class Binding(Frozen):
@@ -376,7 +394,8 @@ class Child(Node):
     unchecked: tuple[str, ...] = ()  # of a reused item: what could not be checked
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
     item: str = ""  # the hash of its item alone
-    duplicate_of: int | None = None  # the position of an earlier record of the same work
+    duplicate_of: int | None = None  # the position of the record that stands for this one
+    duplicate_reason: str = ""
     evidence: dict[str, Citation] = {}  # field -> the item's words that back it
     derived: dict[str, str] = {}  # field -> the arithmetic that gives it from its quotation
     unsupported: tuple[str, ...] | None = None  # fields with no verified evidence, if checked

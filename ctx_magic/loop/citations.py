@@ -82,6 +82,8 @@ class _Sources:
     def check(self, citation: Citation) -> Citation:
         if not citation.source or (not citation.quote and _QUOTING.search(citation.source)):
             return citation.model_copy(update={"problem": MALFORMED})
+        if any("retracted" in page for page in self._pages(citation.source)):
+            citation = citation.model_copy(update={"is_retracted": True})
         found: dict[str, object] = {"problem": "these words are not in it"}
         try:
             for path in self._paths(citation.source):
@@ -128,12 +130,16 @@ class _Sources:
     def _steps(self) -> list[Shown]:
         return shown_in(self._branch, self._run.workspace.root)
 
+    def _pages(self, source: str) -> list[dict[str, str]]:
+        """Return the records of the stored copies of a source, if it is an address."""
+        if not is_address(source):
+            return []
+        return copies.of(source.split()[0].rstrip(","), self._branch, self._run.conversation.store)
+
     def _paths(self, source: str) -> list[Path]:
         workspace = self._run.workspace
         if is_address(source):
-            pages = copies.of(
-                source.split()[0].rstrip(","), self._branch, self._run.conversation.store
-            )
+            pages = self._pages(source)
             if not pages:
                 raise AgentError("it was not fetched with browser_fetch")
             names = [page[part] for page in pages for part in ("text", "original") if page[part]]

@@ -139,7 +139,8 @@ def where(citation: Citation) -> str:
     """Describe the source and where in it the words were found, whatever page the model gave."""
     source = LOCATOR.sub("", citation.source) if citation.place else citation.source
     report = f" (cited in {citation.report})" if citation.report else ""
-    return ", ".join(filter(None, [clip(source, 120), citation.place])) + report
+    warning = "RETRACTED" if citation.is_retracted else ""
+    return ", ".join(filter(None, [clip(source, 120), citation.place, warning])) + report
 
 
 def note(number: int, citation: Citation) -> str:

@@ -114,7 +114,9 @@ class SubagentSpawner:
         else:
             pattern = f"{over.rstrip('/')}/**" if step.workspace.resolve(over).is_dir() else over
             names = sorted(expand(pattern, step.workspace.root))
-            step.trace = Trace(patterns={pattern: tuple(names)}, reads=batch.exports)
+            step.trace = Trace(
+                patterns={pattern: tuple(names)}, reads=batch.exports, searches=batch.searches
+            )
         step.begin()
         mapping.run_all()
         return Outcome(mapping.digest(), failed=mapping.halt is not None)

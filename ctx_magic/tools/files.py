@@ -23,7 +23,7 @@ from ctx_magic.execution.tracing.mentions import expand, name_of
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange, Json, Trace
-from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.converter import Converter, encoding_warning, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import PLACE, page_mark
 from ctx_magic.sources.documents.outline import lines_of, outline, place_at
@@ -91,6 +91,8 @@ def file_read(
         )
     is_ours = step.workspace.in_store(real_path) and real_path.suffix == ".txt"
     facts = {} if is_ours else _encoding_facts(identity.encoding)
+    if facts:
+        step.host.notify(encoding_warning({name: real_path}))
     is_converted = identity.is_document and not (is_ours or (raw and identity.encoding))
     try:
         with Converter(step.workspace.root, step.stop) as converter:

@@ -11,6 +11,7 @@ from ctx_magic.execution.deadline import TimeUp, within
 from ctx_magic.execution.tracing.outputs import outputs_of
 from ctx_magic.execution.tracing.states import Hasher
 from ctx_magic.journal.events import Trace
+from ctx_magic.sources.documents.converter import encoding_warning
 from ctx_magic.sources.search import patterns, ranking
 from ctx_magic.sources.search.corpus import Corpus
 from ctx_magic.sources.search.excerpts import SearchResults
@@ -59,6 +60,8 @@ def file_search(
     finally:
         progress.end()
     step.trace = _trace(corpus, results)
+    if warning := encoding_warning({name: corpus.paths[name] for name in corpus.guesses}):
+        step.host.notify(warning)
     return Outcome(corpus.report(results.lines), facts=results.facts)
 
 

@@ -103,4 +103,4 @@ def test_a_search_says_which_encodings_it_guessed(use, folder):
 def test_the_command_says_that_it_guessed(folder):
     (folder / "old.csv").write_bytes("tea,5 Größe Weiß\n".encode("cp1252"))
     done = ctx_magic("convert", "old.csv")
-    assert done.stdout == "tea,5 Größe Weiß\n" and "Windows-1252, which is a guess" in done.stderr
+    assert done.stdout == "tea,5 Größe Weiß\n" and 'which gives "Größe"' in done.stderr

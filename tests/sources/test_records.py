@@ -167,4 +167,6 @@ def test_a_reference_survives_ris_and_its_text_never_becomes_a_tag(folder):
     broken = Reference(**vars(reference) | {"title": "Zinc\nER  -\nTY  - JOUR"})
     (folder / "a.ris").write_text(broken.as_ris(), newline="")
     [record] = read_export(folder / "a.ris").records
-    assert vars(Reference.of(record)) == vars(reference) | {"title": "Zinc ER - TY - JOUR"}
+    assert vars(Reference.of(record)) == vars(reference) | {
+        "title": "RETRACTED: Zinc ER - TY - JOUR"
+    }

@@ -219,7 +219,12 @@ def test_a_large_map_first_says_what_each_way_would_cost(api, agent, capsys):
 
 
 TITLE = "Zinc for Wilson disease: a randomised trial"
-RECORDS = [(TITLE, "10.1000/a"), (TITLE.upper(), ""), (TITLE, "10.1000/b"), ("Iron", "10.1000/A")]
+RECORDS = [
+    (TITLE, "10.1000/a"),
+    (TITLE.upper(), ""),
+    (TITLE, "10.1000/b"),
+    (TITLE[:-1], "10.1000/A"),
+]
 RECORDS += [("Editorial", ""), ("Editorial", "")]
 EXPORTS = {
     "ris": ("", "TY  - JOUR\r\nTI  - {}\r\nDO  - {}\r\nER  - \r\n"),
@@ -237,6 +242,7 @@ def test_an_exports_records_are_items_and_duplicates_are_counted(api, agent, fol
     assert results.to_frame().duplicate_of.dropna().to_dict() == {1: 0, 3: 0}
     results.correct(4, "value", True)
     counts = {"identified": 6, "duplicates": 2, "screened": 4, "excluded": 1, "included": 3}
+    assert len(api.requests) == 4
     assert results.prisma() == counts | {"undecided": 0, "not_screened": 0}
 
 

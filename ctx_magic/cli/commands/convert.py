@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from ctx_magic.cli.commands._streams import destination
 from ctx_magic.errors import AgentError
-from ctx_magic.sources.documents.converter import Converter, identity_of
+from ctx_magic.sources.documents.converter import Converter, encoding_warning
 from ctx_magic.sources.documents.file_types import Unreadable
 
 
@@ -36,5 +36,5 @@ def command(file: Path, /, *, output: Annotated[Path | None, Parameter(alias="-o
             shutil.copyfileobj(text, out)
     except Unreadable as reason:
         raise AgentError(f"{file} {reason}") from None
-    if encoding := identity_of(file).guessed_encoding:
-        print(f"ctx-magic: {file} was read as {encoding}, which is a guess.", file=sys.stderr)
+    if warning := encoding_warning({str(file): file}):
+        print(f"ctx-magic: {warning}", file=sys.stderr)

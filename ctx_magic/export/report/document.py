@@ -54,7 +54,8 @@ class Document:
 def described(citation: Citation) -> str:
     """Return a citation's source, place and words, and why it failed if it did."""
     source = without_locator(citation.source) if citation.place else citation.source
-    where = ", ".join(filter(None, [source, citation.place.replace("page ", "p. ")]))
+    warning = "RETRACTED" if citation.is_retracted else ""
+    where = ", ".join(filter(None, [source, citation.place.replace("page ", "p. "), warning]))
     words = f"{where}: “{citation.quote}”" if citation.quote else where
     return printable(words if citation.verified else f"{words} Unverified: {citation.problem}.")
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctx_magic.evidence import provenance
 from ctx_magic.evidence.tracing import CAVEAT, tally
 from ctx_magic.export.authors import authors
 from ctx_magic.export.report.document import Document, plain
-from ctx_magic.journal.events import End, Event, Setup
+from ctx_magic.journal.events import End, Event, Prompt, Setup
+from ctx_magic.journal.steps import traces_in
 from ctx_magic.loop import console
+from ctx_magic.subagents.maps.corrections import maps_in
 
 MODES = {
     "ask": "Python and other risky actions needed a person's approval.",
@@ -25,10 +27,11 @@ def statement(document: Document, branch: list[Event], root: Path, audit: str) -
     """Return the statement's paragraphs. Each function here yields sentences as plain text."""
     paragraphs = [
         [*_work(branch), *_software(branch, root)],
+        [*_searches(branch)],
         [*_checks(document), *document.disclosures, *_corrections(document)],
         [f"The prompts, approvals, inputs and sources of the numbers are listed in {audit}."],
     ]
-    return [plain(" ".join(sentences)) for sentences in paragraphs]
+    return [plain(" ".join(sentences)) for sentences in paragraphs if sentences]
 
 
 def _work(branch: list[Event]) -> Iterator[str]:
@@ -41,6 +44,20 @@ def _work(branch: list[Event]) -> Iterator[str]:
     )
     modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
     yield MIXED if len(modes) > 1 else MODES.get("".join(modes), "")
+
+
+def _searches(branch: list[Event]) -> Iterable[str]:
+    """Return sentences on each search for papers, and on the duplicates among a map's records."""
+    searches = [each for event in branch if isinstance(event, Prompt) for each in event.searches]
+    searches += [each for _, trace in traces_in(branch) for each in trace.searches]
+    sentences = list(map(str, searches))
+    for _, children, _ in maps_in(branch):
+        if count := sum(child.duplicate_of is not None for child in children):
+            sentences.append(
+                f"Of {len(children):,} records, {count:,} repeated others, going by their "
+                "identifiers, titles, authors and places of publication."
+            )
+    return dict.fromkeys(sentences)
 
 
 def _checks(document: Document) -> Iterator[str]:

@@ -55,7 +55,7 @@ def checked_html(text: str, end: End, numbers: Sequence[Number], root: Path) -> 
         shown = enumerate(end.citations[:MAX_NOTES], 1)
         notes = join(_note(n, citation, root) for n, citation in shown)
         notes += join(map(quiet, _below_notes(end)))
-        if all(citation.verified and not citation.problem for citation in end.citations):
+        if all(c.verified and not (c.problem or c.is_retracted) for c in end.citations):
             title = f"✓ {counted(len(end.citations), 'quotation')} verified"
             notes = folded(tag("span", title, style=QUIET), notes)
         html += notes

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from ctx_magic.sources.documents.file_types import LISTED, PARSERS, Identity, Un
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
+from ctx_magic.workspace.text import MAX_EXAMINED, guess_note, some
 from ctx_magic.workspace.waiting import wait_for
 
 CACHE = f"{STORE}/.converted/11"  # the number goes up when the text of a document would change
@@ -44,6 +46,21 @@ class NotCached(Exception):
 
 def identity_of(path: Path) -> Identity:
     return _inspect(path)[0]
+
+
+def encoding_warning(files: Mapping[str, Path]) -> str:
+    """Return words for the user on those of these files whose encoding is a guess, or ""."""
+    guesses = {}
+    for name, path in files.items():
+        with suppress(OSError):
+            if encoding := identity_of(path).guessed_encoding:
+                guesses[name] = encoding
+    if not guesses:
+        return ""
+    first, *others = guesses
+    with files[first].open(encoding=guesses[first], errors="replace") as file:
+        words = f"{first} {guess_note(guesses[first], file.read(MAX_EXAMINED))}"
+    return f"{words} It is a guess for {some(others)} too." if others else words
 
 
 def _inspect(path: Path) -> tuple[Identity, str]:

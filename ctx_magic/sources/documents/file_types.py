@@ -25,6 +25,7 @@ PARSERS = {
     "xlsx": "workbooks.zipped",
     "ods": "workbooks.zipped",
     "html": "html_pages.whole_page",
+    "nxml": "jats.text",
     "ipynb": "notebooks.text",
     "eml": "containers.mail",
     "gz": "containers.compressed",
@@ -35,6 +36,7 @@ PARSERS = {
 }
 LISTED = ("zip", "parquet", "dta", "sav")  # Only the names of their files or columns are read.
 HEAD = 1024
+XML_HEAD = 4096  # An article's first tag may declare many namespaces.
 OFFICE = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}  # by top folder
 MEDIA_TYPES = {b"text": "odt", b"spreadsheet": "ods", b"presentation": "odp", b"epub": "epub"}
 BY_NAME = {f".{kind}": kind for kind in ("pdf", "docx", "xlsx", "pptx", "odt", "ods", "odp", "dta")}
@@ -51,6 +53,9 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".ti
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*", re.DOTALL)
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)\b", re.I | re.S)
 _MARKUP = re.compile(r"\A\s*(<(?!\?xml)|\Z)|<(!doctype\s+html|html|head|body)[\s>]", re.I)
+_JATS = re.compile(
+    r"\s*(<[?!][^>]*>\s*)*(<pmc-articleset>\s*)?<article\b.*<(front|processing-meta)\b", re.S
+)
 _NOTEBOOK = re.compile(r'\s*\{\s*"cells"\s*:\s*\[\s*\{.*"cell_type"', re.DOTALL)
 _RESAVED = re.compile(r"utf-(16|32|8-sig)", re.I)  # as a text editor saves a message
 _SOURCE_SUFFIXES = (".md", ".txt", ".vue", ".php", ".j2", ".jinja", ".erb", ".tpl")
@@ -95,6 +100,9 @@ def identify(file: BinaryIO, suffix: str) -> Identity:
     if encoding is None:
         return Identity("image" if suffix in IMAGE_SUFFIXES else BY_NAME.get(suffix, "binary"))
     start = head.decode(encoding, "replace")
+    file.seek(0)
+    if _JATS.match(file.read(XML_HEAD).decode(encoding, "replace")):
+        return Identity("nxml", encoding)
     is_called_html = suffix in (".html", ".htm", ".xhtml")  # as many servers call all they send
     if (is_called_html and _MARKUP.search(start)) or (
         _HTML.match(start) and suffix not in _SOURCE_SUFFIXES

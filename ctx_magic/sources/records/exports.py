@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Json
+from ctx_magic.journal.events import Json, Search
 from ctx_magic.sources.records import tables, tagged
 from ctx_magic.workspace.text import encoding_of, guess_note
 
 KNOWN = "RIS, MEDLINE, Web of Science, BibTeX, EndNote, CSV or Excel"
+SEARCH_LINE = "Search: "  # begins the hits that we save, and is followed by JSON
 HEAD = 1 << 16  # bytes from which a format is known
 LARGEST = 500_000_000  # bytes
 TEXT_TABLES = (".csv", ".tsv", ".tab")
@@ -35,6 +36,7 @@ class Export:
 
     records: list[Json]
     note: str = ""  # what the user should check, in words that follow the file's name
+    search: Search | None = None
 
 
 def is_table(path: Path) -> bool:
@@ -72,14 +74,22 @@ def read_export(path: Path) -> Export:
             records = []
         else:
             records = list(tables.records_of(tables.text_rows(text)))
-        if not records and suffix in EXPORTS and text.strip():
+        if not records and suffix in EXPORTS and text.strip() and not search_in(text):
             raise ValueError(f"it has no record in {KNOWN}")
     except ValueError as error:
         mend = "Mend or export it again"
         if is_table(path):
             mend = "Mend it, or load it with pandas and map over the frame"
         raise AgentError(f"{path.name} cannot be read: {error}. {mend}.") from None
-    return Export(records, guess_note(encoding, text))
+    return Export(records, guess_note(encoding, text), search_in(text))
+
+
+def search_in(text: str) -> Search | None:
+    """Return the search whose hits these are, if we saved them."""
+    with suppress(ValueError):
+        if text.startswith(SEARCH_LINE):
+            return Search.model_validate_json(text.partition("\n")[0].removeprefix(SEARCH_LINE))
+    return None
 
 
 def _decoded(data: bytes) -> tuple[str, str]:

@@ -35,8 +35,7 @@ NAMES = {
 }
 _PARTS = {part: names.split() for part, names in NAMES.items()}
 _DOI = re.compile(r"10\.\d{4,9}/.+")
-_RETRACTED_TITLE = re.compile(r"\W*(RETRACTED\b|(?i:retracted( article)?:))")
-_RETRACTED_STATUS = re.compile(r"(?i)\bretracted\b")
+RETRACTED_TITLE = re.compile(r"\W*(RETRACTED( ARTICLE)?\b|(?i:retracted( article)?:))")
 RETRACTED = "Retracted Publication"  # as PubMed and Web of Science put it
 RIS_KINDS = {"book": "BOOK", "booksection": "CHAP", "incollection": "CHAP", "inproceedings": "CONF"}
 
@@ -61,6 +60,11 @@ class Reference:
     urls: tuple[str, ...] = ()
     keywords: tuple[str, ...] = ()
     is_retracted: bool = False
+
+    def __post_init__(self) -> None:
+        """Put a retraction in the title, so that it shows in every table and list of references."""
+        if self.is_retracted and not RETRACTED_TITLE.match(self.title):
+            object.__setattr__(self, "title", f"RETRACTED: {self.title}")
 
     @classmethod
     def of(cls, record: Mapping[Any, Any]) -> Reference:
@@ -105,8 +109,8 @@ class Reference:
             keywords=tuple(values("keywords")),
             is_retracted=bool(
                 first("retracted").lower() not in ("", "false", "no", "0")
-                or found("status", _RETRACTED_STATUS.pattern)
-                or _RETRACTED_TITLE.match(first("title"))
+                or found("status", r"(?i)\bretracted\b")
+                or RETRACTED_TITLE.match(first("title"))
             ),
         )
 
@@ -146,6 +150,11 @@ def names_references(columns: Iterable[str]) -> bool:
     names = {_bare(column) for column in columns if len(column) < 40}
     others = [*_PARTS["abstract"], *_PARTS["authors"], "doi", "journal", "shorttitle"]
     return not names.isdisjoint(_PARTS["title"]) and not names.isdisjoint(others)
+
+
+def are_parts(columns: Iterable[str]) -> bool:
+    """Whether each of these columns names a part of a reference."""
+    return all(any(_bare(column) in names for names in _PARTS.values()) for column in columns)
 
 
 def doi_in(text: str) -> str:

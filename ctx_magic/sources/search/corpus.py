@@ -90,7 +90,7 @@ class Corpus:
         self._stop, self._progress = stop, progress
         self.gaps: list[str] = []
         self.skipped: Counter[str] = Counter()
-        self.guesses: list[str] = []
+        self.guesses: dict[str, str] = {}  # the encodings, by name
         self._folders_skipped: list[str] = []
         self._accounted: set[str] = set()
         self.paths = {workspace.name(top): top} if top.is_file() else dict(self._walk())
@@ -118,7 +118,7 @@ class Corpus:
             return
         self._accounted.add(name)
         if guess:
-            self.guesses.append(f"{name} ({guess})")
+            self.guesses[name] = guess
         if skipped:
             self.skipped[skipped] += 1
         if gap:
@@ -128,7 +128,8 @@ class Corpus:
         """Return a search's lines, followed by what was not searched."""
         lines = lines or ["No match." if self.paths else NO_FILE]
         if self.guesses:
-            lines = [*lines, f"{GUESSED} {some(self.guesses)}"]
+            named = (f"{name} ({guess})" for name, guess in self.guesses.items())
+            lines = [*lines, f"{GUESSED} {some(named)}"]
         gaps = self.gaps[:MAX_GAPS]
         if len(self.gaps) > MAX_GAPS:
             gaps.append(f"and {len(self.gaps) - MAX_GAPS} more")

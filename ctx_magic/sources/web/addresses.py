@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -75,10 +76,12 @@ def is_private(ip: str) -> bool:
 
 
 def is_address(source: str) -> bool:
-    return source.lower().startswith(("http://", "https://"))
+    return source.lower().startswith(("http://", "https://", "doi:"))
 
 
 def page_key(url: str) -> str:
     """Return a key that is the same for different spellings of one page's address."""
+    if doi := re.match(r"(?i)(?:doi:|https?://(?:dx\.)?doi\.org/)(.+)", url):
+        return f"doi:{unquote(doi[1]).strip().lower()}"
     site, _, rest = url.partition("#")[0].partition("://")[2].partition("/")
     return f"{site.lower()}/{unquote(rest)}".rstrip("/")

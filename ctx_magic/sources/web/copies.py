@@ -17,7 +17,7 @@ RECORD = ".source.json"
 
 
 def keep(
-    store: Store, url: str, final_url: str, data: bytes, suffix: str, text: str
+    store: Store, url: str, final_url: str, data: bytes, suffix: str, text: str, is_retracted: bool
 ) -> dict[str, str]:
     """Store a fetched page, and return the record of it.
 
@@ -33,6 +33,8 @@ def keep(
             "text": store.keep(redact(text)) if text else "",
         }
     )
+    if is_retracted:
+        record["retracted"] = "yes"
     return record | {"record": store.keep(json.dumps(record, indent=1), RECORD)}
 
 

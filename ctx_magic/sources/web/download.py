@@ -6,7 +6,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +34,10 @@ HEADERS = {"user-agent": "Mozilla/5.0 (compatible; ctx-magic)"}
 Approve = Callable[[str, Site, bool, str], None]
 
 
+class Failed(AgentError):
+    """A host did not give what was asked for. Unlike the user's no, this leaves others to try."""
+
+
 @dataclass(frozen=True)
 class Download:
     """The response to a request, after all redirects."""
@@ -43,19 +47,24 @@ class Download:
     media_type: str
     charset: str | None
     error: str = ""  # the status in words, if it is no success; the data is then only a start
+    status: int = 200
+    wait: int = 0  # the seconds after which the host asks to be tried again
 
 
-def download(url: str, approve: Approve, stop: threading.Event) -> Download:
+def download(
+    url: str, approve: Approve, stop: threading.Event, headers: Mapping[str, str] | None = None
+) -> Download:
+    """Fetch an address. The header `authorization` follows no redirect to another host."""
     hooks = {"response": [_check_redirect]}
     try:
         with httpx2.Client(headers=HEADERS, timeout=SILENCE, event_hooks=hooks) as client:
-            return _Fetcher(client, approve, stop).follow(url)
+            return _Fetcher(client, approve, stop).follow(url, headers)
     except TimeoutError:
-        raise AgentError(f"{url} took over {SECONDS} s, the limit.") from None
+        raise Failed(f"{url} took over {SECONDS} s, the limit.") from None
     except httpx2.TimeoutException:
-        raise AgentError(f"{url} was silent for {SILENCE} s, the limit.") from None
+        raise Failed(f"{url} was silent for {SILENCE} s, the limit.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise AgentError(f"{url} could not be fetched: {error}") from None
+        raise Failed(f"{url} could not be fetched: {error}") from None
 
 
 class _Fetcher:
@@ -66,17 +75,17 @@ class _Fetcher:
         self._granted: set[str] = set()
         self._left: float = SECONDS
 
-    def follow(self, url: str) -> Download:
+    def follow(self, url: str, headers: Mapping[str, str] | None) -> Download:
         Site.of(url)
         with parsing(url):
-            request = self._client.build_request("GET", url)
+            request = self._client.build_request("GET", url, headers=headers)
         for _ in range(REDIRECTS + 1):
             request.extensions["trace"] = self._admit(request.url)
             result = self._timed(partial(self._send, request))
             if isinstance(result, Download):
                 return result
             request = result
-        raise AgentError(f"{url} redirects over {REDIRECTS} times, the limit.")
+        raise Failed(f"{url} redirects over {REDIRECTS} times, the limit.")
 
     def _admit(self, url: httpx2.URL) -> Callable[[str, dict[str, Any]], None]:
         """Get approval to contact the URL's host, and return a trace hook for the request.
@@ -98,9 +107,7 @@ class _Fetcher:
                 peer = info["return_value"].get_extra_info("server_addr")[0]
                 if is_private(peer) and not site.is_private(ips):
                     info["return_value"].close()
-                    raise AgentError(
-                        f"{site.host} now leads to a private address. Nothing was sent."
-                    )
+                    raise Failed(f"{site.host} now leads to a private address. Nothing was sent.")
 
         return watch
 
@@ -127,7 +134,10 @@ class _Fetcher:
                 url = _target(request.url, target)
                 if url.scheme in ("http", "https") and url != request.url.copy_with(fragment=None):
                     return self._client.build_request("GET", url)
-            return Download(str(request.url), data, media_type, response.charset_encoding, error)
+            asked = response.headers.get("retry-after", "")
+            wait = int(asked[:9]) if asked.isdecimal() else 0
+            charset, status = response.charset_encoding, response.status_code
+            return Download(str(request.url), data, media_type, charset, error, status, wait)
         finally:
             response.close()
 
@@ -160,7 +170,7 @@ def _refresh_target(page: bytes) -> str:
 
 def _status(response: httpx2.Response) -> str:
     wait = response.headers.get("retry-after", "")[:40]
-    said = f"{response.url} answers {response.status_code} {response.reason_phrase:.60}."
+    said = f"{response.url!s:.200} answers {response.status_code} {response.reason_phrase:.60}."
     return f"{said} Retry after: {wait}" if wait else said
 
 
@@ -174,7 +184,7 @@ def _error_body(response: httpx2.Response) -> bytes:
 
 
 def _body(response: httpx2.Response) -> bytes:
-    too_large = AgentError(f"{response.url} is over {LARGEST // 10**6} MB, the limit.")
+    too_large = Failed(f"{response.url} is over {LARGEST // 10**6} MB, the limit.")
     if int(response.headers.get("content-length", 0)) > LARGEST:
         raise too_large
     data = bytearray()

@@ -16,12 +16,14 @@ from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.tracing.states import state
+from ctx_magic.journal.events import Json, Search
 from ctx_magic.loop.run import Run
-from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
-from ctx_magic.sources.records.duplicates import duplicates
+from ctx_magic.sources.records.duplicates import Duplicate, Pair, duplicates
 from ctx_magic.sources.records.exports import KNOWN, is_table, lists_references, read_export
-from ctx_magic.sources.records.reference import Reference
+from ctx_magic.sources.records.reference import Reference, are_parts
+from ctx_magic.subagents.maps import rulings
 from ctx_magic.subagents.maps.item_text import labelled, records, text_of
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
@@ -87,7 +89,9 @@ class MapItem:
             return _tagged(f"It is long. Read it in {run.conversation.store.keep(self.text)}")
         with suppress(Unreadable):  # such as an image, which the worker can look at
             if len((text := self.words(run, room + 1)).encode()) <= room:
-                return _tagged(f"The file {self.name}, in full:\n{text}")
+                guess = identity_of(self.file).guessed_encoding
+                how = f" (read as {guess}, a guess)" if guess else ""
+                return _tagged(f"The file {self.name}{how}, in full:\n{text}")
         return _tagged(f"The file {self.name}")
 
     def _decoded(self) -> Any:
@@ -103,7 +107,9 @@ class MapItems:
 
     items: list[MapItem]
     labels: Any  # one for each item: a table's own index, or a list
-    duplicates: dict[int, int] = field(default_factory=dict)  # position -> its first copy's
+    duplicates: dict[int, Duplicate] = field(default_factory=dict)  # by position
+    ruled: dict[Pair, bool] = field(default_factory=dict)  # whether a person holds them to be one
+    searches: tuple[Search, ...] = ()  # from which the records came
     exports: dict[str, str] = field(default_factory=dict)  # the files of the records -> their state
     notes: tuple[str, ...] = ()  # what the user should know of how the items were read
 
@@ -159,27 +165,48 @@ class MapItems:
     @classmethod
     def _of_records(cls, files: dict[Path, MapItem], workspace: Workspace) -> MapItems:
         """Build an item for each record of these exports."""
-        found, counts, notes = [], [], []
-        for path, file in files.items():
-            export = read_export(path)
-            found += export.records
-            _check_size(found)
-            counts.append(f"{len(export.records):,} in {file.name}")
-            if export.note:
-                notes.append(f"{file.name} {export.note}")
+        read = {file.name: read_export(path) for path, file in files.items()}
+        found = [record for export in read.values() for record in export.records]
         if not found:
-            raise AgentError(f"There is no record in {some(f.name for f in files.values())}.")
-        if len(files) > 1:
-            notes.insert(0, f"Records: {some(counts, 20)}.")
-        return replace(
+            raise AgentError(f"There is no record in {some(read)}.")
+        counts = (f"{len(export.records):,} in {name}" for name, export in read.items())
+        notes = [f"Records: {some(counts, 20)}."] if len(read) > 1 else []
+        notes += [f"{name} {export.note}" for name, export in read.items() if export.note]
+        batch = replace(
             cls.of(found, workspace),
-            duplicates=duplicates([Reference.of(record) for record in found]),
             exports={name: was for file in files.values() for name, was in file.reads().items()},
+            searches=tuple(export.search for export in read.values() if export.search),
             notes=tuple(notes),
+        )
+        # In another table, rows that share a title may each need their own answer.
+        are_references = are_parts(found[0]) or all(map(lists_references, files))
+        return batch._with_duplicates(found, workspace) if are_references else batch
+
+    def _with_duplicates(self, found: list[Json], workspace: Workspace) -> MapItems:
+        """Return the items with their duplicates known, and a note on those that are retracted."""
+        references = [Reference.of(record) for record in found]
+        keys = rulings.keys_of(item.fingerprint() for item in self.items)
+        ruled = rulings.on(keys, workspace.root)
+        inputs = _file(rulings.FILE, workspace, True).reads() if ruled else {}
+        copies = duplicates(references, ruled)
+        retracted = [
+            f"{position} ({reference.name or reference.doi or 'no author'})"
+            for position, reference in enumerate(references)
+            if reference.is_retracted and position not in copies
+        ]
+        notes = [f"These records are retracted papers: {some(retracted, 10)}."] if retracted else []
+        return replace(
+            self,
+            duplicates=copies,
+            ruled=ruled,
+            exports=self.exports | inputs,
+            notes=(*self.notes, *notes),
         )
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
-        return digest(" ".join(item.fingerprint(original) for item in self.items).encode())
+        parts = [item.fingerprint(original) for item in self.items]
+        parts += map(str, sorted(self.ruled.items()))
+        return digest(" ".join(parts).encode())
 
 
 def named_files(text: str, workspace: Workspace) -> list[MapItem]:
@@ -223,6 +250,7 @@ def _matching(pattern: str, workspace: Workspace, is_users: bool) -> list[Path]:
         found = [workspace.root / name for name in sorted(names)]
         is_for_store = workspace.in_store(full_path)
         found = [path for path in found if is_for_store or not workspace.in_store(path)]
+    found = [path for path in found if path.name != rulings.FILE]
     if not (files := [path for path in found if path.is_file() and not is_secret(path)]):
         raise AgentError(f"No variable or file matches {pattern!r:.200}. {TAKES}")
     return files

@@ -16,6 +16,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run, Stopped
 from ctx_magic.settings import AgentSettings
+from ctx_magic.sources.documents.converter import encoding_warning
 from ctx_magic.subagents.child import Assignment
 from ctx_magic.subagents.maps import audit
 from ctx_magic.subagents.maps.executors import ExecutorClient
@@ -34,6 +35,8 @@ from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.text import clip
 
 SHAPING = AgentSettings.tagged("shapes_item")  # Stored keys depend on their order.
+# The parts of a record's answer that its duplicates get.
+LENT = {"status", "message", "text", "value", "evidence", "derived", "absent", "unsupported"}
 UNCHECKED = "-unchecked"  # ends the key of an item that was done with the setting `evidence` off
 
 
@@ -62,11 +65,17 @@ class MapRun:
             raise AgentError("--audit checks a cheaper model's work. Name one with --worker-model.")
         if settings.batch and executor:
             raise AgentError("A batch runs at the provider. Drop either batch or executor.")
-        for note in self.batch.notes:
+        files = {item.name: item.file for item in self.batch.items if item.file}
+        for note in filter(None, [*self.batch.notes, encoding_warning(files)]):
             run.host.notify(note)
-        self.halt = _Pass(self, run, dict.fromkeys(range(total), "")).do(executor, is_fresh)
-        if settings.audit and not self.halt:
-            self._audit(executor, is_fresh)
+        unique = [position for position in range(total) if position not in self.batch.duplicates]
+        first_pass = _Pass(self, run, dict.fromkeys(unique, ""))
+        try:
+            self.halt = first_pass.do(executor, is_fresh)
+            if settings.audit and not self.halt:
+                self._audit(executor, is_fresh)
+        finally:
+            first_pass.answer_duplicates()
         done = sum(child.status == "done" for child in self.children.values())
         if total and not (done or self.halt):
             self.halt = Stopped("failed", f"No item was finished. {self.children[0].message}")
@@ -135,6 +144,21 @@ class _Pass:
         is_whole = all(c and c.status == "done" and bool(c.audit) == is_audit for c in children)
         return None if is_whole else pace.halt
 
+    def answer_duplicates(self) -> None:
+        """Give each duplicate the answer of the record that stands for it, with no worker."""
+        unstarted = Child(name="", status="interrupted", message="Not started.")
+        for position, duplicate in self._map.batch.duplicates.items():
+            answered = self._map.children.get(duplicate.of, unstarted)
+            child = Child(
+                **answered.model_dump(include=LENT),
+                **self._place_in_map(position, answered),
+                name=self._name(position),
+                call=self._map.call,
+                duplicate_of=duplicate.of,
+                duplicate_reason=duplicate.reason,
+            )
+            self._map.children[position] = self._run.conversation.record(child)
+
     def _at_once(self, pool: Pool, executor: Any, missing: list[int]) -> None:
         remote = ExecutorClient(pool, executor, self._assignment) if executor and missing else None
         work = remote.work_on if remote else partial(work_on, pool, call=self._map.call)
@@ -194,6 +218,7 @@ class _Pass:
         if (child := next(filter(None, found), None)) is None or misfit(schema, child.value):
             return False
         now = {"name": self._name(position), "call": self._map.call, "reused": True, "copied": True}
+        now["duplicate_of"] = None  # An earlier release gave duplicates workers of their own.
         now |= self._place_in_map(position, child)
         if child.unsupported is None:  # It was done before evidence was checked.
             lacks = schema and self._is_checked and self._items[position].is_document
@@ -215,8 +240,7 @@ class _Pass:
             "position": position,
             "label": "" if label == str(position) else clip(label, 200),
             "item": self._hashes[position][:16],
-            "duplicate_of": self._map.batch.duplicates.get(position),
-            "audit": self._reasons[position],
+            "audit": self._reasons.get(position, ""),
             "disputed": audit.disputed(self._assignment.schema, earlier, child) if earlier else {},
         }
 
@@ -226,7 +250,7 @@ class _Pass:
 
     def _name(self, position: int) -> str:
         name = f"{self._map.prefix}item {position}"
-        return f"{name}, redone" if self._reasons[position] else name
+        return f"{name}, redone" if self._reasons.get(position) else name
 
     def _assignment_at(self, position: int) -> Assignment:
         return replace(self._assignment, name=self._name(position))

@@ -14,6 +14,7 @@ from ctx_magic.subagents.schemas import as_json
 from ctx_magic.workspace.text import clip, some
 
 SHOWN = 3  # results in the summary
+DUPLICATES = "A duplicate is not sent, and has the answer of its record. See .duplicates()."
 BRIEF = ("item", "status", "message", "value", "text")  # the parts of a row that it shows
 
 
@@ -27,14 +28,16 @@ def summary(
     rows = results_file.corrected(rows, list(children.values()), made)
     path = run.conversation.store.keep(results_file.text_of(rows), ".jsonl")
 
-    statuses: Counter[str] = Counter(child.status for child in children.values())
+    statuses: Counter[str] = Counter(
+        child.status if child.duplicate_of is None else "duplicate" for child in children.values()
+    )
     counts = {**statuses, "not started": total - len(children)}
     said = ", ".join(f"{number:,} {status}" for status, number in counts.items() if number)
     sentences = [f"{total:,} items: {said or 'none'}."]
     if reused := sum(child.reused for child in children.values()):
         sentences.append(f"{reused:,} came from an earlier run.")
     if batch.duplicates:
-        sentences.append(f"{len(batch.duplicates):,} are duplicates of earlier records.")
+        sentences.append(DUPLICATES)
     if halt:
         sentences.append(halt)
     lines = [" ".join(sentences)]

@@ -1,0 +1,1 @@
+"""Finding papers in OpenAlex and Europe PMC, and fetching those that are open."""
