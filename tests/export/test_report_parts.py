@@ -11,6 +11,7 @@ from tests.export.test_report import as_page
 from tests.support import samples
 from tests.support.crews import item_of, results_of
 from tests.support.endpoint import call, say
+from tests.support.site import Site
 
 CELL = "%%agent --approve auto\nWrite up `df`."
 TITLE = "Sexual dimorphism in three species of penguins"
@@ -74,11 +75,12 @@ def test_keys_and_checked_citations_become_references(report, folder, name):
         'Known [@Gorman2014, p. 7]. Page [@Gorman2014] [source: Gorman2014.pdf "Males are big"].'
         ' Same [source: same.xml "eat mostly krill"]. Own [source: other.xml "eat mostly krill"].'
         ' Note [source: notes.txt "Seen on the beach"]. Failed [source: other.xml "They eat fish"].'
-        " Unknown [@made]."
+        ' Unknown [@made]. As @Gorman2014 [source: Gorman2014.pdf "Males are big"] has it.'
     )
     text = words_in(folder / "out.html")
     assert "Known (Gormán 2014, 7). Page (Gormán 2014, 42). Same (Gormán 2014)." in text
     assert "Own (Okafor 2019). Note1. Failed2 [unverified]." in text
+    assert "As Gormán (2014; 2014, 42) has it" in text
     assert "Unknown [@made] [unknown key: made]." in text and "Invented" not in text
     assert text.count("10.1000/Ibis.7") == 1 and "Okafor, Ada. 2019. “On Krill.” Auk" in text
     assert "Not in the bibliography: made. Left out: the front matter's references" in ran.text
@@ -94,7 +96,7 @@ def test_a_style_and_a_template_are_followed(report, folder):
     assert not report(f"---\n{front}\n---\n# Birds\n\nSo [@Gorman2014].", "out.docx").error
     file = docx.Document(folder / "out.docx")
     assert [p.text for p in file.paragraphs[:5]] == ["Birds", "Ann", "So [1].", "References", TITLE]
-    assert file.styles["Normal"].font.name == "Garamond"
+    assert file.styles["Normal"].font.name == "Garamond" and "Compact" in file.styles
 
 
 def test_files_that_cannot_be_used_are_refused_by_name(api, shell, report, folder):
@@ -127,7 +129,7 @@ def test_no_tex_or_html_gets_through(shell, report, folder):
         "---\ntitle: \\evil <evil>\nheader-includes: \\evil\nbibliography: refs.bib\n---\n"
         "\\evil{x} <evil> `\\evil`{=latex} $\\evil$ $x\\label{\\evil}$ $^^5cevil$ α ≤ 5% [@k]\n"
         "[a](javascript:evil){onclick=evil} ![b](private.txt) $x<evil>y$\n\n"
-        "```{=latex}\n\\end{verbatim}\\evil\n```\n\n# H {onclick=evil}"
+        "```{=latex}\n\\end{verbatim}\\evil\n```\n\n# H {onclick=evil}\n\n[^unused]: 977"
     )
     assert not shell.run_all(
         *(f"%agent report out.{e} --from draft.md" for e in ("tex", "md"))
@@ -137,6 +139,7 @@ def test_no_tex_or_html_gets_through(shell, report, folder):
     for name in ("out.html", "out.md"):
         page = as_page(folder / name)
         assert not page.select("evil, [onclick], [href], img") and "<evil>" in page.get_text()
+        assert "[no source: 977]" in page.get_text()
 
 
 def test_a_report_has_what_the_cell_showed_or_names_it(api, shell, folder):
@@ -147,9 +150,10 @@ def test_a_report_has_what_the_cell_showed_or_names_it(api, shell, folder):
         f"""display(SVG('{svg}height="99" fill="blue"/></svg>'))""",
         "display({'application/vnd.plotly.v1+json': {'data': []}}, raw=True)",
         "display(pandas.DataFrame({'mass': [3.14159]}).style.format('{:.1f} kg'))",
+        "display(pandas.DataFrame({'n': [1]}))",
         "Image.new('RGB', (9, 9), 'green').save('plot.png')",
     ]
-    answer = say("So.\n\n![Figure 1. The `mass`](plot.png)")
+    answer = say("So.\n![Figure 1. The `mass`](plot.png)")
     api.play(*(call("python_run", code=code) for code in steps), answer)
     shell.run(CELL)
     for name in ("out.docx", "out.html", "out.md"):
@@ -159,6 +163,7 @@ def test_a_report_has_what_the_cell_showed_or_names_it(api, shell, folder):
             assert missing in said and f"[left out: {missing}" in text
         assert len(page("img")) == 2 and "3.1 kg" in page.table.get_text()
         assert re.findall(r"Figure \d\.", text) == ["Figure 1.", "Figure 2."] and "`" not in text
+        assert "text-align" not in text
     assert not shell.run_all("%agent report out.tex", "%agent report out.tex").error
 
     names = re.findall(r"out-figure-\d\.png", (folder / "out.tex").read_text())
@@ -186,3 +191,17 @@ def test_failed_quotations_and_each_correction_are_disclosed(api, shell, folder)
         text = words_in(folder / line.split()[0])
         assert "2 of 3 quotations were verified" in text and "a person corrected 1" in text
         assert "n of item c.txt, from 12 to 7" in text
+
+
+def test_a_fetched_pdf_is_cited_by_its_publishers_metadata(api, shell, folder):
+    details = (
+        '<x:xmpmeta xmlns:x="x"><title><li>On krill</li></title><creator><li>Ada Okafor</li>'
+        "</creator><publicationName>Auk</publicationName><coverDate>2019-03</coverDate></x:xmpmeta>"
+    )
+    paper = samples.pdf("Cover", "Males are big") + details.encode()
+    with Site() as site:
+        url = site.serve("/a.pdf", paper)
+        api.play(call("browser_fetch", url=url), say(f'So [source: {url} "Males are big"].'))
+        assert not shell.run(CELL, answers=["y"]).error
+    shell.run("%agent report out.html")
+    assert "So (Okafor 2019, PDF p. 2). References Okafor, Ada." in words_in(folder / "out.html")

@@ -9,7 +9,7 @@ from pathlib import Path
 from ctx_magic.evidence.shown import SESSION, USER
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.report.document import Document, described, plain, table
-from ctx_magic.export.report.input_files import read_by_cells, read_by_steps
+from ctx_magic.export.report.input_files import fetched_pages, read_by_cells, read_by_steps
 from ctx_magic.export.report.oversight import oversight
 from ctx_magic.journal.events import End, Event, Observation, Prompt
 from ctx_magic.journal.steps import steps_in
@@ -87,9 +87,7 @@ def _prompts(branch: list[Event]) -> Iterator[str]:
 
 def _inputs(branch: list[Event]) -> Iterator[list[str]]:
     """Yield each file that a step read before any step had written it, and each fetched page."""
-    pages = (
-        e.details["page"] for e in branch if isinstance(e, Observation) and "page" in e.details
-    )
+    pages = fetched_pages(branch)
     fetched = {(f"{page['url']}, fetched on {page['time'][:10]}", page["sha256"]) for page in pages}
     yield from _rows(read_by_steps(branch) | fetched)
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.export.report.document import Document
-from ctx_magic.export.report.tree import NO_ATTRIBUTES, node, text
-from ctx_magic.sources.documents import pandoc
+from ctx_magic.export.report.tree import NO_ATTRIBUTES, node
+from ctx_magic.sources.documents import office_xml, pandoc
 from ctx_magic.sources.documents.file_types import identify
 from ctx_magic.sources.documents.pandoc import Node
 from ctx_magic.workspace.files import REPORT
 
 OPTIONS = {
-    ".docx": ["--to=docx", "--shift-heading-level-by=-1"],
+    ".docx": ["--to=docx", "--shift-heading-level-by=-1", "--reference-doc=template.docx"],
     ".html": ["--to=html", "--mathml", "--include-in-header=head.html", "-Mdocument-css=false"],
     ".md": [
         "--to=commonmark+pipe_tables+footnotes+strikeout+tex_math_dollars",
@@ -29,6 +29,10 @@ OPTIONS = {
     ".tex": ["--to=latex-smart", "--shift-heading-level-by=-1", "--include-in-header=head.tex"],
 }
 TEMPLATES = Path(__file__).with_name("templates")
+STYLES = "word/styles.xml"
+TABLE_TEXT = b"""<w:style w:type="paragraph" w:customStyle="1" w:styleId="TableText">
+<w:name w:val="Table Text"/><w:basedOn w:val="Compact"/><w:rPr><w:sz w:val="18"/></w:rPr>
+</w:style></w:styles>"""
 LINE = 80  # characters: a table with longer rows has its cells wrapped
 
 
@@ -41,15 +45,12 @@ def files(
     if suffix == ".tex":
         tree = pandoc.rewritten(tree, partial(_for_latex, path=path, figures=written))
     _rewrite_formulas(tree, document)
-    if suffix == ".md":
-        tree = pandoc.rewritten(tree, _for_markdown)
+    if suffix in (".md", ".docx"):
+        tree = pandoc.rewritten(tree, _for_markdown if suffix == ".md" else _for_word)
     given = {file.name: file.read_bytes() for file in TEMPLATES.iterdir()}
     options = ["--from=json", "--standalone", "--wrap=none", *OPTIONS[suffix]]
-    for name, template in templates.items():
-        if identify(io.BytesIO(template), "").kind != "docx":
-            raise AgentError(f"{name} is not a Word template. Save it as .docx or .dotx.")
-        given["template.docx"] = template
-        options.append("--reference-doc=template.docx")
+    if suffix == ".docx":
+        given["template.docx"] = _word_template(templates)
     data = pandoc.run(json.dumps(tree).encode(), *options, given=given).data
     if suffix != ".docx":
         return written | {path: data + (b"% " if suffix == ".tex" else b"\n") + REPORT + b"\n"}
@@ -58,12 +59,32 @@ def files(
     return {path: buffer.getvalue()}
 
 
+def _word_template(templates: dict[str, bytes]) -> bytes:
+    """Return the user's template or pandoc's, with any style that it lacks and tables need."""
+    usual = pandoc.run(b"", "--to=docx").data
+    name, template = next(iter(templates.items()), ("", usual))
+    is_word = identify(io.BytesIO(template), "").kind == "docx"
+    if not (is_word and STYLES in (parts := office_xml.unpacked(template))):
+        raise AgentError(f"{name} is not a Word template. Save it as .docx or .dotx.")
+    styles = office_xml.parse(parts[STYLES])
+    names = {_name_of(style) for style in styles.iter("{*}style")}
+    needed = office_xml.parse(
+        office_xml.unpacked(usual)[STYLES].replace(b"</w:styles>", TABLE_TEXT)
+    )
+    styles.extend(style for style in needed.findall("{*}style") if _name_of(style) not in names)
+    with zipfile.ZipFile(io.BytesIO(template)) as archive:  # It may have a logo.
+        parts = {name: archive.read(name) for name in parts}
+    return office_xml.packed(parts | {STYLES: office_xml.serialize(styles)})
+
+
+def _name_of(style: object) -> str:
+    return office_xml.attribute(style, "name", "val").lower()
+
+
 def _inert(part: Node) -> list[Node]:
     match part:
-        case {"t": "RawInline", "c": [_, words]}:
-            return text(words)
-        case {"t": "RawBlock", "c": [_, words]}:
-            return [node("Para", text(words))]
+        case {"t": "RawInline" | "RawBlock"}:  # Only a displayed table's style sheet gives one.
+            return []
         case {"t": "Link", "c": [_, label, [address, _]]} if not re.match("https?://", address):
             return list(label)  # Other links could run, or would break outside the workspace.
         case {"t": "Table", "c": [_, _, columns, head, bodies, _]}:
@@ -116,16 +137,39 @@ def _for_latex(part: Node, path: Path, figures: dict[Path, bytes]) -> list[Node]
             target[0] = file.name
         case {"t": "Span", "c": [[_, ["mark"], _], words]}:  # Highlighting needs a rare package.
             return [node("Strong", words)]
-        case {"t": "Str", "c": words} if any(map(_is_mathematical, words)):
-            inline = {"t": "InlineMath"}  # TeX's text fonts lack Greek letters and most signs.
+        case {"t": "Str", "c": words} if not words.isascii():
+            return [_in_tex_fonts(letter) for letter in words]
+    return [part]
+
+
+def _in_tex_fonts(letter: str) -> Node:
+    """Return a letter in a form that TeX's fonts have. Greek and most signs are only in maths."""
+    form, is_common = unicodedata.decomposition(letter), letter <= "ÿ"
+    if form.startswith(("<super>", "<sub>")) and not is_common:
+        level = "Superscript" if form.startswith("<super>") else "Subscript"
+        return node(level, list(map(_in_tex_fonts, unicodedata.normalize("NFKC", letter))))
+    is_sign = unicodedata.category(letter) == "Sm" or "Α" <= letter <= "ω" or letter in "′″"
+    if letter == "✓":
+        return node("RawInline", ["latex", r"\(\checkmark\)"])
+    if is_sign and not is_common:
+        return node("Math", [{"t": "InlineMath"}, letter])
+    return node("Str", " " if letter in "\u2009\u200a\u202f" else letter)
+
+
+def _for_word(part: Node) -> list[Node]:
+    match part:
+        case {"t": "Math", "c": [kind, tex]} if re.findall(r"\\begin\{(\w+)", tex) == ["aligned"]:
+            return [node("Math", [kind, tex.replace(" & ", " ")])]  # LibreOffice would show "∧".
+        case {"t": "Table", "c": [*start, head, bodies, foot]}:
             return [
-                node("Math", [inline, c]) if _is_mathematical(c) else node("Str", c) for c in words
+                node("Table", [*start, *pandoc.rewritten([head, bodies, foot], _as_table_text)])
             ]
     return [part]
 
 
-def _is_mathematical(letter: str) -> bool:
-    return "Α" <= letter <= "ω" or (letter > "ÿ" and unicodedata.category(letter) == "Sm")
+def _as_table_text(part: Node) -> list[Node]:
+    style = ["", [], [["custom-style", "Table Text"]]]
+    return [node("Div", [style, [node("Para", part["c"])]]) if part["t"] == "Plain" else part]
 
 
 def _for_markdown(part: Node) -> list[Node]:

@@ -37,6 +37,11 @@ def read_by_steps(branch: list[Event]) -> set[tuple[str, str]]:
     return found
 
 
+def fetched_pages(branch: list[Event]) -> list[dict[str, str]]:
+    results = (event for event in branch if isinstance(event, Observation))
+    return [result.details["page"] for result in results if "page" in result.details]
+
+
 def as_last_run(branch: list[Event], answers: Iterable[Answer]) -> list[Event]:
     """Return the branch with the inputs on which this kernel last ran each answer's steps.
 

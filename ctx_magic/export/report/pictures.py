@@ -26,7 +26,7 @@ from ctx_magic.workspace.paths import Workspace
 
 SUFFIXES = (".svg", ".jpeg", ".jpg", ".png")  # Of a figure's several files, the last is taken.
 SVG_PIXELS = 1800  # of the longer side
-WIDTH, HEIGHT = 6.0, 4.5  # inches at most
+WIDTH, HEIGHT = 6.0, 4.0  # inches at most
 PIXELS_AN_INCH = 110  # at least
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.export.report.document import Document
+from ctx_magic.export.report.input_files import fetched_pages
 from ctx_magic.export.report.tree import NO_ATTRIBUTES, node, text, warning
-from ctx_magic.journal.events import Citation, Json
+from ctx_magic.journal.events import Citation, Event, Json
 from ctx_magic.sources.documents import office_xml, pandoc
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
@@ -27,8 +28,11 @@ DISTINCTIVE = 30  # letters, from which a title alone is taken to identify a wor
 class References:
     """The works that a report may cite, as CSL JSON by their keys."""
 
-    def __init__(self, document: Document, workspace: Workspace, converter: Converter) -> None:
+    def __init__(
+        self, document: Document, branch: list[Event], workspace: Workspace, converter: Converter
+    ) -> None:
         self._document, self._workspace, self._converter = document, workspace, converter
+        self._pages = {page["text"]: page for page in fetched_pages(branch)}
         self._works: dict[str, Json] = {}
         self._keys: dict[str, str] = {}  # by whatever identifies a work
         self._papers: dict[str, Json] = {}  # what each cited file says of itself
@@ -52,13 +56,13 @@ class References:
         for work in works:
             self._add(work)
 
-    def cite(self, citation: Citation) -> Node | None:
-        """Return a checked citation as one of pandoc's, or None if its work is not known."""
-        source = without_locator(citation.source)
+    def cite(self, citation: Citation) -> list[Node]:
+        """Return a checked citation as one of pandoc's, or nothing if its work is not known."""
+        source, fetched = without_locator(citation.source), self._pages.get(citation.path, {})
         if citation.path not in self._papers:
             self._papers[citation.path] = {}
             with suppress(Unreadable, OSError):
-                path = self._workspace.resolve(citation.path)
+                path = self._workspace.resolve(fetched.get("original", citation.path))
                 self._papers[citation.path] = self._converter.paper_details(path)
         paper = self._papers[citation.path]
         names = [*_names(paper), *_names({"URL": source}), f"key {Path(source).stem}"]
@@ -66,11 +70,10 @@ class References:
         if not key and paper.keys() >= {"title", "author", "issued"}:
             self._add(paper | {"id": (key := f"paper {len(self._works)}")})
         if not key:
-            return None
+            return []
         page = _page(citation.place, paper, self._works[key])
-        details: Node = {"citationId": key, "citationPrefix": [], "citationSuffix": text(page)}
-        details |= {"citationMode": {"t": "NormalCitation"}}
-        return node("Cite", [[details | {"citationNoteNum": 0, "citationHash": 0}], []])
+        retraction = warning("retracted") if fetched.get("retracted") else []
+        return [{"t": "Space"}, node("Cite", [[_cited(key, page)], []]), *retraction]
 
     def resolved(self, tree: Node, styles: dict[str, bytes]) -> Node:
         """Return the tree with its citations in any CSL style, and its list of references."""
@@ -143,13 +146,25 @@ def _page(place: str, paper: Json, work: Json) -> str:
 
 
 def _joined(inlines: list[Node]) -> list[Node]:
+    """Join neighbouring citations, without a bare key whose work the next cites again."""
     result: list[Node] = []
     for part in inlines:
         match [*result[-2:], part]:
-            case [{"t": "Cite", "c": [first, _]}, {"t": "Space"}, {"t": "Cite", "c": [next_, _]}]:
-                again = {each["citationId"] for each in next_}
-                kept = [e for e in first if e["citationSuffix"] or e["citationId"] not in again]
-                result[-2:] = [node("Cite", [[*kept, *(e for e in next_ if e not in kept)], []])]
+            case [{"t": "Cite", "c": [first, _]}, {"t": "Space"}, {"t": "Cite", "c": [second, _]}]:
+                bare = [_cited(each["citationId"], "") for each in second]
+                kept = [each for each in first if each | {"citationNoteNum": 0} not in bare]
+                result[-2:] = [node("Cite", [[*kept, *(e for e in second if e not in kept)], []])]
             case _:
                 result.append(part)
     return result
+
+
+def _cited(key: str, page: str) -> Node:
+    return {
+        "citationId": key,
+        "citationPrefix": [],
+        "citationSuffix": text(page),
+        "citationMode": {"t": "NormalCitation"},
+        "citationNoteNum": 0,
+        "citationHash": 0,
+    }

@@ -25,6 +25,7 @@ MARKDOWN = (
 )
 NO_ATTRIBUTES: list[Any] = ["", [], []]
 _CODE_OR_FORMULA = re.compile(rf"(`+)[\s\S]*?\1|{BRACKETED.pattern}|\\.")
+_LONE_PICTURE = re.compile(r"^!\[.*\]\(.*\) *$")
 _LABEL = re.compile(r"(Figure|Fig\.) ?S?\d+\w?($|[.:]| [—–|-])")
 
 
@@ -44,7 +45,7 @@ def warning(words: str) -> list[Node]:
 def as_section(markdown: str, level: int) -> str:
     """Return a model's Markdown in the form in which pandoc reads it as the cell did.
 
-    Its headings start at `level`, its tables stand apart, and an open code block is closed.
+    Its headings start at `level`, tables and pictures stand apart, and open code is closed.
     """
 
     def with_dollars(found: re.Match[str]) -> str:
@@ -64,6 +65,9 @@ def as_section(markdown: str, level: int) -> str:
             lines[first] = lines[first].replace(token.markup, hashes, 1)
         elif token.type == "table_open" or (token.type == "hr" and not token.level):
             lines[first] = f"\n{lines[first]}"
+        elif token.type == "paragraph_open" and token.map and not token.level:
+            for index in range(first, min(token.map[1], len(lines))):
+                lines[index] = _LONE_PICTURE.sub(r"\n\g<0>\n", lines[index])
     if tokens[-1].type == "fence":
         lines.append(tokens[-1].markup)
     return "\n".join(lines)
@@ -81,15 +85,21 @@ class Drawing:
     def __init__(
         self,
         document: Document,
-        cite: Callable[[Citation], Node | None],
+        cite: Callable[[Citation], list[Node]],
         picture: Callable[[str], str],
     ) -> None:
         self._document, self._cite, self._picture = document, cite, picture
         self._shown: set[str] = set()
+        self._marked: set[int] = set()
 
     def drawn(self, tree: Node) -> Node:
         result: Node = pandoc.rewritten(_without_attributes(tree), self._drawn)
-        return result | {"blocks": _with_figures(result["blocks"])}
+        # A failure must show, even if it stood where nothing does, as in a link's address.
+        lost = [item for item in self._document.marks.items if id(item) not in self._marked]
+        failed = [item for item in lost if isinstance(item, Number | Citation)]
+        marks = [part for item in failed for part in self._mark(item, is_apart=True)]
+        closing = [node("Para", marks)] if marks else []
+        return result | {"blocks": [*_with_figures(result["blocks"]), *closing]}
 
     def _drawn(self, part: Node) -> list[Node]:
         match part:
@@ -103,6 +113,8 @@ class Drawing:
                 return [node(kind, [first, MARK.sub("", words)]), *after]
             case {"t": "Para", "c": [{"t": "Displayed", "c": blocks}]}:
                 return list(pandoc.rewritten(_without_attributes(blocks), self._drawn))
+            case {"t": "Div", "c": [_, blocks]}:  # Word would join the tables of two such boxes.
+                return list(blocks)
             case {"t": "Image", "c": [_, caption, [address, _]]}:
                 return self._image(caption, MARK.sub("", address))
             case {"t": "Link", "c": [_, label, [address, _]]}:
@@ -110,9 +122,10 @@ class Drawing:
         return [part]
 
     def _mark(self, item: object, is_apart: bool = False) -> list[Node]:
+        self._marked.add(id(item))
         match item:
             case Citation() if item.verified and (reference := self._cite(item)):
-                return [{"t": "Space"}, reference]
+                return reference
             case Citation():
                 note = node("Note", [node("Para", text(described(item)))])
                 return [note] if item.verified else [note, *warning("unverified")]

@@ -69,7 +69,7 @@ def write_report(
             "## Methods: use of a language model" if source else "## Methods",
             *methods.statement(document, history, workspace.root, beside.name),
         ]
-        tree = _cited(document, named, folder, workspace)
+        tree = _cited(document, branch, named, folder, workspace)
         tree["blocks"] += parsed(["\n\n".join(statement)])["blocks"]
         files = formats.files(tree, path, named["reference-doc"], document)
     except Unreadable as reason:
@@ -95,14 +95,18 @@ def write_report(
 
 
 def _cited(
-    document: Document, named: dict[str, dict[str, bytes]], folder: Path, workspace: Workspace
+    document: Document,
+    branch: list[Event],
+    named: dict[str, dict[str, bytes]],
+    folder: Path,
+    workspace: Workspace,
 ) -> Node:
     """Return the report's tree, with its title, marks, pictures and references."""
     tree = parsed([f"# {document.title}", *document.blocks])
     shown = {key: value for key, value in document.front_matter.items() if key in draft.SHOWN}
     tree["meta"] = {"title": node("MetaInlines", tree["blocks"].pop(0)["c"][2])} | shown
     with Converter(workspace.root) as converter:
-        references = References(document, workspace, converter)
+        references = References(document, branch, workspace, converter)
         for name, data in named["bibliography"].items():
             references.add_bibliography(name, data)
         picture = partial(pictures.embedded, document=document, folder=folder, workspace=workspace)
