@@ -394,10 +394,12 @@ class Child(Node):
     unchecked: tuple[str, ...] = ()  # of a reused item: what could not be checked
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
     item: str = ""  # the hash of its item alone
+    own_id: str = ""  # what still names the item once it has changed, such as its path or DOI
     duplicate_of: int | None = None  # the position of the record that stands for this one
     duplicate_reason: str = ""
     evidence: dict[str, Citation] = {}  # field -> the item's words that back it
     derived: dict[str, str] = {}  # field -> the arithmetic that gives it from its quotation
+    absent: tuple[str, ...] = ()  # fields that rest on the item's silence, or on words for a zero
     unsupported: tuple[str, ...] | None = None  # fields with no verified evidence, if checked
     numbers: tuple[Json, ...] = ()  # of an item's answer, each as the fields of a `Number`
     audit: str = ""  # why the main model redid the item: unsupported, failed, sample or all

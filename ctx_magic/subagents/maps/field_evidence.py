@@ -16,15 +16,18 @@ from ctx_magic.errors import AgentError
 from ctx_magic.evidence import fields as field_numbers
 from ctx_magic.journal.events import Citation, Json
 from ctx_magic.loop.run import Run
-from ctx_magic.sources.documents.marks import LOCATOR, cited, without_citations
+from ctx_magic.sources.documents.file_types import Unreadable
+from ctx_magic.sources.documents.marks import LOCATOR, PLACE, cited, without_citations
 from ctx_magic.sources.documents.quotes import Haystack
 from ctx_magic.subagents.maps.items import MapItem
 from ctx_magic.workspace.text import strings
 
 NO_WORDS = "no words were quoted"
-_NOT_REPORTED = re.compile(
-    r"\W*(not[ _](reported|mentioned|stated|given|applicable)|unknown|unclear|n/a)?\W*", re.I
-)
+OPENING = 100_000  # characters of a file, by which to tell whether it has any text
+_SILENCE = r"not[ _](reported|mentioned|stated|given|applicable)|unknown|unclear|n/a"
+_NOT_REPORTED = re.compile(rf"\W*({_SILENCE})?\W*", re.I)
+_EXPLAINED = re.compile(rf"\W*({_SILENCE}) ?[:;,.(—–-]", re.I)  # The reason follows.
+_OMISSION = re.compile(r"\[?(?:…|\.\.\.)\]?")
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Verdicts:
 
     evidence: dict[str, Citation] = field(default_factory=dict)
     derived: dict[str, str] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)  # as in `Child`
 
     @property
     def unsupported(self) -> tuple[str, ...]:
@@ -49,6 +53,21 @@ class ItemSource:
     @cached_property
     def _haystack(self) -> Haystack:
         return Haystack(self._item.words(self._run))
+
+    def lack_of_text(self) -> str:
+        """Return why the item's file gives no text, or "" if it gives some or is no file."""
+        try:
+            text = self._item.words(self._run, OPENING) if self._item.file else "text"
+        except Unreadable as reason:
+            return f"{self.name} {reason}"
+        has_words = PLACE.sub("", Haystack(text).text).strip()
+        return "" if has_words else f"{self.name} has no text."
+
+    def look_up_parts(self, quote: str) -> list[Citation]:
+        """Look up a quotation or, if it leaves words out, the parts on each side of the gap."""
+        whole = self.look_up(quote)
+        parts = [part.strip() for part in _OMISSION.split(quote) if any(map(str.isalnum, part))]
+        return [whole] if whole.verified or len(parts) < 2 else list(map(self.look_up, parts))
 
     def look_up(self, quote: str) -> Citation:
         """Return the quotation with its verdict, and its passage and page if it was found."""
@@ -80,24 +99,49 @@ def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> V
     `is_required`, a field that claims something and has no quotation is unsupported.
     """
     verdicts = Verdicts()
+    entries = {n: [e for key, e in given.items() if _is_for(key, n, fields)] for n in fields}
     for name, value in fields.items():
-        entries = [entry for key, entry in given.items() if _is_for(key, name, fields)]
-        quotes = [quote for quote in _quotes(entries) if not _NOT_REPORTED.fullmatch(quote)]
+        said = list(_quotes(entries[name]))
+        quotes = [q for q in said if not (_NOT_REPORTED.fullmatch(q) or _EXPLAINED.match(q))]
         quotes = quotes or [quote for _, quote in cited("\n".join(strings(value))) if quote]
-        # A plain "no" may rest on the item's silence, if the worker says so.
-        is_silence = value is False and any(_quotes(entries))
+        # An answer may rest on the item's silence if the worker says so, but a number may not.
+        is_silence = any(said) and not field_numbers.has_numbers(value)
         if quotes:
-            citation = _combined([source.look_up(quote) for quote in quotes])
-            workings = list(_workings(entries))
-            problem, derived = field_numbers.verdict(without_tags(value), citation, workings)
-            if citation.verified and problem:
-                citation = citation.model_copy(update={"verified": False, "problem": problem})
-            elif citation.verified and derived:
-                verdicts.derived[name] = derived
-            verdicts.evidence[name] = citation
+            parts = [part for quote in quotes for part in source.look_up_parts(quote)]
+            verdicts.evidence[name] = _combined(parts)
         elif is_required and is_reported(value) and not is_silence:
             verdicts.evidence[name] = Citation(source=source.name, quote="", problem=NO_WORDS)
+        elif is_required:
+            verdicts.absent.append(name)
+    found = {name: citation for name, citation in verdicts.evidence.items() if citation.verified}
+    for name in found:
+        _check_numbers(name, without_tags(fields[name]), entries[name], found, verdicts)
     return verdicts
+
+
+def _check_numbers(
+    name: str, value: Any, entries: Any, found: dict[str, Citation], verdicts: Verdicts
+) -> None:
+    """Add the verdict on the numbers of a field whose words were found."""
+    grounds = found[name], list(_workings(entries)), list(found.values())
+    problem, derived = field_numbers.verdict(value, *grounds)
+    is_zero_unstated = False
+    if problem:  # Words such as "neither was observed" give a zero that they do not hold.
+        problem, derived = field_numbers.verdict(_without_zeros(value), *grounds)
+        is_zero_unstated = not problem
+    if problem:
+        failed = {"verified": False, "problem": problem}
+        verdicts.evidence[name] = found[name].model_copy(update=failed)
+    if derived:
+        verdicts.derived[name] = derived
+    if is_zero_unstated:
+        verdicts.absent.append(name)
+
+
+def _without_zeros(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return list(map(_without_zeros, value.values() if isinstance(value, dict) else value))
+    return None if value == 0 else value
 
 
 def reported(fields: Json) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,7 +28,7 @@ from ctx_magic.subagents.maps.items import MapItems, named_files
 from ctx_magic.subagents.maps.open_batches import OpenBatches
 from ctx_magic.subagents.maps.pace import Pace
 from ctx_magic.subagents.maps.summary import summary
-from ctx_magic.subagents.maps.worker import assignment_for, work_on
+from ctx_magic.subagents.maps.worker import assignment_for, unread, work_on
 from ctx_magic.subagents.pool import Pool, open_tools, worker_settings
 from ctx_magic.subagents.report import SubagentReport
 from ctx_magic.subagents.schemas import misfit, named_fields
@@ -217,6 +218,9 @@ class _Pass:
         schema = self._assignment.schema
         if (child := next(filter(None, found), None)) is None or misfit(schema, child.value):
             return False
+        with suppress(OSError):  # An earlier release called such an item done.
+            if not child.own_id and unread(self._items[position], child, self._run):
+                return False
         now = {"name": self._name(position), "call": self._map.call, "reused": True, "copied": True}
         now["duplicate_of"] = None  # An earlier release gave duplicates workers of their own.
         now |= self._place_in_map(position, child)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +11,14 @@ from pydantic import TypeAdapter
 
 from ctx_magic.context import masking
 from ctx_magic.errors import AgentError
-from ctx_magic.evidence.numbers import figures_of
 from ctx_magic.journal.events import Child, Json, Note, Observation
 from ctx_magic.loop.result import is_delivery
 from ctx_magic.loop.run import Run
 from ctx_magic.settings import listed
+from ctx_magic.sources.documents.converter import identity_of
+from ctx_magic.sources.documents.file_types import LISTED, Unreadable
+from ctx_magic.sources.documents.marks import ONLY_IMAGE
+from ctx_magic.sources.documents.remarks import REMARK
 from ctx_magic.subagents.child import Assignment
 from ctx_magic.subagents.maps import field_evidence, item_numbers
 from ctx_magic.subagents.maps.field_evidence import ItemSource, Verdicts
@@ -29,15 +33,20 @@ ROLE = (
     "table, so give it alone and briefly. Your Python is a process of your own."
 )
 EVIDENCE = (
-    'Give result_submit `evidence` too: {FIELD: "a few exact words of the item"}, where a lone '
-    "value's field is \"value\". The words are looked up, and must hold the field's numbers. For a "
-    'number that you worked out, give {"quote": WORDS, "derived": "19 + 21"}, which is arithmetic '
-    'on the numbers in those words. If the item does not say, the value is null or "not reported" '
-    'where the schema allows, and the evidence is "not reported". Put no [source: …] in a value.'
+    "If the item is given in full, answer in your first reply. Give result_submit `evidence` for "
+    'every field: {FIELD: "a few exact words of the item"}, or a list of such, where a lone '
+    "value's field is \"value\". The words are looked up, and must hold each number of the field, "
+    "even in text. Copy a table's cells as they stand in their row. For a number that you worked "
+    'out, give {"quote": WORDS, "derived": "19 + 21"}, which is arithmetic on quoted numbers. The '
+    "harness checks it, so run no code for it. For a zero, quote the words that say there were "
+    'none. If the item does not say, the value is null or "not reported" where the schema allows. '
+    'The evidence is "not reported" for that, and for any answer that rests on its silence. Put no '
+    "[source: …] or {{binding}} in a value."
 )
 SENT_BACK = "These fields have no verified evidence:"
 MEND = "Call result_submit again with the whole value, and exact words for these. Do not guess."
 REPLY_TOKENS = 4000
+FOR_THE_WORKER = ("image", "binary", "xlsx", "ods", *LISTED)  # kinds of file
 
 
 def assignment_for(
@@ -61,9 +70,22 @@ def work_on(pool: Pool, assignment: Assignment, item: MapItem, call: str) -> Sub
         review=worker.objection,
     )
     report = pool.start(own, call)
-    return (
-        report.replace(**worker.findings(report.child)) if report.child.status == "done" else report
-    )
+    if report.child.status != "done":
+        return report
+    if reason := unread(item, report.child, pool.run):
+        return report.replace(status="failed", message=reason, text="", value=None)
+    return report.replace(**worker.findings(report.child))
+
+
+def unread(item: MapItem, child: Child, run: Run) -> str:
+    """Return why an answer cannot have come from its item, or "".
+
+    That is so if the item's file has no text, and its worker did not open it in another way.
+    """
+    if any(c.verified for c in child.evidence.values()) or any(not s.failed for s in child.steps):
+        return ""
+    reason = ItemSource(item, run).lack_of_text()
+    return reason and f"{reason} Its worker answered without seeing it."
 
 
 class _Worker:
@@ -80,6 +102,7 @@ class _Worker:
 
     def hand_over(self, run: Run) -> None:
         try:
+            self._refuse_unreadable(run)
             text = self._item.shown_to(run)
         except (FileNotFoundError, PermissionError) as error:
             raise AgentError(f"{self._item.name}: {error.strerror}.") from None
@@ -91,18 +114,32 @@ class _Worker:
         mask = masking.mask_for(phase, names, listed(run.settings.tools))
         run.record(mask.model_copy(update={"withdrawn": ()}))
 
+    def _refuse_unreadable(self, run: Run) -> None:
+        """Fail a locked, damaged or empty document before a request is paid for.
+
+        Pictures, scans and data go to their worker, which can look at them or use Python.
+        """
+        if (file := self._item.file) is None or not (reason := self._source.lack_of_text()):
+            return
+        if identity_of(file).kind not in FOR_THE_WORKER and not self._is_scan(run):
+            raise AgentError(reason)
+
+    def _is_scan(self, run: Run) -> bool:
+        with suppress(Unreadable):
+            text = self._item.words(run, field_evidence.OPENING)
+            return ONLY_IMAGE in text or bool(REMARK.search(text))
+        return False
+
     def objection(self, run: Run) -> str:
         """Return a message that asks the worker for the evidence that its fields lack, or "".
 
         A worker is asked only once.
         """
-        notes = (event.text for event in run.conversation.branch() if isinstance(event, Note))
-        if not self._needs_evidence or any(text.startswith(SENT_BACK) for text in notes):
+        if not self._needs_evidence or len(self._submitted()) > 1:
             return ""
-        evidence = self._verdicts().evidence
-        # A number that the item spells out in words cannot be verified, however it is quoted.
-        spelled = {name for name, c in evidence.items() if c.passage and not figures_of(c.quote)}
-        failed = {n: c for n, c in evidence.items() if not c.verified and n not in spelled}
+        if self._source.lack_of_text():  # No words of a picture or a scan can be looked up.
+            return ""
+        failed = {name: c for name, c in self._verdicts().evidence.items() if not c.verified}
         lines = [f"- {name}: {citation.problem}" for name, citation in failed.items()]
         # A field's name may come from the item, and must not close the harness's tag.
         return "\n".join([SENT_BACK, *lines, MEND]).replace("<", "‹") if lines else ""
@@ -123,6 +160,7 @@ class _Worker:
             "citations": citations,
             "evidence": {names.get(name, name): c for name, c in verdicts.evidence.items()},
             "derived": {names.get(name, name): how for name, how in verdicts.derived.items()},
+            "absent": tuple(names.get(name, name) for name in verdicts.absent),
             "unsupported": tuple(names.get(name, name) for name in verdicts.unsupported),
         }
         if value != child.value and not misfit(schema, value):
@@ -133,13 +171,16 @@ class _Worker:
         )
         return findings | {"numbers": item_numbers.traced(self._run.conversation, checked, file)}
 
+    def _submitted(self) -> list[Json]:
+        branch = self._run.conversation.branch()
+        return [e.details for e in branch if isinstance(e, Observation) and is_delivery(e)]
+
     def _verdicts(self) -> Verdicts:
         """Check the evidence for the last value that the worker submitted.
 
         A field that is the same as in the first submission keeps the evidence that was given then.
         """
-        branch = self._run.conversation.branch()
-        submitted = [e.details for e in branch if isinstance(e, Observation) and is_delivery(e)]
+        submitted = self._submitted()
         first, last = (fields_of(self._assignment.schema, submitted[i]["value"]) for i in (0, -1))
         earlier = submitted[0].get("evidence", {})
         given = {name: earlier[name] for name in last if name in earlier}
