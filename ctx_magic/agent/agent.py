@@ -119,7 +119,8 @@ class Agent:
                 whole = run_task(run, task)
         except ENDINGS as error:
             whole = failure(error, host)
-        return Results(whole, job.batch.labels, task.schema).kept_in(self.workspace.root)
+        results = Results(whole, job.batch.labels, task.schema, job.batch.items)
+        return results.kept_in(self.workspace.root)
 
     def resume(self, **settings: Any) -> Result:
         """Go on with a run that stopped early, with a new allowance of turns and dollars."""

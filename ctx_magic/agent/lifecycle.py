@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import date
 from urllib.parse import urlsplit
 
@@ -167,7 +168,11 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
             f"The user has edited {some(edited, 20)} since you wrote it. Read it before you "
             "change it, and keep their edits."
         )
-    session += results_file.notes(run.conversation.branch(), run.conversation.store)
+    is_map = isinstance(task.work, MapJob)
+    if not is_map:
+        has_python = "python_run".startswith(tuple(listed(run.settings.tools)) or "")
+        values = variables.public(run.host.python.variables()) if has_python else {}
+        session += results_file.notes(run.conversation.branch(), run.conversation.store, values)
     fates, decided = proposals.news(run.conversation.branch(), task.notebook)
     notes = [*run.view.news(session), *decided, *task.notes]
     if names is not None:
@@ -178,7 +183,9 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     if standing:
         told = news(run.view.standing, standing.text(run.limits.page))
         notes += _notes_on(standing, told, run)
-    prompt = new_prompt(run, task.prompt, notes, end.variables if end else None, task.described)
+    # A map's schema is for its workers. Asked for here, it would bind the cells that follow.
+    asker = replace(run, schema=None) if is_map else run
+    prompt = new_prompt(asker, task.prompt, notes, end.variables if end else None, task.described)
     prompt = prompt.model_copy(update={"fates": fates, "standing": told})
     if task.continues:
         earlier = run_totals(run.conversation.branch())

@@ -15,6 +15,7 @@ from ctx_magic.history.cell_answers import AnswerInHistory
 from ctx_magic.journal.events import Child, Event, Json, Observation, Trace
 from ctx_magic.loop.result import Result, is_delivery
 from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.items import MapItem, MapItems
 from ctx_magic.subagents.results import Results
 
 IMPORTS = {  # by the name that the code uses
@@ -24,6 +25,7 @@ IMPORTS = {  # by the name that the code uses
     "EVENT.": "from ctx_magic.journal.file import EVENT",
     "Results(": "from ctx_magic.subagents.results import Results",
     "Correction(": "from ctx_magic.subagents.maps.corrections import Correction",
+    "MapItem(": "from ctx_magic.subagents.maps.items import MapItem",
     "validated(": "from ctx_magic.tools.answers import validated",
     "Index(": "from pandas import Index",
     "TypeAdapter(": "from pydantic import TypeAdapter",
@@ -44,8 +46,9 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
         fields["events"] = _events([_bare(e, wanted) for e in result.events if e.kind in kinds])
     code = "Result(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
     if batch:
-        code = f"Results({code}, {_labels(batch.labels)}, {schema})"
-        code = "\n".join([code, *_corrections(asked, batch.labels)])
+        records = _records(asked, batch.items, users_code)
+        code = f"Results({code}, {_labels(batch.labels)}, {schema}, {records})"
+        code = "\n".join([code, *_corrections(asked, batch)])
     imports = [
         line
         for name, line in IMPORTS.items()
@@ -54,14 +57,15 @@ def code_for(asked: AnswerInHistory, users_code: str) -> str:
     return "\n".join([*imports, "", f"{asked.target} = {code}"])
 
 
-def _corrections(asked: AnswerInHistory, labels: Any) -> Iterator[str]:
+def _corrections(asked: AnswerInHistory, batch: MapItems) -> Iterator[str]:
     """Yield code that applies people's corrections to a map's results, with their own dates."""
+    labels = batch.labels
     schema = TypeAdapter[Any](Any) if asked.schema else None
-    results = Results(asked.answer.result, labels, schema)
-    rows = results.kept_in(asked.answer.conversation.store.root).rows()
-    cells = [(str(row.label), cell) for row in rows for cell in row.cells.values()]
-    made = [_at(label, cell.correction) for label, cell in cells if cell.correction]
-    earlier = [_at(label, cell.overlooked) for label, cell in cells if cell.overlooked]
+    results = Results(asked.answer.result, labels, schema, batch.items)
+    ledger = results.kept_in(asked.answer.conversation.store.root).ledger
+    names = list(map(str, labels))
+    made = [_at(names[p], each) for p, row in ledger.made.items() for each in row]
+    earlier = [_at(names[p], each) for p, row in ledger.unapplied.items() for each in row.values()]
     if made or earlier:
         yield f"{asked.target} = {asked.target}.with_corrections("
         for data in (made, earlier):
@@ -71,8 +75,15 @@ def _corrections(asked: AnswerInHistory, labels: Any) -> Iterator[str]:
 
 def _at(label: str, correction: Correction) -> Json:
     """Return a correction's fields, with its row's present label in place of ways to find it."""
-    fields = correction.model_dump(include={"prompt", "item", "field", "value", "time"})
-    return {"label": label} | fields
+    kept = {"prompt", "item", "field", "value", "reason", "time", "is_by_label"}
+    return {"label": label} | correction.model_dump(include=kept)
+
+
+def _records(asked: AnswerInHistory, items: list[MapItem], users_code: str) -> str:
+    """Return code for the items that are references, if the user's code saves their table."""
+    saves = re.search(rf"\.(save|review)\(|\b{asked.target}\.to_(csv|excel)", users_code)
+    texts = [item.text if item.reference.title else "" for item in items] if saves else []
+    return f"[MapItem(text) for text in {_literal(texts)}]" if any(texts) else "()"
 
 
 def _fields(result: Result, schema: str, wanted: set[str]) -> dict[str, str]:

@@ -61,6 +61,12 @@ def _reports(run: Run, events: list[Event]) -> list[Path]:
     return [path for path in paths if run.workspace.holds(path)]
 
 
+def _copies_of(page: dict[str, str]) -> tuple[str, str]:
+    """Return a fetched page's two files. A PDF comes before its text, since it opens at a page."""
+    text, original = page["text"], page["original"]
+    return (original, text) if original.endswith(".pdf") else (text, original)
+
+
 class _Sources:
     """Looks up quotations in the files and fetched pages that they cite."""
 
@@ -142,7 +148,7 @@ class _Sources:
             pages = self._pages(source)
             if not pages:
                 raise AgentError("it was not fetched with browser_fetch")
-            names = [page[part] for page in pages for part in ("text", "original") if page[part]]
+            names = [name for page in pages for name in _copies_of(page) if name]
             return [workspace.resolve(name) for name in names]
         path = workspace.resolve(source)
         if not path.exists():

@@ -97,7 +97,8 @@ class Session:
         self.asked.append(AnswerInHistory(count, answer, target, flags.cell.get("schema")))
         value: object = answer.result
         if answer.batch:
-            results = Results(answer.result, answer.batch.labels, adapter(self.schema_of(flags)))
+            schema = adapter(self.schema_of(flags))
+            results = Results(answer.result, answer.batch.labels, schema, answer.batch.items)
             value = results.kept_in(answer.conversation.store.root)
             if self._host and any(isinstance(event, Child) for event in answer.result.events):
                 self._host.show_review(results.review())

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,57 +18,79 @@ from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Child, Json, Prompt
 from ctx_magic.loop.result import Result
 from ctx_magic.settings import suggest
-from ctx_magic.subagents.maps import corrections, frames, table_files
+from ctx_magic.subagents.maps import frames, table_files
 from ctx_magic.subagents.maps.agreement import category
-from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.corrections import Correction, Ledger, own_id
 from ctx_magic.subagents.maps.field_evidence import reported, without_tags
 from ctx_magic.subagents.maps.item_results import item_results
-from ctx_magic.subagents.maps.prisma import prisma_counts
+from ctx_magic.subagents.maps.items import MapItem
+from ctx_magic.subagents.maps.prisma import included, prisma_counts
 from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
-from ctx_magic.subagents.schemas import misfit, with_fields
+from ctx_magic.subagents.schemas import field_misfit, misfit, with_fields
 from ctx_magic.tools.answers import validated
 from ctx_magic.workspace.files import write_atomically
 
 WRITERS = {".csv": table_files.as_csv, ".xlsx": table_files.as_excel}
+REWORDED = "under an earlier wording of the prompt"
+ELSEWHERE = "in other data that have the same id"
 
 
 class Results(list[Result]):
     """A `Result` for each item, in the items' order. People's corrections are in its values."""
 
-    def __init__(self, whole: Result, labels: Any, schema: TypeAdapter[Any] | None) -> None:
+    def __init__(
+        self,
+        whole: Result,
+        labels: Any,
+        schema: TypeAdapter[Any] | None,
+        items: Sequence[MapItem] = (),
+    ) -> None:
         """An item that the map never started has the status of the map itself."""
-        unstarted = Result(whole.status, message=f"Not started. {whole.message}")
+        self._index, self._labels, self._schema = labels, list(labels), schema
+        self._items = items or [MapItem()] * len(labels)
         parts = {child.position: (child, result) for child, result in item_results(whole, schema)}
-        pairs = [parts.get(position, (None, unstarted)) for position in range(len(labels))]
+        pairs = [parts.get(p) or self._unstarted(p, whole) for p in range(len(labels))]
         self._children = [child for child, _ in pairs]
         self._own = [result for _, result in pairs]  # as the model gave them
         super().__init__(self._own)
-        self._index, self._labels, self._schema = labels, list(labels), schema
-        self._prompt = next((e.text for e in whole.events if isinstance(e, Prompt)), "")
-        self._root: Path | None = None
-        self._places = corrections.Places(self._labels, self._children)
-        self._items = self._places.items
-        self._made: list[Correction] = []  # all that were made under this prompt, oldest first
-        self._corrections: dict[int, dict[str, Correction]] = {}
-        self._earlier: dict[tuple[str, str], Correction] = {}  # under other wordings of the prompt
+        self.prompt = next((e for e in whole.events if isinstance(e, Prompt)), Prompt(text=""))
+        self.ledger = Ledger(self.prompt.text, self._labels, self._children)
+
+    def _unstarted(self, position: int, whole: Result) -> tuple[Child, Result]:
+        item = self._items[position]
+        known = item.fingerprint()[:16] if item.text or item.file else ""
+        name = own_id(item, self._index, position)
+        child = Child(name="", status=whole.status, item=known, own_id=name)
+        return child, Result(whole.status, message=f"Not started. {whole.message}")
+
+    def __fingerprint__(self) -> object:
+        """Results are the same whether they were live or replayed, until a person corrects them."""
+        verdicts = [
+            (position, name, each.value, each.reason, each.time)
+            for position in sorted(self.ledger.made)
+            for name, each in self.ledger.latest(position).items()
+        ]
+        checks = [(child.item, child.unsupported, child.duplicate_of) for child in self._children]
+        return self._labels, list(self), checks, verdicts
 
     def kept_in(self, root: Path) -> Results:
         """Apply this workspace's corrections, record new ones there, and return self."""
-        self._root = root
-        return self.with_corrections(
-            corrections.for_prompt(root, self._prompt),
-            corrections.for_other_wordings(root, self._prompt),
-        )
+        self.ledger.root = root
+        self.catch_up()
+        return self
+
+    def catch_up(self) -> None:
+        """Apply the corrections that other tables and kernels have stored since the last look."""
+        for position in self.ledger.catch_up():
+            self._apply(position)
 
     def with_corrections(
         self, made: Sequence[Correction], earlier: Sequence[Correction] = ()
     ) -> Results:
-        """Apply those that were `made`, flag those of `earlier` wordings, and return self."""
-        self._made, self._corrections = list(made), self._places.latest(made)
-        self._earlier = {(each.item, each.field): each for each in earlier}
-        for position in range(len(self)):
-            if position in self._corrections or self._overlooked(position):
-                self._apply(position)
+        """Apply an export's corrections, flag those that are only shown, and return self."""
+        self.ledger.restore(made, earlier)
+        for position in self.ledger.made | self.ledger.unapplied:
+            self._apply(position)
         return self
 
     @property
@@ -87,46 +109,43 @@ class Results(list[Result]):
         """What the replay of any item could not check."""
         return list(dict.fromkeys(gap for result in self for gap in result.unchecked))
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         """The names of the values' fields. A lone value is `value`, and a plain answer `text`."""
         names = [name for result in self._own for name in self._fields(result)]
         if self._schema is None:
             return ["text"]
-        return list(dict.fromkeys(names or self._schema.json_schema().get("properties", ["value"])))
+        declared = self._schema.json_schema(by_alias=False).get("properties", ["value"])
+        return list(dict.fromkeys(names or declared))
 
     def row(self, position: int) -> Row:
         """Return one item's fields, each with its evidence and any correction."""
-        own, child = (
-            self._own[position],
-            self._children[position] or Child(name="", status="failed"),
-        )
-        given, placed = self._fields(own), self._corrections.get(position, {})
-        now = self._fields(self[position]) if placed and self[position] is not own else {}
+        own, child = self._own[position], self._children[position]
+        given, placed = self._fields(own), self.ledger.latest(position)
+        now = self._fields(self[position]) if placed and self._fits(position) else {}
         lacking = child.unsupported
         if lacking is None:  # It was recorded before evidence was checked.
             lacking = reported(given) if self._schema and child.trace.reads else ()
         cells, overlooked = {}, self._overlooked(position)
         for name in given | placed:
-            value = given.get(name)
-            if correction := placed.get(name):
-                value = (
-                    now.get(name, correction.value) if self._fits(position) else correction.value
-                )
+            correction = placed.get(name)
             cells[name] = FieldValue(
-                value=value,
+                value=now.get(name, correction.value) if correction else given[name],
                 model_value=given.get(name),
                 citation=child.evidence.get(name),
                 derived=child.derived.get(name, ""),
                 lacks_evidence=name in lacking,
+                is_absent=name in child.absent,
                 other=(child.disputed[name],) if name in child.disputed else None,
                 correction=correction,
-                is_outdated=bool(correction and correction.item != self._items[position]),
+                is_outdated=bool(correction and self.ledger.is_outdated(position, correction)),
                 overlooked=overlooked.get(name),
             )
-        return Row(self._labels[position], own.status, own.message, cells, child.duplicate_of)
+        label, item = self._labels[position], self._items[position]
+        return Row(label, own.status, own.message, cells, child.duplicate_of, item)
 
     def rows(self) -> list[Row]:
+        self.catch_up()
         return [self.row(position) for position in range(len(self))]
 
     def to_frame(self) -> Any:
@@ -136,7 +155,7 @@ class Results(list[Result]):
         """
         return frames.values(self.rows(), self._index)
 
-    def correct(self, label: Any, field: str, value: Any) -> None:
+    def correct(self, label: Any, field: str, value: Any, reason: str = "") -> None:
         """Give a field a value that outranks the model's. `label` is the item's index."""
         positions = [p for p, own in enumerate(self._labels) if own == label]
         if len(positions) != 1:
@@ -144,65 +163,31 @@ class Results(list[Result]):
                 f"{len(positions) or 'No'} items have the label {label!r:.80}. "
                 "Give one from the index of to_frame(), which must be unique."
             )
-        self.correct_at(positions[0], field, value, is_by_label=True)
+        self.correct_at(positions[0], field, value, reason, is_by_label=True)
 
     def correct_at(
-        self, position: int, field: str, value: Any, *, is_by_label: bool = False
+        self, position: int, field: str, value: Any, reason: str = "", *, is_by_label: bool = False
     ) -> None:
         """Correct a field of the item at this position. Giving the model's own value accepts it."""
-        if field not in (names := self.fields):
-            raise AgentError(f"There is no field {field!r}.{suggest(str(field), names)}")
+        self._require(field)
         value = to_jsonable_python(
             value.tolist() if hasattr(value, "tolist") else value, fallback=str
         )
-        if self._own[position].status == "done" and (
-            why := misfit(self._schema, self._corrected_value(position, {field: value}))
-        ):
+        self.catch_up()
+        if self._own[position].status == "done":
+            why = misfit(self._schema, self._corrected_value(position, {field: value}))
+        else:
+            why = field_misfit(self._schema, field, value)
+        if why:
             raise AgentError(why)
-        correction = Correction(
-            prompt=corrections.prompt_hash(self._prompt),
-            wording=self._prompt,
-            label=str(self._labels[position]),
-            item=self._items[position],
-            content=self._places.contents[position],
-            field=field,
-            value=value,
-            time=time.time(),
-            neighbours=corrections.neighbours_of(position, self._labels, self._items),
-            is_by_label=is_by_label,
-        )
-        earlier = self._corrections.get(position, {}).get(field)
-        if earlier and (earlier.value, earlier.item) == (value, correction.item):
-            if not is_by_label or (earlier.is_by_label and earlier.label == correction.label):
-                return  # Its cell has been run again.
-            correction = correction.model_copy(update={"time": earlier.time})  # The first stands.
-        elif is_by_label:
-            self._refuse_repeat(correction, position)
-        if self._root:
-            corrections.add(self._root, correction)
-        self._made.append(correction)
-        self._corrections.setdefault(position, {})[field] = correction
+        self.ledger.add(position, field, value, str(reason).strip(), is_by_label)
         self._apply(position)
-
-    def _refuse_repeat(self, new: Correction, position: int) -> None:
-        """Raise `AgentError` if the same call once corrected another item, which had this label."""
-        for old in reversed(self._made):
-            is_same_call = (old.label, old.field, old.value) == (new.label, new.field, new.value)
-            if is_same_call and old.is_by_label and self._places.is_from_here(old):
-                if (now := self._places.of(old)) == position:
-                    return
-                news = "is gone" if now is None else f"is now item {self._labels[now]}, and has it"
-                raise AgentError(
-                    f"The rows have moved since you gave item {new.label} this {new.field}. That "
-                    f"item {news}. Change or delete this line. To correct the present item "
-                    f"{new.label}, use review()."
-                )
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""
         from ctx_magic.notebook.widgets.review import Review
 
-        return Review(self, self._root)
+        return Review(self)
 
     def agreement(self, other: Any) -> Any:
         """Compare the model's own values with another map's, or with a table of people's labels.
@@ -217,18 +202,24 @@ class Results(list[Result]):
 
         `field` holds the decision to include, and `reason` the ground for an exclusion.
         """
-        rows, names = self.rows(), self.fields
-        field = field or names[0]
-        for name in filter(None, (field, reason)):
-            if name not in names:
-                raise AgentError(f"There is no field {name!r}.{suggest(name, names)}")
-        return prisma_counts(rows, field, reason)
+        field = field or self.fields[0]
+        self._require(*filter(None, (field, reason)))
+        return prisma_counts(self.rows(), field, reason)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .csv or .xlsx file, with each value's evidence, page and corrections."""
-        if (writer := WRITERS.get(Path(path).suffix.lower())) is None:
-            raise AgentError(f"Results are saved as .csv or .xlsx, not as {os.fspath(path)!r}.")
-        write_atomically(_absolute(path), writer(self.rows(), self.fields))
+    def save(self, path: str | os.PathLike[str], field: str = "") -> None:
+        """Write a .csv or .xlsx file, with each value's evidence, page and corrections.
+
+        A .ris file gets the included records, without duplicates. `field` holds that decision.
+        """
+        suffix, field = Path(path).suffix.lower(), field or self.fields[0]
+        self._require(field)
+        if suffix == ".ris":
+            data = table_files.as_ris(included(self.rows(), field))
+        elif suffix in WRITERS:
+            data = WRITERS[suffix](self.rows(), self.fields)
+        else:
+            raise AgentError(f"Results are saved as .csv, .xlsx or .ris, not as {str(path)!r}.")
+        write_atomically(_absolute(path), data)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         write_atomically(_absolute(path), table_files.as_csv(self.rows(), self.fields))
@@ -236,18 +227,23 @@ class Results(list[Result]):
     def to_excel(self, path: str | os.PathLike[str]) -> None:
         write_atomically(_absolute(path), table_files.as_excel(self.rows(), self.fields))
 
-    def _overlooked(self, position: int) -> dict[str, Correction]:
-        """Return, by field, the corrections that were made under an earlier wording of the prompt.
+    def _require(self, *names: str) -> None:
+        for name in names:
+            if name not in self.fields:
+                raise AgentError(f"There is no field {name!r}.{suggest(str(name), self.fields)}")
+
+    def _overlooked(self, position: int) -> dict[str, tuple[Correction, str]]:
+        """Return, by field, each correction that is shown and not applied, and why it is not.
 
         Only those count that differ from the model's present value and have not been made again.
         """
-        given = self._fields(self._own[position]) if self._earlier else {}
+        unapplied = self.ledger.unapplied.get(position, {})
+        given = self._fields(self._own[position]) if unapplied else {}
         return {
-            name: correction
-            for name, value in given.items()
-            if (correction := self._earlier.get((self._items[position], name)))
-            if category(correction.value) != category(value)
-            if name not in self._corrections.get(position, {})
+            name: (each, ELSEWHERE if self.ledger.is_outdated(position, each) else REWORDED)
+            for name, each in unapplied.items()
+            if name in given and category(each.value) != category(given[name])
+            if name not in self.ledger.latest(position)
         }
 
     def _fields(self, result: Result) -> Json:
@@ -262,17 +258,17 @@ class Results(list[Result]):
 
     def _corrected_value(self, position: int, more: Json | None = None) -> Any:
         """Return the value that the worker submitted, with the corrections in it."""
-        child, placed = self._children[position], self._corrections.get(position, {})
+        child, placed = self._children[position], self.ledger.latest(position)
         known = self._fields(self._own[position])
         changes = {name: each.value for name, each in placed.items() if name in known}
-        return with_fields(self._schema, child.value if child else None, changes | (more or {}))
+        return with_fields(self._schema, child.value, changes | (more or {}))
 
     def _fits(self, position: int) -> bool:
         is_done = self._own[position].status == "done"
         return is_done and not misfit(self._schema, self._corrected_value(position))
 
     def _apply(self, position: int) -> None:
-        own, placed = self._own[position], self._corrections.get(position, {})
+        own, placed = self._own[position], self.ledger.latest(position)
         changes: Json = {}
         if self._schema and placed and self._fits(position):
             value = validated(self._schema, self._corrected_value(position))
@@ -282,12 +278,12 @@ class Results(list[Result]):
         outdated = [
             f"item {self._labels[position]} has changed since its {name} was corrected"
             for name, correction in placed.items()
-            if correction.item != self._items[position]
+            if self.ledger.is_outdated(position, correction)
         ]
         outdated += [
             f"the {name} of item {self._labels[position]} was corrected to "
-            f"{as_text(correction.value)} under an earlier wording of the prompt"
-            for name, correction in self._overlooked(position).items()
+            f"{as_text(correction.value)} {why}"
+            for name, (correction, why) in self._overlooked(position).items()
         ]
         # A value that a person has replaced no longer states the model's numbers.
         was, now = self._fields(own), self._fields(replace(own, **changes))

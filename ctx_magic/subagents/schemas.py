@@ -79,6 +79,18 @@ def misfit(schema: TypeAdapter[Any] | None, value: object) -> str:
     return ""
 
 
+def field_misfit(schema: TypeAdapter[Any] | None, name: str, value: object) -> str:
+    """Return why a value does not fit one field of the schema, or "", whatever the others hold."""
+    if schema is None:
+        return ""
+    written = schema.json_schema(by_alias=False)
+    if name in written.get("properties", ()):
+        schema = adapter_for(written["properties"][name] | {"$defs": written.get("$defs", {})})
+    elif written.get("type") == "object":  # Its keys are free, as those of dict[str, int] are.
+        value = {name: value}
+    return misfit(schema, value)
+
+
 def as_json(schema: TypeAdapter[Any], value: object) -> Any:
     """Return a submitted value as JSON data, after validating it with the schema.
 

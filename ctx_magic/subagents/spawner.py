@@ -119,7 +119,7 @@ class SubagentSpawner:
             )
         step.begin()
         mapping.run_all()
-        return Outcome(mapping.digest(), failed=mapping.halt is not None)
+        return Outcome(mapping.digest()[1], failed=mapping.halt is not None)
 
     def plan(self, step: Step, note: str) -> Outcome:
         step.begin()

@@ -2,15 +2,21 @@
 
 import json
 import re
+import shutil
 import time
+from pathlib import Path
 
+import openpyxl
+import pandas as pd
 import pytest
+import rispy
+from pydantic import BaseModel
 
 from ctx_magic import AgentError
 from ctx_magic.export.file_format import read_export
 from ctx_magic.subagents.maps import corrections
 from tests.support.crews import item_of, results_of, submit
-from tests.support.endpoint import call, say
+from tests.support.endpoint import Fault, call, say
 
 
 @pytest.fixture
@@ -35,8 +41,8 @@ def excluded(results, letters):
         ("abde", ""),  # The record is deleted.
         ("xyabde", ""),
         ("edba", ""),
-        ("abCde", "C"),  # The record is edited.
-        ("xyabCde", "C"),
+        ("xyabCde", "C"),  # The record is edited, and still known by its title.
+        ("abzde", ""),  # Another takes its place.
         ("edcba", "c"),
     ],
 )
@@ -48,14 +54,108 @@ def test_a_correction_never_passes_to_another_record(screen, letters, expected):
     assert bool(results.stale) == (expected == "C")
 
 
-def test_a_correction_of_an_older_release_still_finds_its_changed_record(screen, folder):
-    screen("abc").correct(1, "value", False)
-    old = json.loads((path := folder / corrections.FILE).read_text())
-    old["peers"] = list(old.pop("neighbours").values())
-    del old["is_by_label"]
-    path.write_text(json.dumps(old))
-    assert excluded(screen("aBc"), "aBc") == "B"
-    assert excluded(screen("xyz"), "xyz") == ""
+def test_the_corrections_of_format_2_find_their_items(api, agent, folder):
+    """Commit ce093b1 stored them, for the second of each list of items and for the file."""
+    api.script = lambda *_: submit(7)
+    (folder / "ctx_store").mkdir(exist_ok=True)
+    stored = Path(__file__).parents[1] / "fixtures/format-2/corrections.jsonl"
+    shutil.copy(stored, folder / corrections.FILE)
+
+    def values(items):
+        return [result.value for result in agent.map("Size?", items, int, evidence=False)]
+
+    assert values(["b", "c", "a"]) == [1, 7, 7]
+    assert values(pd.Series(["d", "edited"], index=["p", "q"])) == [7, 2]
+    for text in ("Smith", "Smith, edited"):
+        (folder / "a.txt").write_text(text)
+        assert values("*.txt") == [3]
+    changed = agent.map("Size?", ["a", "B", "c"], int)
+    assert [result.value for result in changed] == [7, 7, 7]
+    assert "changed or gone: 1 correction (the value of item 1)" in repr(changed.review())
+
+
+def test_an_id_holds_in_its_own_data_set_and_a_doi_in_all(api, agent):
+    api.script = lambda *_: submit(7)
+
+    def mapped(*texts):
+        return agent.map("Size?", pd.Series(texts, index=pd.Index([11, 12], name="id")), int)
+
+    mapped("a", "b").correct(12, "value", 1)
+    edited, other = mapped("a", "edited").to_frame(), mapped("x", "y")
+    assert (list(edited.value), edited.recheck[12]) == ([7, 1], ["value"])
+    assert [result.value for result in other] == [7, 7]
+    assert "corrected to 1 in other data" in other.stale[0]
+    agent.map("Size?", [{"title": "A", "doi": "10.1000/a"}], int).correct(0, "value", 2)
+    chapters = [{"title": title, "doi": "10.1000/a"} for title in "BC"]
+    assert [result.value for result in agent.map("Size?", chapters, int)] == [7, 7]
+    assert agent.map("Size?", [{"TI": "An A", "DO": "10.1000/A"}], int)[0].value == 2
+
+
+def test_a_newer_correction_outlasts_an_old_line_and_an_old_table(api, agent, capsys):
+    api.script = lambda *_: submit(7)
+    first = agent.map("Size?", ["a"], int)
+    (old_table := first.review()).act({"do": "open"})
+    agent.map("Size?", ["a"], int).correct(0, "value", 1)
+    with pytest.raises(AgentError, match="meanwhile been set to 1"):
+        old_table.act({"do": "accept"})
+    old_table.act({"do": "correct", "text": "2"})
+    (again := agent.map("Size?", ["a"], int)).correct(0, "value", 1)
+    assert again[0].value == 2 and "stays 2" in capsys.readouterr().err
+    for value in (3, 1):  # The line is edited, and then edited back.
+        again.correct(0, "value", value)
+        assert first.to_frame().value[0] == value
+
+
+class Screening(BaseModel):
+    include: bool
+    why: str
+    n: int | None = None
+
+
+def test_a_failed_row_takes_only_values_that_fit_their_field(api, agent):
+    api.play(submit({"include": True, "why": "A trial"}), Fault(400, "invalid_request_error"))
+    results = agent.map("Include?", ["a", "b"], Screening, concurrency=1)
+    with pytest.raises(AgentError, match="does not fit"):
+        results.correct(1, "n", "many")
+    results.correct(1, "n", 12)
+    assert results.to_frame().n[1] == 12 and results.prisma()["not_screened"] == 1
+
+
+def test_saved_files_name_each_record_and_give_peoples_reasons(api, agent):
+    api.script = lambda *_: submit({"include": True, "why": "A trial"})
+    entry = "TY  - JOUR\nTI  - {0}\nAU  - Li, A.\nAB  - Of {0}.\nDO  - 10.1000/{0}\nER  - \n"
+    Path("refs.ris").write_text("".join(map(entry.format, ["Zinc", "Iron", "Zinc", "Tin"])))
+    results = agent.map("Include?", "refs.ris", Screening)
+    results.correct(1, "include", False, reason="In mice")
+    assert results.prisma(reason="why")["reasons"] == {"In mice": 1}
+    results.save("included.ris")
+    results.save("all.xlsx")
+    assert [record["title"] for record in rispy.load(Path("included.ris"))] == ["Zinc", "Tin"]
+    header, *lines = openpyxl.load_workbook("all.xlsx").active.values
+    iron, copy = (dict(zip(header, line, strict=True)) for line in lines[1:3])
+    assert (iron["title"], iron["abstract"], iron["include"]) == ("Iron", "Of Iron.", False)
+    assert "Reason: In mice." in iron["include (note)"] and copy["duplicate_of"] == 0
+
+
+def test_one_correction_and_run_all_bring_a_later_cell_up_to_date(api, shell):
+    def script(request, blocks):
+        if item_of(blocks):
+            return submit(7)
+        if results := results_of(blocks):
+            return say(f"The sum is {re.findall(r'sum=(..)', ''.join(results))[-1]}.")
+        return call("python_run", code="print(f'sum={found.to_frame().value.sum()}')")
+
+    api.script = script
+    cells = ["words = ['a', 'b']", "%%agent --map words --schema int --to found\nSize?"]
+    cells.append("%%agent --approve auto --to pooled\nAdd them up.")
+    assert not shell.run_all(*cells).error and "14" in shell["pooled"].text
+    assert "`found.to_frame()`" in api.seen()
+    assert "ctx_store" not in api.seen() and "JSON schema" not in api.seen()
+    shell.restart().run_all(*cells)
+    assert shell["pooled"].replayed and not shell["pooled"].stale
+    shell["found"].review().act({"do": "correct", "text": "20"})
+    assert not shell.restart().run_all(*cells).error
+    assert "27" in shell["pooled"].text and not shell["pooled"].stale
 
 
 def test_a_correcting_line_is_refused_once_its_number_means_another_record(screen):
@@ -66,7 +166,7 @@ def test_a_correcting_line_is_refused_once_its_number_means_another_record(scree
             results.correct(label, "value", False)
         results.correct(label + 1, "value", False)
         assert excluded(results, letters) == "b"
-    with pytest.raises(AgentError, match="is gone"):
+    with pytest.raises(AgentError, match="has changed or gone"):
         screen("ac").correct(1, "value", False)
     (other := screen("pq")).correct(1, "value", False)
     assert excluded(other, "pq") == "q"
@@ -75,12 +175,16 @@ def test_a_correcting_line_is_refused_once_its_number_means_another_record(scree
 def test_an_export_saves_the_same_table_on_a_later_day(api, shell, folder, monkeypatch):
     api.script = lambda *_: submit(7)
     cell = "%%agent --approve auto --map words --schema int --to r\nGive the size of it"
-    shell.run_all("words = ['a', 'b', 'c']", cell, "r.correct(0, 'value', 1)")
-    shell.restart().run_all("words = ['a', 'b', 'c']", f"{cell} now", "r.correct(1, 'value', 2)")
-    cells = ["words = ['a', 'B', 'c']", f"{cell} now", "r.save('table.csv')"]
+    words = "words = [dict(title=letter) for letter in 'a{}c']"
+    shell.run_all(words.format("b"), cell, "r.correct(0, 'value', 1)")
+    line = "r.correct(1, 'value', 2)"
+    shell.restart().run_all(words.format("b"), f"{cell} now", line)
+    shell["r"].review().act({"do": "pick", "row": 1, "column": 0})
+    shell["r"].review().act({"do": "correct", "text": "3", "reason": "See page 2"})
+    cells = [words.format("B"), f"{cell} now", line, "r.save('table.csv')"]
     assert not shell.restart().run_all(*cells, "%agent export run.ipynb").error
     saved = (folder / "table.csv").read_text()
-    assert saved.count("recheck") == 2
+    assert saved.count("recheck") == 2 and "1,3,B," in saved and "See page 2" in saved
     (folder / "table.csv").unlink()
     tomorrow = time.time() + 86_400
     monkeypatch.setattr(time, "time", lambda: tomorrow)
@@ -98,7 +202,7 @@ def test_a_correction_follows_a_renamed_file_and_not_its_old_name(api, agent, fo
     assert agent.map("Size?", "*.txt", int).to_frame().value.to_dict() == {"1.txt": 7, "2.txt": 82}
 
 
-def test_a_later_cell_gets_the_corrected_results_and_is_labelled_by_newer_ones(api, shell):
+def test_results_with_no_variable_are_read_from_a_file_that_has_the_corrections(api, shell):
     def script(request, blocks):
         if item_of(blocks):
             return submit(7)
@@ -109,7 +213,8 @@ def test_a_later_cell_gets_the_corrected_results_and_is_labelled_by_newer_ones(a
 
     def run_all(correction):
         cells = ["words = ['a', 'b']", "%%agent --map words --schema int --to found\nSize?"]
-        assert not shell.restart().run_all(*cells, correction, "%%agent --to r\nSum up.").error
+        cells += [correction, "del found"]
+        assert not shell.restart().run_all(*cells, "%%agent --to r\nSum up.").error
         return shell["r"].stale
 
     api.script = script

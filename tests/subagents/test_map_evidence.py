@@ -10,6 +10,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from PIL import Image
 from pydantic import BaseModel
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import cohens_kappa
@@ -20,12 +21,14 @@ from ctx_magic.export.result_code import code_for
 from ctx_magic.subagents.maps import agreement
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.workspace.paths import Workspace
+from tests.support import samples
 from tests.support.crews import item_of, results_of, submit
 from tests.support.endpoint import Fault, call, say
 
 pytestmark = pytest.mark.slow
 HAIKU = "claude-haiku-5-5"
 PAPER = 'We enrolled 40 women and 42 men.\nThe "active" arm got zinc, and 12.4% left.'
+PAPER += " Two hundred and forty-two of 300 were asked. Of strokes and deaths, neither occurred."
 
 
 class Trial(BaseModel):
@@ -52,6 +55,18 @@ SUBMISSIONS = {
     "derived from nothing": (backed({"n": 82}, n={"derived": "40+42"}), ["n"]),
     "not reported": (submit({"n": None, "drug": "Not reported"}), []),
     "a number said to be unreported": (backed({"n": 9}, n="not reported"), ["n"]),
+    "a gap in the words": (backed({"n": 42}, n="We enrolled … 42 men"), []),
+    "a gap and invented words": (backed({"n": 42}, n="We recruited ... 42 men"), ["n"]),
+    "spelled": (backed({"n": 242}, n="Two hundred and forty-two of 300"), []),
+    "part of a spelled number": (backed({"n": 42}, n="Two hundred and forty-two of 300"), ["n"]),
+    "derived with another field's words": (
+        backed(
+            {"n": 5, "drug": "zinc"},
+            n={"quote": "12.4% left", "derived": "0.124 * 42"},
+            drug=["arm got zinc", "42 men"],
+        ),
+        [],
+    ),
 }
 
 
@@ -64,6 +79,39 @@ def test_a_field_without_verified_evidence_goes_back_once_and_is_listed(api, age
     assert results.to_frame().unsupported["a.txt"] == unsupported
     assert results_file(folder)[0]["unsupported"] == unsupported
     assert len(api.requests) == (2 if unsupported else 1)
+
+
+def test_an_answer_from_silence_and_a_zero_in_words_are_marked_and_not_sent_back(
+    api, agent, folder
+):
+    class Outcome(BaseModel):
+        include: bool
+        why: str
+        pain: float | None
+        deaths: int
+
+    value = {"include": False, "why": "Pain was not measured", "pain": None, "deaths": 0}
+    silent = {"include": "not reported", "why": "Not reported: no score is given"}
+    api.play(backed(value, deaths="neither occurred", **silent))
+    (folder / "a.txt").write_text(PAPER)
+    row = agent.map("Extract", "*.txt", Outcome).to_frame().loc["a.txt"]
+    assert (row.not_reported, row.absent) == (["include", "why", "pain"], ["deaths"])
+    assert row.unsupported == [] and len(api.requests) == 1
+
+
+def test_an_item_that_was_not_read_is_not_done(api, agent, folder):
+    whole = samples.pdf("A trial of zinc")
+    files = {"locked": samples.pdf("A trial", locked=True), "cut": whole[: len(whole) // 2]}
+    files |= {"empty": b"", "blank": samples.pdf(""), "whole": whole}
+    for name, data in files.items():
+        (folder / f"{name}.pdf").write_bytes(data)
+    Image.new("L", (9, 9)).save(folder / "unseen.png")
+    api.script = lambda request, blocks: backed(False, value="not reported")
+    results = agent.map("Include?", [*sorted(folder.glob("*.pdf")), folder / "unseen.png"], bool)
+    frame = results.to_frame()
+    assert list(frame.index[frame.status == "done"]) == ["whole.pdf"] and len(api.requests) == 2
+    assert "locked with a password" in frame.message["locked.pdf"]
+    assert [results.prisma()[name] for name in ("excluded", "not_screened")] == [1, 5]
 
 
 def test_evidence_can_be_mended_is_found_in_rows_and_can_be_turned_off(api, agent, folder):

@@ -97,9 +97,13 @@ def _note(number: int, citation: Citation, root: Path) -> Markup:
     if citation.problem:
         body += quiet(citation.problem)
     if citation.path:
-        address = file_address(root / citation.path) + _fragment(citation)
-        body += tag("a", "Open the source", href=address)
+        body += tag("a", "Open the source", href=source_address(citation, root))
     return folded(join([f"[{number}] {where(citation)} · ", verdict]), body)
+
+
+def source_address(citation: Citation, root: Path) -> str:
+    """Return a link to the quotation's place in its file."""
+    return file_address(root / citation.path) + _fragment(citation)
 
 
 def _fragment(citation: Citation) -> str:

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
 from ctx_magic.journal.events import Json
-from ctx_magic.notebook.views.escaping import file_address, join, tag, unbroken
+from ctx_magic.notebook.views.answer import source_address
+from ctx_magic.notebook.views.escaping import join, tag, unbroken
 from ctx_magic.notebook.views.markup import FAILURE, LINE, folded, quiet
-from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
-from ctx_magic.workspace.text import clip
+from ctx_magic.subagents.maps.corrections import Ledger
+from ctx_magic.subagents.maps.rows import WARNINGS, FieldValue, Row, as_text
+from ctx_magic.workspace.text import clip, counted, some
 
 SAVED_ROWS = 20
 MAX_SHOWN = 80  # characters of a value in the table
-WARNINGS = ("unsupported", "recheck", "disputed")
+MAX_TEXT = 6000  # characters of a record beside it
 CAVEAT = "✓ means that the words are in the item and hold the value's numbers, and no more."
-FILTERS: dict[str, Callable[[Row], object]] = {
-    "all": lambda row: True,
-    "unsupported": lambda row: row.fields("unsupported"),
-    "failed": lambda row: row.status != "done",
-    "disputed": lambda row: row.disputed,
-    "recheck": lambda row: row.fields("recheck"),
-}
 _CELL = f"text-align:left;vertical-align:top;padding:2px 8px;border-bottom:{LINE}"
 
 
@@ -47,7 +43,13 @@ def table(
             )
             for column, name in enumerate(fields)
         ]
-        label = tag("th", clip(str(row.label), MAX_SHOWN), style=_CELL)
+        label = tag(
+            "th",
+            _name(row),
+            style=f"{_CELL};font-weight:normal",
+            data_row=position,
+            data_column=picked[1] if picked else 0,
+        )
         lines.append(tag("tr", label, *cells, tag("td", _status(row), style=_CELL)))
     return tag("table", *lines, style="border-collapse:collapse;table-layout:auto;margin:4px 0")
 
@@ -66,24 +68,56 @@ def passage(row: Row, field: str, root: Path | None) -> Markup:
             parts.append(tag("div", before, tag("mark", found), after, style=style))
         where = ", ".join(filter(None, [citation.source, citation.place]))
         if citation.path and root:
-            parts.append(tag("a", where, href=file_address(root / citation.path), target="_blank"))
+            parts.append(tag("a", where, href=source_address(citation, root), target="_blank"))
         elif citation.place:
             parts.append(quiet(where))
     return join([*parts, *map(quiet, filter(None, [cell.note, row.message]))])
 
 
-def saved(rows: Sequence[Row], fields: Sequence[str], root: Path | None) -> Json:
+def record(row: Row) -> Markup:
+    """Return a record's title, source and abstract, or the text of any other item but a file."""
+    work, style = row.item.reference, "white-space:pre-line;margin-top:6px"
+    if not (work.title and (work.abstract or work.authors)):
+        return tag("div", clip(row.item.text, MAX_TEXT), style=style)
+    source = [some(work.authors), work.year, work.journal, work.doi]
+    return join(
+        [
+            tag("div", tag("b", clip(work.title, 1000)), style=style),
+            quiet(" · ".join(filter(None, source))),
+            tag("div", clip(work.abstract, MAX_TEXT), style=style),
+        ]
+    )
+
+
+def lost(ledger: Ledger) -> str:
+    """Return a sentence on the corrections whose items have changed or gone, or ""."""
+    if not ledger.lost:
+        return ""
+    names = some(f"the {each.field} of item {each.label}" for each in ledger.lost.values())
+    count = counted(len(ledger.lost), "correction")
+    return f"Not applied, since the item has changed or gone: {count} ({names})."
+
+
+def kinds_in(rows: Sequence[Row]) -> Counter[str]:
+    """Count the rows of each kind."""
+    alike = Counter([row.kinds for row in rows])
+    return sum((Counter(dict.fromkeys(kinds, count)) for kinds, count in alike.items()), Counter())
+
+
+def saved(rows: Sequence[Row], fields: Sequence[str], ledger: Ledger) -> Json:
     """Return the static table and evidence that the notebook saves, as HTML and plain text.
 
     It holds at most `SAVED_ROWS` rows, in their own order. Rows that need a look are chosen first.
     """
-    placed = sorted(enumerate(rows), key=lambda pair: not _needs_look(pair[1]))
-    shown = sorted(placed[:SAVED_ROWS], key=lambda pair: pair[0])
-    counts = {name: sum(bool(keeps(row)) for row in rows) for name, keeps in FILTERS.items()}
-    said = [f"{len(shown):,} of {counts.pop('all'):,} rows"]
-    caption = " · ".join(said + [f"{n:,} {name}" for name, n in counts.items() if n])
+    doubtful = [position for position, row in enumerate(rows) if not row.kinds.isdisjoint(WARNINGS)]
+    first = dict.fromkeys([*doubtful[:SAVED_ROWS], *range(min(SAVED_ROWS, len(rows)))])
+    shown = [(position, rows[position]) for position in sorted(list(first)[:SAVED_ROWS])]
+    counts = kinds_in(rows)
+    said = [f"{len(shown):,} of {len(rows):,} rows"]
+    said += [f"{counts[kind]:,} {kind}" for kind in WARNINGS if counts[kind]]
+    caption = " · ".join(filter(None, [*said, lost(ledger)]))
     passages = [
-        tag("div", passage(row, name, root), style="margin:6px 0")
+        tag("div", passage(row, name, ledger.root), style="margin:6px 0")
         for _, row in shown
         for name, cell in row.cells.items()
         if cell.citation or cell.note
@@ -93,15 +127,18 @@ def saved(rows: Sequence[Row], fields: Sequence[str], root: Path | None) -> Json
         html += folded("Evidence", join([quiet(CAVEAT), *passages]))
     lines = [["item", *fields, "status"]]
     lines += [
-        [str(row.label), *(" ".join(filter(None, _marked(row, n))) for n in fields), _status(row)]
+        [_name(row), *(" ".join(filter(None, _marked(row, n))) for n in fields), _status(row)]
         for _, row in shown
     ]
     plain = [f"| {' | '.join(line)} |" for line in lines]
     return {"text/html": unbroken(tag("div", html)), "text/plain": "\n".join([*plain, caption])}
 
 
-def _needs_look(row: Row) -> bool:
-    return any(keeps(row) for name, keeps in FILTERS.items() if name != "all")
+def _name(row: Row) -> str:
+    """Return a row's label, with its record's first author, year and title."""
+    work = row.item.reference
+    parts = [clip(str(row.label), MAX_SHOWN), work.name, clip(work.title, MAX_SHOWN)]
+    return " · ".join(filter(None, parts if work.title else parts[:1]))
 
 
 def _marked(row: Row, field: str) -> tuple[str, str]:

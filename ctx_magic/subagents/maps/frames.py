@@ -28,6 +28,8 @@ def values(rows: Sequence[Row], index: Any) -> Any:
     }
     occasional = {
         "derived": [row.fields("derived") for row in rows],
+        "not_reported": [row.fields("not reported") for row in rows],
+        "absent": [row.fields("absent") for row in rows],
         "disputed": [row.disputed for row in rows],
         "corrected": [row.corrected for row in rows],
         "recheck": [row.fields("recheck") for row in rows],

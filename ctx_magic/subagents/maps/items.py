@@ -59,6 +59,12 @@ class MapItem:
         """Whether it is a file or holds a long text, so that its fields need evidence."""
         return bool(self.file) or any(len(text) >= LONG for text in strings(self._decoded()))
 
+    @cached_property
+    def reference(self) -> Reference:
+        """What the item says of a work, if it is a record or a table's row."""
+        row = self._decoded()
+        return Reference.of(row) if isinstance(row, dict) else Reference()
+
     def words(self, run: Run, most: int = MAX_CHARACTERS) -> str:
         """Return the item's text, in which quotations are looked up.
 

@@ -13,6 +13,8 @@ from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.maps.pace import AGAIN
 from ctx_magic.subagents.maps.scheduler import MapRun
 
+DONE_BY_WORKERS = "That request was for workers, who ran it on each item. It asks nothing of you."
+
 
 @dataclass(frozen=True)
 class MapJob:
@@ -39,8 +41,9 @@ class MapJob:
             mapping.halt = Stopped("interrupted", f"Interrupted. {AGAIN}")
         finally:
             run.turns += len(mapping.children)
-            text = mapping.digest()
-            run.record(Note(topic="loop", text=f"Workers ran that request on each item.\n{text}"))
+            # A later prompt says where the results are, since people may correct them meanwhile.
+            counts, text = mapping.digest()
+            run.record(Note(topic="loop", text=f"{DONE_BY_WORKERS}\n{counts}"))
         if mapping.halt:
             raise Stopped(mapping.halt.status, str(mapping.halt), text)
         return text

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
@@ -13,10 +15,8 @@ from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 def prisma_counts(rows: list[Row], field: str, reason: str) -> Json:
     """Count the rows by the decision in `field`, and the excluded ones by `reason`, if given."""
     unique = _works(rows)
-    screened = [cells for cells in unique if field in cells]
-    decisions = [category(cells[field].value) for cells in screened]
-    if screened and not {0, 1} & set(decisions):
-        raise AgentError(f"{field} holds no yes or no. Name the field with the decision.")
+    screened = [work.cells for work in unique if field in work.cells]
+    decisions = list(_decisions(unique, field).values())
     counts: Json = {
         "identified": len(rows),
         "duplicates": len(rows) - len(unique),
@@ -28,14 +28,38 @@ def prisma_counts(rows: list[Row], field: str, reason: str) -> Json:
     }
     if reason:
         excluded = (c for c, decision in zip(screened, decisions, strict=True) if decision == 0)
-        grounds = (as_text(c[reason].value) if reason in c else "" for c in excluded)
+        grounds = (_ground(cells, field, reason) for cells in excluded)
         counts["reasons"] = dict(Counter(grounds).most_common())
     return counts
 
 
-def _works(rows: list[Row]) -> list[dict[str, FieldValue]]:
-    """Return the fields of each work's first record, or a person's latest for any of its copies."""
-    works = {p: dict(row.cells) for p, row in enumerate(rows) if row.duplicate_of is None}
+def included(rows: list[Row], field: str) -> list[Row]:
+    """Return the first record of each work that is included."""
+    works = _works(rows)
+    return [works[index] for index, decision in _decisions(works, field).items() if decision == 1]
+
+
+def _decisions(works: list[Row], field: str) -> dict[int, Hashable]:
+    """Return the decision on each work that has one, by its index. Yes is 1, and no is 0."""
+    cells = {index: work.cells[field] for index, work in enumerate(works) if field in work.cells}
+    decisions = {index: category(cell.value) for index, cell in cells.items()}
+    if decisions and not {0, 1} & set(decisions.values()):
+        raise AgentError(f"{field} holds no yes or no. Name the field with the decision.")
+    return decisions
+
+
+def _ground(cells: dict[str, FieldValue], field: str, reason: str) -> str:
+    """Return why a work is excluded. A person's reason for the decision outranks the model's."""
+    verdict, stated = cells[field].correction, cells.get(reason)
+    if verdict and verdict.reason and not (stated and stated.correction):
+        return verdict.reason
+    return as_text(stated.value) if stated else ""
+
+
+def _works(rows: list[Row]) -> list[Row]:
+    """Return each work's first record, with a person's latest verdicts on any of its copies."""
+    firsts = {position: row for position, row in enumerate(rows) if row.duplicate_of is None}
+    works = {position: replace(row, cells=dict(row.cells)) for position, row in firsts.items()}
     verdicts = [
         (
             cell.correction.time,
@@ -48,5 +72,5 @@ def _works(rows: list[Row]) -> list[dict[str, FieldValue]]:
         if cell.correction
     ]
     for _, first, name, cell in sorted(verdicts, key=lambda verdict: verdict[0]):
-        works[first][name] = cell
+        works[first].cells[name] = cell
     return list(works.values())

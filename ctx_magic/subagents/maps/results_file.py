@@ -1,22 +1,25 @@
-"""The file in which the model finds a map's results, with the corrections that people have made.
+"""Tells the model where a map's results are, with the corrections that people have made.
 
-A stored file never changes. So a later correction gives a new file, of which the model is told.
+That is their variable, so that a correction reaches the steps that use it. Results with no variable
+are in a stored file. That never changes, so a later correction gives a new file.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
-from ctx_magic.journal.events import Child, Event, Json, Prompt
+from ctx_magic.journal.events import Child, End, Event, Json, Prompt
 from ctx_magic.journal.store import Store
-from ctx_magic.subagents.maps import corrections
-from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.corrections import Correction, Ledger, maps_in
+from ctx_magic.subagents.results import Results
 from ctx_magic.workspace.paths import STORE
+from ctx_magic.workspace.text import some
 
 _PATH = rf"{STORE}/[\w-]+/results/[0-9a-f]{{10}}\.jsonl"
 _REPLACED = "In place of `{}`, use `"
@@ -30,15 +33,29 @@ def text_of(rows: list[Json]) -> str:
     return "".join(f"{line_of(row)}\n" for row in rows)
 
 
-def corrected(rows: list[Json], children: list[Child], made: list[Correction]) -> list[Json]:
-    """Return the rows with these corrections in them. `children` has the event of each row."""
-    placed = corrections.Places([row["item"] for row in rows], children).latest(made)
-    return [_with(row, placed[p]) if p in placed else row for p, row in enumerate(rows)]
+def corrected(
+    rows: list[Json], prompt: str, children: list[Child], root: Path
+) -> tuple[list[Json], int]:
+    """Return the rows with people's corrections, and how many they have made."""
+    ledger = Ledger(prompt, [row["item"] for row in rows], children).kept_in(root)
+    rows = [_with(row, ledger.latest(p)) if p in ledger.made else row for p, row in enumerate(rows)]
+    return rows, sum(map(len, ledger.made.values()))
 
 
-def notes(branch: list[Event], store: Store) -> Iterator[str]:
-    """Yield a note for the model on each map that a person has corrected since it ran."""
-    for path, old, new, count in _corrected_maps(branch, store.root):
+def notes(branch: list[Event], store: Store, variables: Mapping[str, object]) -> Iterator[str]:
+    """Yield a note for the model on each variable with a map's results, and on each other map."""
+    held = {name: value for name, value in variables.items() if type(value) is Results}
+    for name, results in held.items():
+        yield (
+            f"`{name}` has the results of the map “{_opening(results.prompt)}”. People correct "
+            f"them there, so work from `{name}.to_frame()` in each step. It has a row for each "
+            f"item, with {some(results.fields, 40)}, status and unsupported. `{name}.prisma()` "
+            f"counts a screening, and `{name}[i].evidence` has a row's quotations."
+        )
+    named = {(results.prompt.text, results.prompt.items) for results in held.values()}
+    others = (each for each in maps_in(branch) if (each[0].text, each[0].items) not in named)
+    for prompt, path, old, new, count in _files_of(others, store.root):
+        yield f"The results of the map “{_opening(prompt)}” are in `{path}`, as lines of JSON."
         if old != new:
             # The count makes this news even if a person has gone back to an earlier value.
             now = store.keep(text_of(new), ".jsonl")
@@ -50,8 +67,10 @@ def notes(branch: list[Event], store: Store) -> Iterator[str]:
 
 def has_read_old_values(branch: list[Event], read: Collection[str], root: Path) -> bool:
     """Whether the files in `read` give a map's values only as they were before a correction."""
+    if not any(re.fullmatch(_PATH, name) for name in read):
+        return False
     briefings = "\n".join(event.briefing for event in branch if isinstance(event, Prompt))
-    for path, _, new, _ in _corrected_maps(branch, root):
+    for _, path, _, new, _ in _files_of(maps_in(branch), root):
         versions = {path, *re.findall(f"{re.escape(_REPLACED.format(path))}({_PATH})", briefings)}
         seen = [_values(_rows_in(root / name)) for name in versions if name in read]
         if seen and _values(new) not in seen:
@@ -59,14 +78,18 @@ def has_read_old_values(branch: list[Event], read: Collection[str], root: Path) 
     return False
 
 
-def _corrected_maps(
-    branch: list[Event], root: Path
-) -> Iterator[tuple[str, list[Json], list[Json], int]]:
-    """Yield each corrected map's file, its rows then and now, and its number of corrections."""
-    for prompt, children, end in corrections.maps_in(branch):
-        made, found = corrections.for_prompt(root, prompt), re.search(_PATH, end.text)
-        if made and found and len(rows := _rows_in(root / found[0])) == len(children):
-            yield found[0], rows, corrected(rows, children, made), len(made)
+def _files_of(
+    maps: Iterable[tuple[Prompt, list[Child], End]], root: Path
+) -> Iterator[tuple[Prompt, str, list[Json], list[Json], int]]:
+    """Yield each map's prompt and file, its rows then and now, and its number of corrections."""
+    for prompt, children, end in maps:
+        found = re.search(_PATH, end.text)
+        if found and len(rows := _rows_in(root / found[0])) == len(children):
+            yield prompt, found[0], rows, *corrected(rows, prompt.text, children, root)
+
+
+def _opening(prompt: Prompt) -> str:
+    return shorten(prompt.text, 60, placeholder="…")
 
 
 def _with(row: Json, placed: dict[str, Correction]) -> Json:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,6 +13,12 @@ from pydantic_core import to_jsonable_python
 from ctx_magic.journal.events import Citation
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.corrections import Correction
+from ctx_magic.subagents.maps.items import MapItem
+
+WARNINGS = ("unsupported", "failed", "disputed", "recheck")  # kinds of row that need a look
+KINDS = ("all", "unreviewed", "corrected", *WARNINGS, "not reported", "absent", "duplicate")
+SILENT = "The worker says that the item does not report this, which no quotation can show."
+READ_AS_ZERO = "The worker read these words as none. They hold no 0."
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,11 @@ class FieldValue:
     citation: Citation | None = None
     derived: str = ""  # the arithmetic that gives its number from those of its quotation
     lacks_evidence: bool = False
+    is_absent: bool = False  # it rests on the item's silence, or is a zero that words express
     other: tuple[Any] | None = None  # the worker model's value, if the main model's differs
     correction: Correction | None = None
     is_outdated: bool = False  # the item has changed since the correction
-    overlooked: Correction | None = None  # a differing correction for an earlier prompt
+    overlooked: tuple[Correction, str] | None = None  # one that is not applied, and why not
 
     @property
     def state(self) -> str:
@@ -38,6 +46,8 @@ class FieldValue:
             return "accepted" if is_same else "corrected"
         if self.lacks_evidence:
             return "unsupported"
+        if self.is_absent:
+            return "absent" if self.citation else "not reported"
         if self.derived:
             return "derived"
         return "verified" if self.citation else ""
@@ -49,15 +59,20 @@ class FieldValue:
         if self.correction:
             when = datetime.fromtimestamp(self.correction.time, UTC)
             notes.append(f"A person set this on {when:%Y-%m-%d at %H:%M} UTC.")
+            if self.correction.reason:
+                notes.append(f"Reason: {self.correction.reason.rstrip('.')}.")
             notes.append(f"The model gave {as_text(self.model_value) or 'nothing'}.")
         if self.is_outdated:
             notes.append("The item has changed since then.")
         if self.overlooked:
-            value = as_text(self.overlooked.value) or "nothing"
-            notes.append(f"Under an earlier wording of the prompt, a person set this to {value}.")
+            correction, why = self.overlooked
+            value = as_text(correction.value) or "nothing"
+            notes.append(f"{why.capitalize()}, a person set this to {value}.")
         if self.lacks_evidence:
             problem = self.citation.problem if self.citation else "none was recorded"
             notes.append(f"No verified evidence: {problem}.")
+        if self.is_absent:
+            notes.append(READ_AS_ZERO if self.citation else SILENT)
         if self.derived:
             notes.append(f"Derived: {self.derived}")
         if self.other:
@@ -74,6 +89,32 @@ class Row:
     message: str
     cells: dict[str, FieldValue]
     duplicate_of: int | None = None  # the position of an earlier record of the same work
+    item: MapItem = field(default_factory=MapItem)
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """Those of `KINDS` by which a filter lists it."""
+        holds = {
+            "all": True,
+            "unreviewed": not any(cell.correction for cell in self.cells.values()),
+            "failed": self.status != "done",
+            "disputed": self.disputed,
+            "duplicate": self.duplicate_of is not None,
+        }
+        states = [cell.state for cell in self.cells.values()]
+        return frozenset([*states, *(kind for kind, is_so in holds.items() if is_so)])
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each field's value as it is shown."""
+        return {name: as_text(cell.value) for name, cell in self.cells.items()}
+
+    @cached_property
+    def words(self) -> str:
+        """All that a search looks through, without case."""
+        reasons = [cell.correction.reason for cell in self.cells.values() if cell.correction]
+        parts = [str(self.label), self.item.text, self.message, *self.texts.values(), *reasons]
+        return "\n".join(parts).casefold()
 
     def fields(self, *states: str) -> list[str]:
         """Return the names of the fields that are in one of these states."""

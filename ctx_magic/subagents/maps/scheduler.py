@@ -20,6 +20,7 @@ from ctx_magic.settings import AgentSettings
 from ctx_magic.sources.documents.converter import encoding_warning
 from ctx_magic.subagents.child import Assignment
 from ctx_magic.subagents.maps import audit
+from ctx_magic.subagents.maps.corrections import own_id
 from ctx_magic.subagents.maps.executors import ExecutorClient
 from ctx_magic.subagents.maps.field_evidence import reported
 from ctx_magic.subagents.maps.finished_items import FinishedItems
@@ -81,8 +82,8 @@ class MapRun:
         if total and not (done or self.halt):
             self.halt = Stopped("failed", f"No item was finished. {self.children[0].message}")
 
-    def digest(self) -> str:
-        """Save the results, and return a summary of a few lines with the path of their file."""
+    def digest(self) -> tuple[str, str]:
+        """Save the results. Return their counts, and a summary with the path of their file."""
         children = dict(sorted(self.children.copy().items()))
         return summary(self.run, self.assignment, self.batch, children, str(self.halt or ""))
 
@@ -244,6 +245,7 @@ class _Pass:
             "position": position,
             "label": "" if label == str(position) else clip(label, 200),
             "item": self._hashes[position][:16],
+            "own_id": own_id(self._items[position], self._map.batch.labels, position),
             "audit": self._reasons.get(position, ""),
             "disputed": audit.disputed(self._assignment.schema, earlier, child) if earlier else {},
         }

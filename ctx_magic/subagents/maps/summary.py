@@ -7,7 +7,7 @@ from collections import Counter
 from ctx_magic.journal.events import Child, Json
 from ctx_magic.loop.run import Run
 from ctx_magic.subagents.child import Assignment
-from ctx_magic.subagents.maps import audit, corrections, results_file
+from ctx_magic.subagents.maps import audit, results_file
 from ctx_magic.subagents.maps.field_evidence import without_tags
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.schemas import as_json
@@ -20,12 +20,13 @@ BRIEF = ("item", "status", "message", "value", "text")  # the parts of a row tha
 
 def summary(
     run: Run, assignment: Assignment, batch: MapItems, children: dict[int, Child], halt: str
-) -> str:
-    """Save one JSON line for each item, and return the summary, which names the file."""
+) -> tuple[str, str]:
+    """Save one JSON line for each item. Return the counts, and a summary that names the file."""
     total = len(batch.items)
     rows = [{"item": batch.labels[p]} | _row(assignment, child) for p, child in children.items()]
-    made = corrections.for_prompt(run.workspace.root, assignment.task)
-    rows = results_file.corrected(rows, list(children.values()), made)
+    rows, _ = results_file.corrected(
+        rows, assignment.task, list(children.values()), run.workspace.root
+    )
     path = run.conversation.store.keep(results_file.text_of(rows), ".jsonl")
 
     statuses: Counter[str] = Counter(
@@ -47,6 +48,7 @@ def summary(
     if any(child.audit for child in children.values()):
         report = audit.AuditReport(assignment.schema, children.values())
         lines.append(f"{report} That is poor. {audit.REDO}" if report.is_poor else str(report))
+    overview = "\n".join(lines)
     lines.append(f"The results are in `{path}`, one JSON line for each item.")
 
     # The examples hold no citations, which would be checked as the cell's own.
@@ -56,7 +58,7 @@ def summary(
         clip(results_file.line_of(without_tags(row)), 200) for row in brief
     ):
         lines += ["```", *examples, "```"]
-    return "\n".join(lines)
+    return overview, "\n".join(lines)
 
 
 def _row(assignment: Assignment, child: Child) -> Json:
@@ -73,6 +75,7 @@ def _row(assignment: Assignment, child: Child) -> Json:
         "evidence": {name: c.model_dump(include=shown) for name, c in child.evidence.items()},
         "citations": [citation.model_dump(include=shown) for citation in child.citations],
         "derived": child.derived,
+        "absent": list(child.absent),
         "disputed": child.disputed,
     }
     if child.duplicate_of is not None:

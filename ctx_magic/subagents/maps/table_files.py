@@ -1,4 +1,4 @@
-"""Saves a map's rows with their evidence as CSV or Excel, so that no text becomes a formula."""
+"""Saves a map's rows with their evidence as CSV or Excel, or its records as RIS."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_CELL = 32_767  # characters that Excel holds in a cell
 MAX_EXACT = 10**15  # Excel rounds whole numbers from here on
 PARTS = ("check", "evidence", "place", "note")
+NAMING = ("title", "abstract", "authors", "year", "journal", "doi", "duplicate_of")
 
 
 def as_csv(rows: Sequence[Row], fields: Sequence[str]) -> bytes:
@@ -53,15 +54,26 @@ def as_excel(rows: Sequence[Row], fields: Sequence[str]) -> bytes:
     return data.getvalue()
 
 
+def as_ris(rows: Sequence[Row]) -> bytes:
+    """Return the rows' records for a reference manager."""
+    references = [row.item.reference for row in rows]
+    if not any(reference.title or reference.doi for reference in references) and rows:
+        raise AgentError("These items have no titles or DOIs. Save them as .csv or .xlsx.")
+    return "".join(reference.as_ris() for reference in references).encode()
+
+
 def _lines(rows: Sequence[Row], fields: Sequence[str]) -> Iterator[list[Any]]:
     def own(name: str) -> str:
         return f"run_{name}" if name in fields else name
 
     details = [f"{name} ({part})" for name in fields for part in PARTS]
-    yield [own("item"), *fields, *map(own, ("status", "message", "unsupported")), *details]
+    naming = NAMING if any(row.item.reference.title for row in rows) else ()
+    named = [f"{part} (record)" if part in fields else part for part in naming]
+    yield [own("item"), *fields, *named, *map(own, ("status", "message", "unsupported")), *details]
     for row in rows:
         cells = [row.cells.get(name) for name in fields]
         line = [_plain(row.label), *(_plain(cell and cell.value) for cell in cells)]
+        line += _naming(row, rows) if naming else []
         line += [row.status, row.message, ", ".join(row.fields("unsupported"))]
         for cell in cells:
             citation = cell.citation if cell else None
@@ -69,6 +81,14 @@ def _lines(rows: Sequence[Row], fields: Sequence[str]) -> Iterator[list[Any]]:
             line += [citation.quote, citation.place] if citation else ["", ""]
             line.append(cell.note if cell else "")
         yield line
+
+
+def _naming(row: Row, rows: Sequence[Row]) -> list[Any]:
+    """Return a row's cells for the columns of `NAMING`."""
+    work = row.item.reference
+    first = "" if row.duplicate_of is None else _plain(rows[row.duplicate_of].label)
+    parts = work.title, work.abstract, "; ".join(work.authors), work.year, work.journal, work.doi
+    return [*(part[:MAX_CELL] for part in parts), first]
 
 
 def _plain(value: Any) -> Any:

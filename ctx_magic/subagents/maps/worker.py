@@ -35,7 +35,7 @@ ROLE = (
 EVIDENCE = (
     "If the item is given in full, answer in your first reply. Give result_submit `evidence` for "
     'every field: {FIELD: "a few exact words of the item"}, or a list of such, where a lone '
-    "value's field is \"value\". The words are looked up, and must hold each number of the field, "
+    'value\'s field is "value". The words are looked up, and must hold each number of the field, '
     "even in text. Copy a table's cells as they stand in their row. For a number that you worked "
     'out, give {"quote": WORDS, "derived": "19 + 21"}, which is arithmetic on quoted numbers. The '
     "harness checks it, so run no code for it. For a zero, quote the words that say there were "
