@@ -76,7 +76,7 @@ def test_records_are_screened_in_two_tabs_and_taken_up_after_a_restart(api, note
     metals = ["zinc", "iron"] * 10
     records = (entry.format(number, metal, MARKUP) for number, metal in enumerate(metals))
     (book.folder / "refs.ris").write_text("".join(records))
-    api.script = lambda _, blocks: submit("zinc" in item_of(blocks))
+    api.play(*[lambda _, blocks: submit("zinc" in item_of(blocks))] * len(metals))
     review = book.run(1).locator(".ctx-review")
     table, beside = review.get_by_role("group"), review.get_by_role("status")
     expect(table).to_contain_text("14 · Li · Study 14 of zinc")
@@ -86,7 +86,7 @@ def test_records_are_screened_in_two_tabs_and_taken_up_after_a_restart(api, note
     book.page.keyboard.type("nyn/study 17")  # faster than the kernel answers
     expect(review).to_contain_text("1 to 1 of 1")
     expect(beside).to_contain_text("Study 17 of iron")
-    review.get_by_label("Search").fill("")
+    review.get_by_placeholder("Search").fill("")
     review.get_by_label("With value").select_option(label="value = true (9)")
     review.get_by_label("Show").select_option("unreviewed")
     expect(review).to_contain_text("1 to 8 of 8")

@@ -45,6 +45,8 @@ class Place:
         self._rows, self._columns = rows, columns
         self.choice, self.listed = Choice(), list(range(len(rows)))
         self.index = self.column = 0
+        for row in rows:  # This is worked out now, so that the first key of a search need not wait.
+            _ = row.words
 
     @property
     def position(self) -> int | None:
