@@ -138,6 +138,7 @@ def mail():
 
 def spss():
     variable = struct.pack("<6i8si8s", 2, 0, 1, 0, 0, 0, b"BODYMASS", 5, b"Grams")
+    variable += struct.pack("<2idB7s3i", 3, 1, -9, 4, b"Lost", 4, 1, 1)  # what a value stands for
     names = b"BODYMASS=body_mass"
     header = b"$FL2@(#)".ljust(64) + struct.pack("<i", 2).ljust(112)
     return header + variable + struct.pack("<4i", 7, 13, 1, len(names)) + names + bytes(40)
@@ -175,7 +176,7 @@ FILES = {
     "a.zip": (lambda: zipped({"raw/a.csv": "123"}), "raw/a.csv  3"),
     "a.parquet": (lambda: saved(FRAME.to_parquet), "read_parquet.]\nmass: double"),
     "a.dta": (lambda: saved(FRAME.to_stata), "read_stata.]\nindex\nmass"),
-    "a.sav": (spss, "body_mass: Grams"),
+    "a.sav": (spss, "body_mass: Grams (-9 = Lost)"),
 }
 
 

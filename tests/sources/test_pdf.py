@@ -280,6 +280,30 @@ def test_a_scan_is_read_by_ocr_and_says_so(read, monkeypatch):
     assert "is an image" in pdf.text(scan.getvalue())
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not ocr.program(), reason="Tesseract is not installed")
+def test_a_scan_that_lies_on_its_side_is_read():
+    lines = "".join(at(50, 100 + 20 * n, f"The harbour froze in 194{n}.", 14) for n in range(8))
+    image = pypdfium2.PdfDocument(pdfs.page(lines))[0].render(scale=2).to_pil()
+    image.rotate(90, expand=True).save(scan := io.BytesIO(), "pdf")
+    assert "The harbour froze in 1947." in pdf.text(scan.getvalue())
+
+
+@pytest.mark.parametrize("lines", [1, 30])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_sideways_table_and_the_prose_beside_it_are_both_whole(lines, sign):
+    rows = [["Arm", "Patients", "Events"], ["Zinc", "120", "14"], ["Placebo", "118", "29"]]
+    prose = "The trial enrolled adults with colds"
+    content = "".join(at(50, 80 + 14 * n, prose) for n in range(lines))
+    for r, row in enumerate(rows):
+        for c, cell in enumerate(row):
+            place = f"{420 + sign * 16 * r} {500 + sign * 80 * c}"
+            content += f"BT /F 10 Tf 0 {sign} {-sign} 0 {place} Tm ({cell}) Tj ET "
+    text = pdf.text(pdfs.page(content))
+    assert text.count(prose) == lines
+    assert "| Zinc | 120 | 14 |\n| Placebo | 118 | 29 |" in text
+
+
 def test_a_long_document_opens_with_its_outline_and_is_read_by_pages(use, folder):
     filler = "some words of running text that fill the line up\n" * 55
     titles = [f"Chapter {a}{b}" for a in "ABCD" for b in "abcdefghij"]

@@ -25,7 +25,7 @@ from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import MAX_EXAMINED, guess_note, some
 from ctx_magic.workspace.waiting import wait_for
 
-CACHE = f"{STORE}/.converted/11"  # the number goes up when the text of a document would change
+CACHE = f"{STORE}/.converted/12"  # the number goes up when the text of a document would change
 LARGEST = 100_000_000  # bytes in a document
 SECONDS = 60  # for one document
 OCR_SECONDS = 240  # more for a PDF, if it may be read by OCR

@@ -33,8 +33,10 @@ PARSERS = {
     "parquet": "datasets.parquet",
     "dta": "datasets.stata",
     "sav": "datasets.spss",
+    "sas7bdat": "datasets.sas",
 }
-LISTED = ("zip", "parquet", "dta", "sav")  # Only the names of their files or columns are read.
+# Only the names of their files or columns are read.
+LISTED = ("zip", "parquet", "dta", "sav", "sas7bdat")
 HEAD = 1024
 XML_HEAD = 4096  # An article's first tag may declare many namespaces.
 OFFICE = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}  # by top folder
@@ -48,6 +50,7 @@ SIGNATURES = {
     b"<stata_dta>": "dta",
     b"$FL2@(#)": "sav",
     b"$FL3@(#)": "sav",
+    bytes(12) + b"\xc2\xea\x81\x60": "sas7bdat",
 }
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*", re.DOTALL)

@@ -23,7 +23,7 @@ def read(image: bytes) -> str:
         return ""
     try:
         done = subprocess.run(
-            [path, "stdin", "stdout"],
+            [path, "stdin", "stdout", "--psm", "1"],  # It then finds which way is up.
             input=image,
             capture_output=True,
             timeout=SECONDS,

@@ -12,7 +12,7 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import pypdfium2
 from pypdfium2 import raw
@@ -22,6 +22,7 @@ from ctx_magic.sources.documents.pdf.words import BREAK_HYPHEN, Box, Word
 from ctx_magic.sources.documents.symbol_fonts import UNNAMED, symbol_of
 
 UNKNOWN = "\ufffd"  # for a glyph whose font does not say which character it is
+SAMPLED = 7  # One in so many characters is asked for its direction.
 ACCENTS = dict(
     zip(
         "`´ˆ˜¯˘˙¨˚˝ˇ¸˛",
@@ -42,9 +43,12 @@ _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
 
 
 class PageText:
-    """Reads the words of one page. Boxes are turned so that most of the text is upright."""
+    """Reads the words of one page. Boxes are turned so that most of the text is upright.
 
-    def __init__(self, page: pypdfium2.PdfPage) -> None:
+    The text that runs in the directions `without` is left out. These count in quarter turns.
+    """
+
+    def __init__(self, page: pypdfium2.PdfPage, without: Collection[int] = ()) -> None:
         self.handle = page.get_textpage()
         self._raw, self._bounds, self._rect = self.handle.raw, page.get_bbox(), raw.FS_RECTF()
         count = self.handle.count_chars()
@@ -53,9 +57,13 @@ class PageText:
             # That text omits some unmapped glyphs. Here, each position is a character's index.
             codes = (raw.FPDFText_GetUnicode(self._raw, index) for index in range(count))
             text = "".join(chr(code) if code <= sys.maxunicode else UNKNOWN for code in codes)
-        angles = (raw.FPDFText_GetCharAngle(self._raw, n) for n in range(0, count, count // 25 + 1))
-        turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles)
-        self._turn = max(turns, key=turns.__getitem__, default=0)
+        if without:
+            text = re.sub(
+                r"\S", lambda c: " " if self._turn_of(c.start()) in without else c[0], text
+            )
+        sample = (index for index in range(0, count, SAMPLED) if not text[index].isspace())
+        self.turns = Counter(map(self._turn_of, sample))
+        self._turn = max(self.turns, key=self.turns.__getitem__, default=0)
         text = _CONTROL.sub(lambda found: self._by_shape(found.start()), text)
         self._text = _MAY_BE_SYMBOL.sub(self._by_font, text)
 
@@ -84,6 +92,9 @@ class PageText:
         if self._turn == 2:
             return x1 - rect.right, rect.bottom - y0, x1 - rect.left, rect.top - y0
         return rect.bottom - y0, rect.left - x0, rect.top - y0, rect.right - x0
+
+    def _turn_of(self, index: int) -> int:
+        return round(float(raw.FPDFText_GetCharAngle(self._raw, index)) / (math.pi / 2)) % 4
 
     def _by_shape(self, index: int) -> str:
         """Guess from its shape whether a control code is a hyphen, a space or a minus sign.

@@ -19,14 +19,15 @@ from ctx_magic.sources.documents.pdf.annotations import annotate
 from ctx_magic.sources.documents.pdf.drawings import Drawings
 from ctx_magic.sources.documents.pdf.margins import line_numbers
 from ctx_magic.sources.documents.pdf.page_text import UNKNOWN, PageText
-from ctx_magic.sources.documents.pdf.tables import with_tables
-from ctx_magic.sources.documents.pdf.words import Word, joined
+from ctx_magic.sources.documents.pdf.tables import PROSE, with_tables
+from ctx_magic.sources.documents.pdf.words import Word, joined, visual_lines
 from ctx_magic.sources.documents.remarks import NO_MAP, remark
 from ctx_magic.workspace.text import counted
 
 PICTURE_SIDE = 1500  # pixels
 OCR_SIDE = 3000
 MAX_SCAN_TEXT = 100  # characters: a scan may still bear a stamp or a page number
+MIN_SIDEWAYS = 3  # sampled characters, from which a direction may be read by itself
 MIN_FIGURE = 0.05  # of the page's area: a smaller picture is taken for a logo
 BY_OCR = remark(
     "This page was read by OCR, which misreads and skips things. Check by looking at it."
@@ -55,6 +56,9 @@ class _Reader:
 
     def read(self, page: pypdfium2.PdfPage, number: int) -> str:
         source = PageText(page)
+        sideways = _sideways(page, source)
+        if sideways:
+            source = PageText(page, without=sideways)
         words, handle = source.words(), source.handle.raw
         unmapped = sum(
             UNKNOWN in word.text or raw.FPDFText_HasUnicodeMapError(handle, word.index) == 1
@@ -74,6 +78,7 @@ class _Reader:
         comments, fields = annotate(page, source, words)
         drawings.mark(words, fields)
         body = joined(with_tables(words, partial(_proposals, self._data, number)))
+        body = "\n\n".join([body, *sideways.values()])
         if unmapped > len(words) / 2 and (seen := self._ocr(page)):
             return "\n".join([BY_OCR, seen, *comments])
         if is_scan and len(seen := self._ocr(page)) > len(body):
@@ -91,6 +96,22 @@ class _Reader:
         if not ocr.program() or self._scans > ocr.MAX_PAGES:
             return ""
         return ocr.read(_rendered(page, OCR_SIDE, "ppm"))
+
+
+def _sideways(page: pypdfium2.PdfPage, source: PageText) -> dict[int, str]:
+    """Return the text of each direction but the main one that has a table or running text.
+
+    Other turned text, such as the headings of an upright table, stays where it stands.
+    """
+    found = {}
+    for turn, count in source.turns.most_common()[1:]:
+        if count >= MIN_SIDEWAYS:
+            words = PageText(page, without={0, 1, 2, 3} - {turn}).words()
+            arranged = with_tables(words, list)
+            has_prose = any(len(line) >= PROSE for line in visual_lines(words))
+            if has_prose or len(arranged) < len(words):
+                found[turn] = joined(arranged)
+    return found
 
 
 def _proposals(data: bytes, number: int) -> list[Any]:
