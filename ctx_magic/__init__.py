@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from ctx_magic.agent.agent import Agent as Agent
     from ctx_magic.errors import AgentError as AgentError
+    from ctx_magic.export.saved_notebook import export_notebook as export_notebook
     from ctx_magic.loop.result import Result as Result
     from ctx_magic.settings import AgentSettings as AgentSettings
     from ctx_magic.sources.apis import apis as apis
@@ -24,6 +25,7 @@ _HOMES = {
     "AgentSettings": "settings",
     "Result": "loop.result",
     "apis": "sources.apis",
+    "export_notebook": "export.saved_notebook",
 }
 __all__ = list(_HOMES)
 

@@ -65,7 +65,7 @@ def source_of(step: Shown, position: int) -> str:
         return _in_search(text, text.rfind("\n", 0, position) + 1) or step.name
     if step.tool not in ("file_read", "browser_fetch"):
         return step.name
-    if not (name := str(step.input.get("path") or step.input.get("url") or "")):
+    if not (name := str(step.copy_of or step.input.get("path") or step.input.get("url") or "")):
         return step.name
     if place := [step.facts.get("starts on"), *PLACE.findall(text, 0, position)][-1]:
         return f"{name}, {place}"

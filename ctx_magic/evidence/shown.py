@@ -32,6 +32,7 @@ class Shown:
     trace: Trace = field(default_factory=Trace)
     facts: dict[str, str] = field(default_factory=dict)
     saved: tuple[str, ...] = ()  # the store's copies of its result and its arguments
+    copy_of: str = ""  # what it is, if the step read one of the store's copies
     is_current: bool = False  # It is a result of the last run, and nothing under it has changed.
     is_cited: bool = False  # It is the passage around a verified quotation.
 
@@ -87,7 +88,8 @@ def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) ->
         elif isinstance(event, Observation) and event.call in calls:
             steps += 1
             name = USER if event.tool == "user_ask" else f"step {steps}{suffix}"
-            found.append(_of_step(name, event, calls[event.call].input))
+            step = _of_step(name, event, calls[event.call].input)
+            found.append(replace(step, copy_of=origin_of(str(step.input.get("path")), found)))
         elif isinstance(event, Child) and is_map([event]):
             has_items = True
         elif isinstance(event, Child):
@@ -97,6 +99,15 @@ def shown_in(events: list[Event], root: Path, *, names_prompts: bool = False) ->
         elif isinstance(event, End):
             found.append(computed_in(event))
     return [*found[:first], *_with_currency(found[first:])]
+
+
+def origin_of(path: str, shown: list[Shown]) -> str:
+    """Return a name that the user knows for a stored copy of a result, or "" for any other path."""
+    copied = (step for step in shown if path in step.saved)
+    if not path.startswith(f"{STORE}/") or not (step := next(copied, None)):
+        return ""
+    source = step.copy_of or step.input.get("path") or step.input.get("url")
+    return f"{source} as in {step.name}" if source else f"the result of {step.name}"
 
 
 def computed_in(end: End) -> Shown:

@@ -211,4 +211,6 @@ def _are_plausible(numbers: list[Number]) -> bool:
 
 
 def _place_of(citation: Citation) -> str:
-    return ", ".join(filter(None, [without_locator(citation.source), citation.place]))
+    return ", ".join(
+        filter(None, [citation.origin or without_locator(citation.source), citation.place])
+    )

@@ -40,7 +40,9 @@ def read_export(path: Path) -> Any:
         zipfile.BadZipFile,
         nbformat.ValidationError,
     ):
-        raise AgentError(f"{path} is not an export. Make one with %agent export PATH.") from None
+        raise AgentError(
+            f"{path} is not an export with outputs. Use %agent export to .ipynb or .zip."
+        ) from None
     if found != FORMAT:
         raise AgentError(
             f"{path} has format {found}, and this release reads {FORMAT}. Upgrade ctx-magic."

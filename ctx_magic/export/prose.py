@@ -50,7 +50,7 @@ def recorded_step(step: StepRecord) -> str:
     return f"{title}, not run again:\n\n" + fenced(f"{step.tool} {arguments}\n\n{result}")
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Return the text as a block of code, in which nothing is markup."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -124,8 +124,11 @@ def _copy_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) ->
             )
 
 
-def _started_client(book: Any, folder: Path, seconds: int, stack: ExitStack) -> Any:
-    """Return a client whose kernel runs in the folder until the stack closes."""
+def started_client(book: Any, folder: Path, seconds: int, stack: ExitStack, **more: str) -> Any:
+    """Return a client whose kernel runs in the folder until the stack closes.
+
+    Its environment has no provider's key, and has the variables in `more`.
+    """
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from nbclient import NotebookClient
@@ -148,7 +151,7 @@ def _started_client(book: Any, folder: Path, seconds: int, stack: ExitStack) -> 
         )
         with suppress(RuntimeError):
             kernel = client.setup_kernel(
-                env=environment, cleanup_kc=True, stderr=subprocess.DEVNULL
+                env=environment | more, cleanup_kc=True, stderr=subprocess.DEVNULL
             )
             stack.enter_context(kernel)
             return client
@@ -167,7 +170,7 @@ def _run(book: Any, folder: Path, seconds: int, *, is_same_setup: bool) -> Count
     made = {part for name in book.metadata[NAME]["outputs"] for part in name.split("/")}
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        client = _started_client(book, folder, seconds, stack)
+        client = started_client(book, folder, seconds, stack)
         client.wait_for_reply(client.kc.execute(_SETUP, silent=True))
         for index, cell in enumerate(book.cells):
             if cell.cell_type != "code":

@@ -18,6 +18,7 @@ from ctx_magic.errors import AgentError
 from ctx_magic.evidence import provenance
 from ctx_magic.execution.tracing.contents import content_digest
 from ctx_magic.execution.tracing.states import signature
+from ctx_magic.export import text_formats
 from ctx_magic.export.authors import authors
 from ctx_magic.export.file_format import FORMAT, NAME, RECORDED, read_export
 from ctx_magic.export.inputs import Files
@@ -42,7 +43,7 @@ MAX_RECORDED = 5_000_000  # bytes in an output that a bundle holds, so that veri
 def export(
     name: str, transcript: Transcript, notebook: Path | None, *, allows_secrets: bool
 ) -> str:
-    """Write the page as a notebook or a .zip bundle, and return a summary for the user."""
+    """Write the page as a notebook, a .zip bundle or a text file, and return a summary."""
     workspace = transcript.workspace
     path = _destination(name, workspace, notebook)
     if not transcript.page.runs:
@@ -64,11 +65,16 @@ def export(
     book.metadata[NAME] = facts
     for number, made in enumerate(book.cells):
         made.id = f"cell-{number}"
-    is_bundle = path.suffix == ".zip"
+    is_bundle, is_text = path.suffix == ".zip", path.suffix in text_formats.SUFFIXES
     bundled = _inputs(transcript, is_bundle)
     recorded = _recorded(files) if is_bundle else {}
+    if is_text:  # It holds no outputs, so a secret in one is no reason to stop.
+        for made in book.cells:
+            made.pop("outputs", None)
     secret_check.refuse(_texts(book, bundled | recorded), allows_lookalikes=allows_secrets)
-    data = nbformat.writes(book).encode()
+    data = (
+        text_formats.as_text(book.cells, path.suffix) if is_text else nbformat.writes(book).encode()
+    )
     if is_bundle:
         data = _zipped({f"{path.stem}.ipynb": data} | bundled | recorded)
     write_atomically(path, data)
@@ -85,9 +91,11 @@ def export(
     lines += (advice := list(_unlike_page(transcript.page)))
     if transcript.problems:
         reasons = (f"- {problem}" for problem in dict.fromkeys(transcript.problems))
-        lines += ["It will not verify, because:", *reasons]
+        lines += [f"It will not {'run as it did' if is_text else 'verify'}, because:", *reasons]
     if advice:
         lines.append("Choose Restart & Run All, and then export again.")
+    elif is_text:
+        lines.append(text_formats.how_to_run(workspace.name(path), data))
     elif not transcript.problems:
         lines.append(f'Check it with: ctx-magic verify "{workspace.name(path)}"')
     return "\n".join(lines)
@@ -191,19 +199,21 @@ def _note_listed(transcript: Transcript) -> None:
 
 
 def _destination(name: str, workspace: Workspace, notebook: Path | None) -> Path:
-    if not name.endswith((".ipynb", ".zip")):
+    if not name.endswith((".ipynb", ".zip", *text_formats.SUFFIXES)):
         raise AgentError(
-            "%agent export needs a path that ends in .ipynb, or in .zip to bundle the input files."
+            "An export's path must end in .ipynb, .py or .qmd, or in .zip to bundle its inputs."
         )
     path = workspace.resolve(name)
     if path == notebook or (path.exists() and not _is_export(path)):
         raise AgentError(
-            f"{name} exists and is not an earlier export, or is in use. Choose another name."
+            f"{name} exists and is not an unedited export, or is in use. Choose another name."
         )
     return path
 
 
 def _is_export(path: Path) -> bool:
+    if path.suffix in text_formats.SUFFIXES:
+        return path.is_file() and text_formats.is_unedited(path.read_bytes())
     try:
         return bool(read_export(path))
     except AgentError:
@@ -244,7 +254,7 @@ def _preface(facts: Json, transcript: Transcript) -> str:
         "# An exported agent run",
         "The user's cells and the agent's steps, in the notebook's order. The model "
         f"{plain(facts['models'])} wrote the steps and the answers. "
-        "Running this notebook calls no model.",
+        "Running it calls no model.",
     ]
     if count := transcript.counts["left out"]:
         parts.append(f"Steps left out, since no answer or file depends on them: {count}.")
@@ -255,8 +265,8 @@ def _preface(facts: Json, transcript: Transcript) -> str:
     ]
     if inputs:
         parts.append(table(["Input file", "Bytes", "SHA-256 begins"], inputs[:MAX_LISTED]))
-        more = f" all {len(inputs):,}" if len(inputs) > MAX_LISTED else " each"
-        parts.append(f"The notebook's metadata has the whole hash of{more}.")
+        more = f"all {len(inputs):,}" if len(inputs) > MAX_LISTED else "each"
+        parts.append(f"As an .ipynb, its metadata has the whole hash of {more}.")
     else:
         parts.append("It reads no input file.")
     if corpora := [[plain(n), f"`{plain(found)}`"] for n, found in facts["corpora"].items()]:

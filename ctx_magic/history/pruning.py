@@ -21,6 +21,7 @@ from ctx_magic.history.inventory import (
     named_in,
     private_versions,
 )
+from ctx_magic.journal.store import COPIES
 from ctx_magic.workspace.paths import STORE, walk
 
 DAY = 86_400
@@ -100,7 +101,11 @@ def delete(conversation: StoredConversation) -> None:
 def _is_version(path: Path, folder: Path) -> bool:
     """Whether the path is a stored file version of this conversation or of a sub-agent.
 
-    Such a path is `versions/KEY`, after `agents/NAME` for each level of sub-agents.
+    Such a path is `versions/KEY` or a named copy, after `agents/NAME` for each level of sub-agents.
     """
     parts = path.relative_to(folder).parts
-    return len(parts) % 2 == 0 and parts[-2] == "versions" and set(parts[:-2:2]) <= {"agents"}
+    return (
+        len(parts) % 2 == 0
+        and parts[-2] in ("versions", COPIES)
+        and set(parts[:-2:2]) <= {"agents"}
+    )

@@ -116,8 +116,11 @@ def share(
 def _texts(shared: Shared) -> Iterator[tuple[str, str]]:
     """Yield each text that is checked for secrets, after a description of where it is."""
     for branch in shared.conversations:
+        cells = 0
         for event in branch.events[1:]:
-            where = f"line {event.id + 1} of {STORE}/{branch.name}/journal.jsonl"
+            cells += opens_run(event)
+            journal = f"{STORE}/{branch.name}/journal.jsonl"
+            where = f"agent cell {cells or 1} (line {event.id + 1} of {journal})"
             yield (
                 where,
                 "\n".join(strings(event.model_dump(mode="json", exclude={"images"}))),

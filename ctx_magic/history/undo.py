@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -185,12 +186,14 @@ class _FileRestorer:
         original = writes[0].change.before
         if original is not None and has_state(path, original):
             return f"{name} is already as it was."
-        earlier = self._whereabouts(writes[0].store, original or "", "What it held before")
+        earlier = partial(
+            _whereabouts, writes[0].store, original or "", name, "What it held before"
+        )
         if not (trail := _trail(path, writes)):
             what = "changed" if path.exists() else "deleted"
-            return f"Left {name}, which was {what} after the agent wrote it.{earlier}"
+            return f"Left {name}, which was {what} after the agent wrote it.{earlier()}"
         if obstacle := self._obstacle(name, path, trail):
-            return f"Left {name}: {obstacle}.{earlier}"
+            return f"Left {name}: {obstacle}.{earlier()}"
         if not (target := next((w for w in reversed(trail) if self._can_reach(w)), None)):
             return f"Cannot restore {name}: its earlier version is not in the store."
         wanted = target.change.before
@@ -204,8 +207,8 @@ class _FileRestorer:
         if target is not trail[-1]:
             line += " It is as it was in the middle of the run: the store has no earlier version."
         elif wanted != original:
-            line += f" It is as you left it in the middle of the run.{earlier}"
-        return line + self._whereabouts(self._store, replaced, "The agent's version")
+            line += f" It is as you left it in the middle of the run.{earlier()}"
+        return line + _whereabouts(self._store, replaced, name, "The agent's version")
 
     def _obstacle(self, name: str, path: Path, trail: list[Written]) -> str:
         """Return the reason why the file must be left alone, or "" if there is none."""
@@ -240,13 +243,14 @@ class _FileRestorer:
             write.store.keep_version(moved.read_bytes(), write.change.path)
         return is_there
 
-    def _whereabouts(self, store: Store, key: str, subject: str) -> str:
-        """Return a sentence that says where a version is kept, or "" if it is not kept."""
-        if not store.has_version(key):
-            return ""
-        if (store.folder / "versions" / key).is_file():
-            return f" {subject} is in {store.address(f'versions/{key}')}."
-        return f" {subject} may hold a secret, so it is kept in Jupyter's data folder."
+
+def _whereabouts(store: Store, key: str, name: str, subject: str) -> str:
+    """Return a sentence that says where a version of a file is kept, or "" if it is not kept."""
+    if not store.has_version(key):
+        return ""
+    if (store.folder / "versions" / key).is_file():
+        return f" {subject} is in {store.named_copy(key, name)}."
+    return f" {subject} may hold a secret, so it is kept in Jupyter's data folder."
 
 
 def _trail(path: Path, writes: list[Written]) -> list[Written]:

@@ -324,6 +324,7 @@ class Citation(Frozen):
     verified: bool = False
     passage: str = ""  # the source's own words around the quotation
     path: str = ""  # the file to open: the source, or the stored text of a web page
+    origin: str = ""  # what the source is, if it is one of the store's copies
     place: str = ""  # such as "page 3" or "line 120"
     problem: str = ""  # why it is not verified
     report: str = ""  # the file that cites it, or "" for the answer

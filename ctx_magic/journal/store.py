@@ -8,6 +8,7 @@ import secrets
 import time
 from contextlib import suppress
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from ctx_magic.errors import AgentError
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE, is_secret_path, make_store
 from ctx_magic.workspace.secrets import holds_secret
+
+COPIES = "undone"  # the folder for the versions that undo tells the user of
 
 
 class Store:
@@ -81,6 +84,14 @@ class Store:
         if digest(data) != key or holds_secret(data):
             return False
         return not data or key not in _versions_of_secrets_files(self.folder / "journal.jsonl")
+
+    def named_copy(self, key: str, name: str) -> str:
+        """Copy a version under its file's name, so that a person can open it. Return the path."""
+        data, file = self.version(key), Path(name)
+        names = (f"{COPIES}/{file.stem}-{number}{file.suffix}" for number in count(1))
+        free = next(name for name in names if not (self.folder / name).exists())
+        write_atomically(self.folder / free, data)
+        return self.address(free)
 
     def read_json(self, name: str) -> Any:
         """Return the content of an optional JSON file, or None if it is missing or damaged."""

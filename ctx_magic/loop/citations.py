@@ -11,7 +11,7 @@ from pathlib import Path
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence import claims
 from ctx_magic.evidence.report_files import REPORT_SUFFIXES, text_of
-from ctx_magic.evidence.shown import Shown, of_last_run, shown_in
+from ctx_magic.evidence.shown import Shown, of_last_run, origin_of, shown_in
 from ctx_magic.evidence.typed import typed_into
 from ctx_magic.journal.events import Citation, Event, Observation
 from ctx_magic.journal.steps import changes_in
@@ -28,6 +28,7 @@ from ctx_magic.sources.documents.marks import (
 from ctx_magic.sources.documents.quotes import Haystack
 from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import is_address
+from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.text import strings
 
 MAX_CHARACTERS = 20_000_000  # in a source or a report
@@ -78,7 +79,10 @@ class _Sources:
         """Check a text's citations. One fails if words that are quoted beside it are not found."""
         beside = quoted_before(text)
         for source, quote in cited(text):
-            citation = self.check(Citation(source=source, quote=quote, report=report))
+            origin = origin_of(without_locator(source), self._steps) if STORE in source else ""
+            citation = self.check(
+                Citation(source=source, quote=quote, report=report, origin=origin)
+            )
             for words in beside.get((source, quote), ()) if citation.verified else ():
                 if not self.check(Citation(source=source, quote=words)).verified:
                     problem = f"the words quoted before it, “{words:.200}”, are not in it"

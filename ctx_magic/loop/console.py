@@ -138,6 +138,7 @@ def plots(observation: Observation, root: Path) -> list[Json]:
 def where(citation: Citation) -> str:
     """Describe the source and where in it the words were found, whatever page the model gave."""
     source = LOCATOR.sub("", citation.source) if citation.place else citation.source
+    source = citation.origin or source
     report = f" (cited in {citation.report})" if citation.report else ""
     warning = "RETRACTED" if citation.is_retracted else ""
     return ", ".join(filter(None, [clip(source, 120), citation.place, warning])) + report

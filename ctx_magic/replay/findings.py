@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ctx_magic.journal.events import StepRecord
+from ctx_magic.workspace.paths import without_hashes
 
 MAX_QUOTED = 50  # characters of a step's code
 
@@ -26,7 +27,7 @@ class Findings:
 def describe(step: StepRecord) -> str:
     """Name a step for the user, as in: the command “wc -l a.csv”."""
     kinds = {"python_run": "the Python step", "shell_run": "the command"}
-    lines = step.argument.splitlines()
+    lines = without_hashes(step.argument).splitlines()
     telling = [line for line in lines if not line.startswith(("import ", "from ", "#"))] or lines
     words = " ".join(" ".join(telling).split())
     if len(words) > MAX_QUOTED:

@@ -43,6 +43,7 @@ IS_OPEN = (
     "is open, and its page would not show a change to the file, so nothing was written. "
     'For your own notebook, propose the change with file_edit on "notebook:N".'
 )
+_STORED_RESULT = re.compile(rf"{STORE}/[\w/-]+/results/[0-9a-f]{{10}}[\w.]*")
 NOT_WALKED = {STORE, "__pycache__", "node_modules", "site-packages"}
 
 # A link to one of these, or into one, is no data folder.
@@ -148,6 +149,11 @@ class Workspace:
         if not (self.holds(path) or self._is_linked(path)):
             return "it is outside the workspace"
         return "the workspace is your home folder or above" if self.is_broad else None
+
+
+def without_hashes(text: str) -> str:
+    """Put words in place of the paths of stored results, whose names mean nothing to a person."""
+    return _STORED_RESULT.sub("an earlier result", text)
 
 
 def make_store(root: Path) -> None:

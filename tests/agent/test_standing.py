@@ -169,6 +169,9 @@ def test_a_change_labels_only_the_answers_that_it_guided(api, shell, folder):
     assert labelled("CLAUDE.md") == "abc"
     assert len(api.requests) == 4
 
+    shell.run("%agent report findings.md", "report")
+    assert "given the instructions in .claude/skills" in (folder / "findings.md").read_text()
+
     api.play(say("D."))
     ran = shell.run("%%agent\nOne more.", "last")
     assert f"since you read it: {FIGURES}" in api.seen()

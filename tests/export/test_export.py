@@ -133,8 +133,8 @@ def test_export_and_verify_refuse_what_is_not_theirs(api, shell, folder):
     shell.run(f"import os\nos.environ['ANTHROPIC_API_KEY'] = {os.environ['ANTHROPIC_API_KEY']!r}")
     shell.run("%%agent\nHi.")
     nbformat.write(notebook("precious = 1"), "mine.ipynb")
-    assert "not an earlier export" in shell.run("%agent export mine.ipynb").error
-    assert "ends in .ipynb" in shell.run("%agent export").error
+    assert "not an unedited export" in shell.run("%agent export mine.ipynb").error
+    assert "end in .ipynb" in shell.run("%agent export").error
     assert not shell.run_all("%agent export a.ipynb", "%agent export a.ipynb").error
     assert "ANTHROPIC" not in (folder / "a.ipynb").read_text()
     (folder / "junk.ipynb").write_bytes(b"\xff\x00")

@@ -54,6 +54,7 @@ class Document:
 def described(citation: Citation) -> str:
     """Return a citation's source, place and words, and why it failed if it did."""
     source = without_locator(citation.source) if citation.place else citation.source
+    source = citation.origin or source
     warning = "RETRACTED" if citation.is_retracted else ""
     where = ", ".join(filter(None, [source, citation.place.replace("page ", "p. "), warning]))
     words = f"{where}: “{citation.quote}”" if citation.quote else where

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from ctx_magic.evidence import claims
@@ -22,7 +21,8 @@ from ctx_magic.journal.events import Citation, End, Event, Prompt
 from ctx_magic.journal.store import Store
 from ctx_magic.replay.recordings import last_prompt, opens_run
 from ctx_magic.sources.documents.marks import replaced
-from ctx_magic.workspace.paths import STORE, Workspace
+from ctx_magic.subagents.maps import results_file
+from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import some
 
 MAX_HEADING = 140  # characters of a prompt
@@ -79,12 +79,12 @@ class ReportBody:
         if prompts[-1].copied:
             blocks.append(f"**{AFTER_OTHER_CELLS}**")
         self._label("answer", events, stale)
-        if is_map(events):  # From the path of its results on, the text is meant for the model.
-            summary = takewhile(lambda line: f"{STORE}/" not in line, end.text.splitlines())
+        if is_map(events):
+            summary = results_file.for_people(end.text)
             results = map_tables.results_of(events, self._workspace.root)
             rows = results.rows()
             map_tables.disclose(self._document, rows)
-            blocks += [plain("\n".join(summary)), *map_tables.blocks(self._document, results, rows)]
+            blocks += [plain(summary), *map_tables.blocks(self._document, results, rows)]
             return
         shown = shown_in(branch, self._workspace.root, names_prompts=True)
         numbers = claims.stated(branch, self._store, end, shown=shown)

@@ -42,6 +42,9 @@ def _work(branch: list[Event]) -> Iterator[str]:
         f"The text and code were written by the language model {authors(branch)}, "
         f"working as an agent in ctx-magic {when} (UTC)."
     )
+    files = {path for e in branch if isinstance(e, End) for path in e.instructions or ()}
+    if files:
+        yield f"Beside the prompts, it was given the instructions in {', '.join(sorted(files))}."
     modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
     yield MIXED if len(modes) > 1 else MODES.get("".join(modes), "")
 

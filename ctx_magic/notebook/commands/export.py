@@ -1,4 +1,4 @@
-"""Write this page as a plain notebook. A PATH that ends in .zip has its inputs too."""
+"""Write this page as plain code: an .ipynb, a .py, a .qmd, or a .zip with its inputs too."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from nbformat import v4
 
 from ctx_magic.execution.tracing.cells import CellTrace
 from ctx_magic.export.page import Executed, Page
+from ctx_magic.export.saved_notebook import MINIMAL
 from ctx_magic.export.transcript import Transcript
 from ctx_magic.export.writer import export
 from ctx_magic.notebook.executions import ExecutedCell
@@ -17,8 +18,6 @@ from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views.escaping import as_markdown
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.workspace.secret_check import ALLOW
-
-MINIMAL = "--minimal"
 
 
 def run(session: Session, arguments: str) -> None:

@@ -16,6 +16,7 @@ from ctx_magic.notebook.views.markup import FAILURE, LINE, QUIET, folded, quiet
 from ctx_magic.notebook.views.numbers import HIGHLIGHT, elsewhere, marked_html
 from ctx_magic.sources.documents.marks import numbered
 from ctx_magic.sources.documents.quotes import highlighted
+from ctx_magic.subagents.maps import results_file
 from ctx_magic.workspace.text import clip, counted, some
 
 MAX_NOTES = 100
@@ -25,9 +26,7 @@ def answer(
     state: CellState, end: End, root: Path, stars: Markup = EMPTY, numbers: Sequence[Number] = ()
 ) -> Json:
     """Return the output for a finished run. `stars` is the HTML of its rating control."""
-    text = end.text
-    if state.items:  # A map's summary ends in JSON, which its review table shows better.
-        text = text.partition("\n```")[0]
+    text = results_file.for_people(end.text) if state.items else end.text
     variables = dict(sorted(end.variables.items(), key=lambda pair: "×" not in pair[1]))
     lines = [  # Tables and arrays are listed first.
         f"{label}: {some((f'{name} ({what})' for name, what in changed.items()), 12)}"

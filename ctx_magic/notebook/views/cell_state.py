@@ -29,6 +29,7 @@ from ctx_magic.journal.steps import CODE, as_begun
 from ctx_magic.loop.steps import AFTER_DENIAL, CUT_SHORT, NOT_RUN
 from ctx_magic.notebook.views.markup import dollars, footer
 from ctx_magic.notebook.views.variables import worth_listing
+from ctx_magic.workspace.paths import without_hashes
 
 MAX_GIST = 64  # characters
 MAX_SUBAGENT_STEPS = 6
@@ -273,6 +274,6 @@ def gist(call: Call) -> str:
 
 
 def _shortened(text: str) -> str:
-    lines = (" ".join(line.split()) for line in text[:400].splitlines())
+    lines = (" ".join(line.split()) for line in without_hashes(text[:400]).splitlines())
     words = " ↵ ".join(filter(None, lines))
     return words[:MAX_GIST] + "…" if len(words) > MAX_GIST else words

@@ -33,6 +33,11 @@ def text_of(rows: list[Json]) -> str:
     return "".join(f"{line_of(row)}\n" for row in rows)
 
 
+def for_people(summary: str) -> str:
+    """Return a map's summary up to the line with its file's path. The rest is for the model."""
+    return re.split(rf"\n.*{_PATH}", summary)[0]
+
+
 def corrected(
     rows: list[Json], prompt: str, children: list[Child], root: Path
 ) -> tuple[list[Json], int]:
