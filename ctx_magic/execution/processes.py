@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import sysconfig
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import Output
+from ctx_magic.workspace.children import ChildProcess
 from ctx_magic.workspace.secrets import shell_environment
+from ctx_magic.workspace.waiting import POLL
 
-POLL = 0.05
-# Our end of standard input closes even if we are killed; a watcher then ends the process group.
-LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+SHELL = "powershell" if sys.platform == "win32" else "bash"
 
 
 def shell_words(command: str) -> list[str]:
     """Return the arguments that run a command in this platform's shell."""
-    if sys.platform == "win32":
+    if SHELL == "powershell":
         return ["powershell", "-NoProfile", "-NonInteractive", "-Command", command]
     return [shutil.which("bash") or "/bin/sh", "-c", command]
 
@@ -32,6 +30,7 @@ def shell_words(command: str) -> list[str]:
 def command_environment() -> dict[str, str]:
     """Return the environment for commands, without secrets and with our Python first on PATH."""
     environment = shell_environment()
+    environment.setdefault("PYTHONIOENCODING", "utf-8")  # On Windows, print("Δ") would fail.
     environment["PATH"] = os.pathsep.join(
         [
             str(Path(sys.executable).parent),  # so that `python` and `ctx-magic` are the kernel's
@@ -47,16 +46,13 @@ def run_process(
     words: list[str], folder: Path, seconds: float, output: Output, stop: threading.Event
 ) -> int | None:
     """Run a command. Return its exit code, or None if it hit the time or output limit."""
-    is_posix = os.name == "posix"
-    process = subprocess.Popen(
-        ["/bin/sh", "-c", LIFELINE, "sh", *words] if is_posix else words,
+    process = ChildProcess(
+        words,
         cwd=folder,
         env=command_environment(),
         bufsize=0,
-        stdin=subprocess.PIPE if is_posix else subprocess.DEVNULL,
+        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
     )
     reader = threading.Thread(target=_drain, args=(process, output), daemon=True)
     exited = threading.Thread(target=process.wait, daemon=True)
@@ -72,25 +68,14 @@ def run_process(
             exited.join(POLL)
         reader.join(POLL)  # a process substitution may still be writing
     finally:
-        end_process(process)
+        process.end()
         if reader.is_alive():  # an interrupt may have come before its start
             reader.join(0.25)
     return None if output.is_full else process.returncode
 
 
-def _drain(process: subprocess.Popen[bytes], output: Output) -> None:
+def _drain(process: ChildProcess, output: Output) -> None:
     assert process.stdout
     with process.stdout:
         while not output.is_full and (piece := process.stdout.read(1 << 16)):
             output.add(piece)
-
-
-def end_process(process: subprocess.Popen[bytes]) -> None:
-    """Kill the process and those that it started."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    if process.stdin:
-        process.stdin.close()

@@ -138,7 +138,8 @@ class Transcript:
         is_online = step.tool == "shell_run" and not trace.repeatable and uses_network(code)
         has_run = has_run and bool(trace.repeatable or trace.action) and not step.process
         is_past = bool(trace.action) and bool(self.files.mismatches(trace))
-        if step.tool not in CODE or not has_run or trace.once or is_online or is_past:
+        is_runnable = step.tool in CODE and not trace.shell  # An export has no PowerShell cells.
+        if not is_runnable or not has_run or trace.once or is_online or is_past:
             is_file_write = step.tool.startswith("file_") and trace.changes
             if is_own and step.tool != "plan_update" and not is_file_write:
                 self._add_markdown(recorded_step(step))

@@ -17,7 +17,7 @@ from typing import Any
 
 from ctx_magic.errors import AgentError
 from ctx_magic.execution.python.kernel import FIGURE, PLOT_DIGEST
-from ctx_magic.execution.tracing.contents import content_digest
+from ctx_magic.execution.tracing.contents import content_digest, differs_in_line_ends
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.export.cell_checks import Differs, check_plots, check_text
 from ctx_magic.export.file_format import NAME, RECORDED, read_export
@@ -81,6 +81,8 @@ def _check_file(path: Path, facts: Any, folder: Path, name: str, is_same_setup: 
     recorded = facts["outputs"][name] or facts.get("renderings", {}).get(name)
     if found == recorded or not recorded:
         return "identical" if recorded else "only present"
+    if differs_in_line_ends(folder / name, recorded):
+        return "the same but for line ends"
     old, new = _recorded_copy(path, name, recorded), (folder / name).read_bytes()
     if (old is not None and text_output.same_content(old, new, name)) or (
         content_digest(new, name) == facts.get("contents", {}).get(name)
@@ -118,7 +120,8 @@ def _copy_inputs(path: Path, inputs: dict[str, str], folder: Path, top: Path) ->
                 raise Differs(f"The input {name} is missing. Put it beside {path.name}.")
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, target)
-        if (found := state(target, WHOLE)) != recorded:
+        found = state(target, WHOLE)
+        if found != recorded and not differs_in_line_ends(target, recorded):
             raise Differs(
                 f"The input {name} {'differs from the recorded one' if found else 'is missing'}."
             )

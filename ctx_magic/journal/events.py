@@ -254,6 +254,7 @@ class Trace(Frozen):
     action: str = ""  # why the step happens only once, as in "it edits a.csv in place"
     once: bool = False  # not even an export runs it: the model marked it, or it was cut short
     effects: tuple[Effect, ...] = ()
+    shell: str = ""  # the one that ran a command, unless it was bash
     reads: dict[str, str] = {}  # path -> state
     contents: dict[str, str] = {}  # path -> a hash that ignores the dates in a file that it read
     patterns: dict[str, tuple[str, ...]] = {}  # a wildcard or a listing -> the paths that matched

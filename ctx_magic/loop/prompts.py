@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ctx_magic.context.briefing import briefing
 from ctx_magic.context.exchange import tokens
 from ctx_magic.errors import AgentError
-from ctx_magic.execution.processes import shell_words
+from ctx_magic.execution.processes import SHELL
 from ctx_magic.execution.python import variables
 from ctx_magic.journal.events import Prompt
 from ctx_magic.loop.run import Run
@@ -53,7 +53,7 @@ def new_prompt(
     shapes, named = described or Described.now(run, text)
     gone = {n: what for n, what in (ended or {}).items() if n not in shapes and what != "deleted"}
     schema = run.schema.json_schema() if run.schema else None
-    if shell_words("")[0] == "powershell":
+    if SHELL == "powershell":
         notes = [*notes, *run.view.news([POWERSHELL])]
     return Prompt(
         text=text,

@@ -16,6 +16,7 @@ from ctx_magic.journal.events import Json, Reply, Usage
 from ctx_magic.loop.budget import STAND_IN, charge
 from ctx_magic.loop.run import Run
 from ctx_magic.models.base import CutOff, Transient, Unreachable
+from ctx_magic.workspace.waiting import pause
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 60)  # seconds before each retry
 MAX_WAIT = 300
@@ -45,7 +46,7 @@ def ask(run: Run, request: Request, max_tokens: int, purpose: str = "turn") -> R
             if wait > MAX_WAIT:
                 raise AgentError(f"{fault} It asks for a wait of {wait / 60:.0f} min.") from None
             run.host.notify(f"{fault} Trying again in {wait:g} s.")
-            run.stop.wait(wait)
+            pause(wait, run.stop)
     raise AssertionError
 
 

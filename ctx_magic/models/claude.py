@@ -34,7 +34,7 @@ from ctx_magic.models.clients import ANTHROPIC_HOST, Access
 from ctx_magic.models.images import without_images
 from ctx_magic.models.quota import Quota
 from ctx_magic.models.request_body import messages_arguments
-from ctx_magic.models.stream_watchdog import abandonable
+from ctx_magic.models.silence import abandonable
 
 THROTTLING_TYPES = ("rate_limit_error", "throttlingException")  # The capitals are Bedrock's.
 TRANSIENT_TYPES = (

@@ -16,6 +16,7 @@ import httpx2
 
 from ctx_magic.errors import AgentError
 from ctx_magic.models.base import KEY_PREFIX
+from ctx_magic.models.silence import interruptible
 
 KEYLESS = "none"  # The SDKs insist on a key, and servers that need none ignore it.
 
@@ -67,4 +68,7 @@ def refuse_other_hosts(response: httpx2.Response) -> None:
         )
 
 
-EVENT_HOOKS: dict[str, list[Callable[..., Any]]] = {"response": [refuse_other_hosts]}
+EVENT_HOOKS: dict[str, list[Callable[..., Any]]] = {
+    "request": [interruptible],
+    "response": [refuse_other_hosts],
+}

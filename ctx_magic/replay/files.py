@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from ctx_magic.execution.tracing.contents import same_content, stable_digest
+from ctx_magic.execution.tracing.contents import differs_in_line_ends, same_content, stable_digest
 from ctx_magic.execution.tracing.handles import DATABASE_LOGS, is_database
 from ctx_magic.execution.tracing.mentions import Mentions, expand
 from ctx_magic.execution.tracing.outputs import outputs_of
@@ -23,7 +23,7 @@ from ctx_magic.provenance.changes import Change, Status, file_status
 from ctx_magic.provenance.history import FileHistory
 from ctx_magic.provenance.owners import Owner
 from ctx_magic.replay.set_aside import MAX_LOADED
-from ctx_magic.workspace.files import digest, is_data, write_atomically
+from ctx_magic.workspace.files import digest, is_data, when_free, write_atomically
 from ctx_magic.workspace.paths import Workspace, walk
 
 MAX_MATCHES = 200_000
@@ -118,6 +118,8 @@ class ReplayedFiles:
         if status is Status.SAME:
             return Status.UNKNOWN if _has_pending_log(now.path) else status
         if content and content == stable_digest(now.path, state(now.path)):
+            return Status.SAME
+        if status is Status.CHANGED and differs_in_line_ends(now.path, recorded):
             return Status.SAME
         if self.written.get(name) == recorded and status.is_change:
             return Status.SAME if name in self._remade else Status.EDITED
@@ -270,7 +272,7 @@ class ReplayedFiles:
         if not change.after:
             if is_removable := path.stat().st_size <= MAX_LOADED and not path.is_symlink():
                 self._store.keep_version(path.read_bytes(), name)
-                path.unlink()
+                when_free(path, path.unlink)
             return is_removable
         if self._store.has_version(change.after):
             data = self._store.version(change.after)
@@ -301,8 +303,10 @@ class ReplayedFiles:
         return name in self._remade or self._unexplained.get(name, "?") in self._now(name)
 
     def _is_equivalent(self, name: str, other: str) -> bool:
-        """Whether the file differs from a stored version only in dates and ids."""
+        """Whether the file differs from a stored version only in dates, ids and line ends."""
         found = signature(path := self._root / name)
+        if differs_in_line_ends(path, other):
+            return True
         if not (found and found[0] <= MAX_LOADED and self._store.has_version(other)):
             return False
         return same_content(self._store.version(other), path.read_bytes(), name)

@@ -6,12 +6,14 @@ import os
 import secrets
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ctx_magic.execution.tracing.contents import same_content
 from ctx_magic.execution.tracing.states import state
 from ctx_magic.journal.events import FileChange, Trace
 from ctx_magic.journal.store import Store
+from ctx_magic.workspace.files import when_free
 from ctx_magic.workspace.paths import STORE
 
 MAX_LOADED = 200_000_000  # bytes in a file that is compared by content, or kept as a version
@@ -34,7 +36,7 @@ class SetAside:
         for name in names:
             found, place = state(self._root / name, WHOLE), self._place(name)
             place.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(self._root / name, place)
+            when_free(self._root / name, partial(shutil.move, self._root / name, place))
             self.states[name] = found
         if any(change.how == "unknown" for change in recorded.changes):
             for folder in recorded.folders:  # A library may refuse a dataset's folder that exists.

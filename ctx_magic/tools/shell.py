@@ -7,7 +7,7 @@ import re
 from pydantic import PositiveFloat
 
 from ctx_magic.execution.output import MAX_BYTES
-from ctx_magic.execution.processes import command_environment, run_process, shell_words
+from ctx_magic.execution.processes import SHELL, command_environment, run_process, shell_words
 from ctx_magic.execution.sandbox import Unconfinable, confinement
 from ctx_magic.execution.tracing.commands import could_be_confined
 from ctx_magic.execution.tracing.files import FileTracer
@@ -57,6 +57,9 @@ def _sorted(trace: Trace, command: str, is_confined: bool, *, has_ended: bool) -
     """Mark the command as an action, unless it changed nothing and a confined repeat could do."""
     if not has_ended:
         return trace.replace(action="it was cut short", once=True)
+    if SHELL != "bash":  # No other system could repeat it, and this one could not confine it.
+        effects = (*trace.effects, "unconfined")
+        return trace.replace(action=REASONS["unconfined"], effects=effects, shell=SHELL)
     if is_confined:
         return trace.replace(repeatable=True)
     is_reader = not (trace.changes or trace.effects or trace.folders) and could_be_confined(command)

@@ -6,16 +6,20 @@ import hashlib
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from ctx_magic.errors import AgentError
 from ctx_magic.workspace.paths import NOT_WALKED
 
 MAX_LISTED = 20_000
+BUSY_WAITS = (0.01, 0.05, 0.2, 0.5)  # seconds
 SHARED = ".ctx.json"  # how the name of a shared conversation ends
 NOT_DATA = (".ipynb", SHARED)
 BUNDLE = b"ctx-magic export"  # the comment that ends the archive of an export
@@ -38,9 +42,27 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
         with suppress(FileNotFoundError):
             shutil.copymode(path, draft)
-        os.replace(draft, path)
+        when_free(path, lambda: os.replace(draft, path))
     finally:
         draft.unlink(missing_ok=True)
+
+
+def when_free(path: Path, change: Callable[[], object]) -> None:
+    """Replace, move or remove a file, which Windows refuses while any program has it open.
+
+    A virus scanner soon lets go, and Excel does not.
+    """
+    for wait in BUSY_WAITS:
+        try:
+            change()
+            return
+        except PermissionError:
+            if sys.platform != "win32":
+                raise
+        time.sleep(wait)
+    raise AgentError(
+        f"{path.name} is open in another program, or read-only. Close it, and try again."
+    )
 
 
 def is_data(path: str) -> bool:
@@ -78,5 +100,5 @@ def _scan(root: Path) -> Iterator[tuple[str, Signature]]:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((entry.path, f"{prefix}{entry.name}/"))
-                elif entry.is_file():
-                    yield prefix + entry.name, signature_of(entry.stat())
+                elif entry.is_file():  # On Windows, `entry.stat` has no inode, and old times.
+                    yield prefix + entry.name, signature_of(os.stat(entry))

@@ -132,6 +132,8 @@ class Workspace:
         """Return why writing this path needs approval, or None. Raise if it is never allowed."""
         if not self.holds(path):
             raise AgentError(f"{path} is outside the workspace. Nothing was written.")
+        if os.name == "nt" and ":" in path.name:  # It would name a stream of another file.
+            raise AgentError(f"{path.name} has a colon, which Windows does not allow in a name.")
         if self.in_store(path):
             raise AgentError(f"{STORE}/ is read-only. Write beside it instead.")
         if path in self.open_notebooks:
@@ -206,7 +208,7 @@ def _starts_with_key(path: str | Path, *version: int) -> bool:
 
 def is_secret_path(path: Path) -> bool:
     """Whether its name or its folder marks it as a secrets file."""
-    return is_secret_name(path.name) or not SECRET_FOLDERS.isdisjoint(path.parts)
+    return is_secret_name(path.name) or not SECRET_FOLDERS.isdisjoint(map(str.lower, path.parts))
 
 
 def is_secret_name(name: str) -> bool:

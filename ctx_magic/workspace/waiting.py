@@ -14,6 +14,13 @@ T = TypeVar("T")
 POLL = 0.05
 
 
+def pause(seconds: float, stop: threading.Event) -> None:
+    """Wait for so long, or until `stop` is set. On Windows, one long wait hears no interrupt."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0 and not stop.wait(min(left, POLL)):
+        pass
+
+
 def wait_for(work: Callable[[], T], seconds: float, stop: threading.Event) -> T:
     """Run `work` in a thread and return its result, or raise `TimeoutError` or `Cancelled`.
 

@@ -186,7 +186,7 @@ def test_the_model_is_told_once_of_powershell(api, agent, monkeypatch):
     works(api, [])
     agent.run("One.")
     assert "PowerShell" not in api.seen()
-    monkeypatch.setattr(prompts, "shell_words", lambda command: ["powershell", command])
+    monkeypatch.setattr(prompts, "SHELL", "powershell")
     agent.run("Two.")
     agent.run("Three.")
     assert api.seen().count("PowerShell") == 1

@@ -13,7 +13,6 @@ from ctx_magic.execution.output import Output
 from ctx_magic.execution.python.namespace import borrowed_process
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Descriptors are not captured on Windows.")
 def test_the_folder_and_streams_are_borrowed_and_restored_after_an_interrupt(tmp_path):
     def state():
         return Path.cwd(), os.fstat(1).st_ino, os.fstat(2).st_ino, sys.stdout.write, sys.stdin

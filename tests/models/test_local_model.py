@@ -252,7 +252,8 @@ def test_a_conversation_outlives_a_server_that_dies_mid_turn(model, monkeypatch,
     def kill(listener, usage):
         if kills and kills.pop():
             supervisor = psutil.Process(model.server.process(lambda: None)._child.pid)
-            [supervisor, *supervisor.children()][-1].kill()
+            programs = [p for p in supervisor.children() if p.name() != "sh"]
+            [supervisor, *programs][-1].kill()
 
     monkeypatch.setattr(RunListener, "began", kill)
     agent = Agent(model=model.name, tools="none", **SMALL)

@@ -6,12 +6,14 @@ import os
 import selectors
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from ctx_magic.execution.output import Output
 
 WHOLE_PIPE = 1 << 20  # bytes: one read empties it
+POLL = 0.002  # seconds
 
 
 @contextmanager
@@ -20,12 +22,8 @@ def captured(output: Output) -> Iterator[None]:
 
     Child processes and compiled code write to the descriptors directly, so only `os.dup2` can catch
     their output. That affects the whole process: call this only through `borrowed_process`, which
-    holds the lock. It does nothing on Windows. It is known to hold for CPython 3.11 and
-    3.14 on Linux.
+    holds the lock. It is known to hold for CPython 3.11 and 3.14 on Linux, and 3.12 under Wine.
     """
-    if sys.platform == "win32":  # its pipes cannot be waited on
-        yield
-        return
     with ExitStack() as stack:
         source, sink = os.pipe()
         stack.callback(os.close, sink)
@@ -52,7 +50,8 @@ class _PipeReader:
         self._output: Output | None = output
         self._is_over = False
         self._reading = threading.RLock()
-        os.set_blocking(source, False)
+        if sys.platform != "win32":
+            os.set_blocking(source, False)
         threading.Thread(target=self._follow, name="ctx-magic output", daemon=True).start()
 
     def catch_up(self) -> None:
@@ -60,7 +59,7 @@ class _PipeReader:
             return
         with self._reading, suppress(BlockingIOError):
             if not self._is_over:
-                data = os.read(self._source, WHOLE_PIPE)
+                data = _read_now(self._source)
                 if self._output:
                     self._output.append(data)
                 self._is_over = not data or bool(self._output and self._output.is_full)
@@ -71,9 +70,34 @@ class _PipeReader:
             self._output = None
 
     def _follow(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._source, selectors.EVENT_READ)
-            while not self._is_over:
-                selector.select()
-                self.catch_up()
+        while not self._is_over:
+            _await_data(self._source)
+            self.catch_up()
         os.close(self._source)
+
+
+if sys.platform == "win32":  # Its pipes cannot be waited on, and before Python 3.12 always block.
+    import _winapi
+    import msvcrt
+
+    def _read_now(pipe: int) -> bytes:
+        try:
+            size = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe))[0]
+        except BrokenPipeError:
+            return b""
+        if not size:
+            raise BlockingIOError
+        return os.read(pipe, int(size))
+
+    def _await_data(pipe: int) -> None:
+        time.sleep(POLL)
+
+else:
+
+    def _read_now(pipe: int) -> bytes:
+        return os.read(pipe, WHOLE_PIPE)
+
+    def _await_data(pipe: int) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(pipe, selectors.EVENT_READ)
+            selector.select()

@@ -6,8 +6,6 @@ import base64
 import json
 import os
 import pickle
-import queue
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,21 +13,21 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
 
 import cloudpickle
 
 from ctx_magic.errors import Cancelled
 from ctx_magic.execution.output import MAX_BYTES, Output
-from ctx_magic.execution.processes import POLL, command_environment, end_process
+from ctx_magic.execution.processes import command_environment
 from ctx_magic.execution.python.base import Execution
 from ctx_magic.execution.python.namespace import NamespacePython
 from ctx_magic.execution.tracing.guard import Forbidden
 from ctx_magic.execution.tracing.python import Tracer
 from ctx_magic.journal.events import Trace
 from ctx_magic.sources.apis import set_apart
+from ctx_magic.workspace.children import ChildProcess
+from ctx_magic.workspace.waiting import POLL
 
 GRACE = 5  # seconds past the time limit, in which the process may start, or stop the code itself
 LONGEST_ANSWER = 8 * MAX_BYTES
@@ -47,7 +45,7 @@ class ProcessPython:
         self, given: dict[str, object], stop: threading.Event, cage: Sequence[str] = ()
     ) -> None:
         self._given, self._stop, self._sandbox_prefix = given, stop, cage
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: ChildProcess | None = None
         self.made: set[str] = set()
         self.touched: set[str] = set()
 
@@ -84,22 +82,19 @@ class ProcessPython:
         process, self._process = self._process, None
         if process is None:
             return None
-        with suppress(BrokenPipeError):
-            end_process(process)
-        status = process.wait()
+        status = process.end()
         assert process.stdout
         process.stdout.close()
         return status
 
     def _start(self, folder: Path, output: Output) -> dict[str, bytes]:
-        self._process = subprocess.Popen(
+        self._process = ChildProcess(
             [*self._sandbox_prefix, sys.executable, "-P", "-m", __name__],
             cwd=folder,
             env=command_environment() | {"MPLBACKEND": "agg"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
+            hides_errors=True,
         )
         copies = {}
         for name, value in self._given.items():
@@ -110,9 +105,7 @@ class ProcessPython:
         return copies
 
 
-def _exchange(
-    process: subprocess.Popen[bytes], request: object
-) -> tuple[Execution, str, Trace, str]:
+def _exchange(process: ChildProcess, request: object) -> tuple[Execution, str, Trace, str]:
     """Send one request to the process and read its answer.
 
     The answer is JSON, since a pickle would let the code run outside its process.
@@ -130,9 +123,7 @@ def _serve() -> None:
 
     They travel on private copies of the standard streams, so that the code cannot disturb them.
     """
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     sys.path.insert(0, os.getcwd())
     set_apart()
     python = NamespacePython({"__name__": "__main__"})
@@ -141,7 +132,7 @@ def _serve() -> None:
         for stream in (1, 2):
             os.dup2(spilled.fileno(), stream)
         while True:
-            copies, code, seconds, tracer = requests.get()
+            copies, code, seconds, tracer = pickle.load(incoming)
             output = Output()
             for name, copy in copies.items():
                 try:
@@ -160,19 +151,6 @@ def _serve() -> None:
             answer = json.dumps([execution, output.text(), trace, refusal])
             outgoing.write(f"{answer}\n".encode())
             outgoing.flush()
-
-
-def _listen(incoming: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
-    """Queue the parent's requests, and end this process group when the pipe closes.
-
-    It closes even if the kernel is killed.
-    """
-    with suppress(EOFError, pickle.UnpicklingError):
-        while True:
-            requests.put(pickle.load(incoming))
-    if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)
-    os._exit(0)
 
 
 if __name__ == "__main__":

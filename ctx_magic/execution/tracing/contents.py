@@ -36,7 +36,21 @@ _RANDOM = re.compile(r"[0-9a-f]{10}|^T_[0-9a-f]{5}")  # The second is pandas' St
 
 def same_content(old: bytes, new: bytes, name: str) -> bool:
     """Return whether the files hold the same. A damaged archive equals only its exact copy."""
+    old, new = _with_newlines(old), _with_newlines(new)
     return old == new or content_digest(old, name) == content_digest(new, name)
+
+
+def differs_in_line_ends(path: Path, recorded: str) -> bool:
+    """Whether the file would be in the recorded state, had another system ended its lines."""
+    found = signature(path)
+    if not found or found[0] > MAX_UNPACKED:
+        return False
+    data = _with_newlines(path.read_bytes())
+    return b"\0" not in data and recorded in map(digest, (data, data.replace(b"\n", b"\r\n")))
+
+
+def _with_newlines(data: bytes) -> bytes:
+    return data if b"\0" in data else data.replace(b"\r\n", b"\n")
 
 
 def stable_digest(path: Path, state: str) -> str:

@@ -208,7 +208,7 @@ class FileTracer:
         for name in sorted({*self._listing, *after, *self._before, *named} - self._heard.keys()):
             was = self._before[name][0] if name in self._before else self._listing.get(name)
             now = after.get(name) or signature(self._root / name)
-            is_recent = name in self._before or (now is not None and now[2] >= self._began)
+            is_recent = name in self._before or (now is not None and max(now[1:3]) >= self._began)
             if was != now and (was or is_recent) and files.is_data(f"{self._root / name}"):
                 self._before.setdefault(name, (was, known_state(was)))
                 yield name

@@ -186,9 +186,22 @@ def name_of(path: str, root: Path) -> str:
     An absolute path outside the workspace stays absolute.
     """
     absolute = os.path.abspath(path)
-    is_inside = f"{absolute}{os.sep}".startswith(f"{root}{os.sep}")
-    name = os.path.relpath(absolute, root) if is_inside or not os.path.isabs(path) else absolute
-    return name.replace(os.sep, "/")
+    inside = _below(absolute, root)
+    if inside is None and not os.path.isabs(path):
+        inside = os.path.relpath(absolute, root)
+    return (inside or absolute).replace(os.sep, "/")
+
+
+def _below(absolute: str, root: Path) -> str | None:
+    """Return the path from the root, which may be spelt in another case or through a link."""
+    if f"{absolute}{os.sep}".startswith(f"{root}{os.sep}"):
+        return os.path.relpath(absolute, root)
+    path = Path(absolute)
+    for folder in (path, *path.parents):
+        with suppress(OSError, ValueError):
+            if folder.samefile(root):
+                return str(path.relative_to(folder))
+    return None
 
 
 def _with_words(texts: Iterable[str]) -> list[str]:

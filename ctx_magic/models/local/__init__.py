@@ -11,7 +11,7 @@ LOCAL = "local"  # the model's name or prefix, and the endpoint of every such mo
 DEFAULT_REPO = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
 DEFAULT_DESCRIBED = "Qwen3-4B-Instruct, a download of 2.5 GB the first time"
 HOW_TO_INSTALL = (
-    "Put llama-server on PATH (llama.cpp in conda-forge and Homebrew), or run: "
+    "Put llama-server on PATH (llama.cpp in conda-forge, Homebrew and winget), or run: "
     + install_command("local")
 )
 BINDING = "xllamacpp"

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import secrets
-import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +24,7 @@ from ctx_magic.journal.events import Json
 from ctx_magic.models.base import TooLong, Transient
 from ctx_magic.models.local import BINDING
 from ctx_magic.models.local.prompt import Markup
+from ctx_magic.workspace.children import ChildProcess
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 LOG_TAIL = 20_000  # bytes
@@ -67,14 +67,11 @@ class Process:
             trust_env=False,  # a proxy must not see what was meant to stay on this machine
         )
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", SUPERVISOR],
+        self._child = ChildProcess(
+            [sys.executable, "-P", str(SUPERVISOR)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=self._log,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # an interrupt of the kernel must not reach it
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.end = weakref.finalize(self, _end, self._child, self._owner)
         orders = {
@@ -173,13 +170,6 @@ def _refusal(error: Json) -> AgentError:
     return AgentError(f"llama.cpp refused the request: {error['message'][:400]}")
 
 
-def _end(child: subprocess.Popen[bytes], owner: int) -> None:
-    if owner != os.getpid():  # a fork holds a copy of this object, but not the server
-        return
-    assert child.stdin
-    child.stdin.close()
-    if sys.platform != "win32":  # also reaches llama-server, should its supervisor have been killed
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(5)
+def _end(child: ChildProcess, owner: int) -> None:
+    if owner == os.getpid():  # a fork holds a copy of this object, but not the server
+        child.end()

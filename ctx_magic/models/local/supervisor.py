@@ -1,9 +1,4 @@
-"""The child process that holds llama.cpp's server, and ends it when the kernel ends.
-
-It is run as a script, and reads its orders as one line of JSON. The kernel's end of standard input
-closes even if the kernel is killed. A fork of the kernel could hold it open, so the parent is
-watched as well.
-"""
+"""The script that holds llama.cpp's server. It reads its orders as one line of JSON."""
 
 from __future__ import annotations
 
@@ -12,7 +7,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -55,35 +49,13 @@ def start_binding(xllamacpp: ModuleType, orders: dict[str, Any]) -> object:
 
 
 def main() -> None:
-    parent, orders = os.getppid(), json.loads(sys.stdin.readline())
+    orders = json.loads(sys.stdin.readline())
     with suppress(OSError):  # if Linux runs out of memory, let it pick us and spare the kernel
         Path("/proc/self/oom_score_adj").write_text("1000")
-    program = start_program(orders) if orders["program"] else None
-    # Before the watchers start: on Windows a library may not load while a pipe is being read.
-    binding = None if program else import_module("xllamacpp")
-
-    def end() -> None:
-        if program:
-            program.kill()
-            program.wait()
-        os._exit(0)
-
-    def watch_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        end()
-
-    def watch_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        end()
-
-    for watch in (watch_input, watch_parent):
-        threading.Thread(target=watch, daemon=True).start()
-    if program:
-        status = program.wait()
-        os._exit(128 - status if status < 0 else status)  # a signal, as shells report it
-    assert binding
-    _server = start_binding(binding, orders)  # it serves for as long as it is held
+    if orders["program"]:
+        status = start_program(orders).wait()
+        sys.exit(128 - status if status < 0 else status)  # a signal, as shells report it
+    _server = start_binding(import_module("xllamacpp"), orders)  # it serves while it is held
     threading.Event().wait()
 
 

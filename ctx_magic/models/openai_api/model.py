@@ -32,7 +32,7 @@ from ctx_magic.models.openai_api.clients import GEMINI_HOST, CompatibleAccess
 from ctx_magic.models.openai_api.errors import ServerError
 from ctx_magic.models.openai_api.features import Features
 from ctx_magic.models.quota import Quota
-from ctx_magic.models.stream_watchdog import abandonable
+from ctx_magic.models.silence import abandonable
 
 LISTED_WINDOW = (
     128_000  # tokens, for a model that is listed or deployed at Azure, with no known window

@@ -11,13 +11,14 @@ from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
 from pygments.token import Token  # type: ignore[import-untyped]
 
+from ctx_magic.execution.processes import SHELL
 from ctx_magic.journal.events import Json
 from ctx_magic.loop.console import visible
 from ctx_magic.notebook.views.escaping import EMPTY, join, tag
 from ctx_magic.tools.host import Action, Decision
 from ctx_magic.workspace.secrets import redact
 
-LANGUAGES = {"python": "python", "shell": "bash"}  # by an action's grant
+LANGUAGES = {"python": "python", "shell": SHELL}  # by an action's grant
 CLASSES = {
     Token.Keyword: "keyword",
     Token.Literal.String: "string",

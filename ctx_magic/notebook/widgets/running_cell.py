@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-from _thread import interrupt_main
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -117,7 +116,7 @@ class RunningCell:
             if not self._can_stop:
                 return
             if sys.platform == "win32":
-                interrupt_main()
+                signal.raise_signal(signal.SIGINT)  # It also wakes the main thread from a sleep.
             else:
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
             self.task.stop.set()

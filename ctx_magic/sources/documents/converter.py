@@ -19,6 +19,7 @@ from typing import Any, Self, TextIO
 
 from ctx_magic.sources.documents import ocr
 from ctx_magic.sources.documents.file_types import LISTED, PARSERS, Identity, Unreadable, identify
+from ctx_magic.workspace.children import ChildProcess
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.paths import STORE
 from ctx_magic.workspace.secrets import redact
@@ -91,7 +92,7 @@ class Converter:
         self, root: Path, stop: threading.Event | None = None, only_cached: bool = False
     ) -> None:
         self._root, self._stop, self._only_cached = root, stop or threading.Event(), only_cached
-        self._worker: subprocess.Popen[bytes] | None = None
+        self._worker: ChildProcess | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -172,11 +173,11 @@ class Converter:
 
     def _run_job(self, *job: object) -> Any:
         # -P keeps the user's own modules off the worker's import path.
-        worker = self._worker = self._worker or subprocess.Popen(
+        worker = self._worker = self._worker or ChildProcess(
             [sys.executable, "-P", "-m", "ctx_magic.sources.documents.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            hides_errors=True,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread counts as memory
         )
 
@@ -204,7 +205,7 @@ class Converter:
         worker, self._worker = self._worker, None
         if worker:
             with suppress(OSError), worker:
-                worker.kill()
+                worker.end()
 
 
 def _cache_key(content_hash: str, identity: Identity) -> str:

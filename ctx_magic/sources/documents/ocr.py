@@ -5,9 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sys
 from functools import cache
 
-HOW_TO_INSTALL = "Install the program Tesseract, as in `apt install tesseract-ocr`."
+INSTALLERS = {
+    "win32": "winget install UB-Mannheim.TesseractOCR",
+    "darwin": "brew install tesseract",
+}
+INSTALLER = INSTALLERS.get(sys.platform, "apt install tesseract-ocr")
+HOW_TO_INSTALL = f"Install the program Tesseract, as in `{INSTALLER}`, and put it on PATH."
 MAX_PAGES = 50  # of one document
 SECONDS = 30  # for one page
 

@@ -8,8 +8,6 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-import threading
-import time
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -39,13 +37,6 @@ def answer(parser: str, *arguments: Any) -> str | bytes | Unreadable:
     return result if result.strip() else Unreadable("is empty.")
 
 
-def _end_with(parent: int) -> None:
-    """End this process once its parent has gone."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a parser prints must not mix with the answers
@@ -55,7 +46,6 @@ def serve() -> None:
         with suppress(ValueError):  # a lower limit is already in force
             resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     sys.setrecursionlimit(20_000)  # tags that are never closed nest deeply
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(EOFError):
         while True:
             pickle.dump(answer(*pickle.load(sys.stdin.buffer)), answers)

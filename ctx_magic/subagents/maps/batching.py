@@ -27,6 +27,7 @@ from ctx_magic.subagents.maps.forecast import BATCH_PRICE
 from ctx_magic.subagents.maps.open_batches import OpenBatch, OpenBatches
 from ctx_magic.subagents.maps.pace import AGAIN
 from ctx_magic.subagents.pool import Pool
+from ctx_magic.workspace.waiting import pause
 
 FIRST_WAIT, MAX_WAIT = 0.5, 30.0  # seconds between two looks at a batch
 SUBMISSIONS = 3  # of one request that expires or meets an overloaded server
@@ -202,7 +203,7 @@ class BatchRounds:
                 except Transient as fault:
                     detail = f"{fault} Still trying."
                 host.progress("Batch", min(size - left, size - 1), size, detail)
-                self._run.stop.wait(wait)
+                pause(wait, self._run.stop)
                 self._run.check_stop()
                 wait = min(1.5 * wait, MAX_WAIT)
         finally:
