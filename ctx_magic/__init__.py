@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctx_magic.errors import AgentError as AgentError
     from ctx_magic.export.saved_notebook import export_notebook as export_notebook
     from ctx_magic.loop.result import Result as Result
+    from ctx_magic.manuscript.checking import check as check
     from ctx_magic.settings import AgentSettings as AgentSettings
     from ctx_magic.sources.apis import apis as apis
 
@@ -26,6 +27,7 @@ _HOMES = {
     "Result": "loop.result",
     "apis": "sources.apis",
     "export_notebook": "export.saved_notebook",
+    "check": "manuscript.checking",
 }
 __all__ = list(_HOMES)
 

@@ -75,7 +75,7 @@ def _judged(text: str, span: Span, found: list[Figure], scope: Scope, may_mend: 
     is_open = figure.is_percent and 100 not in literals
     scale = 100 if is_open and (is_inside or abs(value) <= 1) else 1
     amount = Decimal(value) * scale
-    relation = _RELATION.search(text, max(0, figure.start - 8), figure.start)
+    relation = relation_before(text, figure)
     low, high = _bounds(figure, relation[1] if relation and amount != figure.value else "")
     if may_mend and not relation and not _holds(low, high, amount):
         figure = _mended(figure, amount)
@@ -94,6 +94,16 @@ def _judged(text: str, span: Span, found: list[Figure], scope: Scope, may_mend: 
         problem = f"it agrees with {value:.6g} only if it is rounded further, or read another way"
         return binding.replace(verdict="unchecked", problem=problem)
     return binding.replace(problem=f"its expression gives {amount:.6g}{'%' * figure.is_percent}")
+
+
+def relation_before(text: str, figure: Figure) -> re.Match[str] | None:
+    """Return the sign, such as <, that makes a figure a limit."""
+    return _RELATION.search(text, max(0, figure.start - 8), figure.start)
+
+
+def agrees(figure: Figure, amount: Decimal, relation: str = "") -> bool:
+    """Whether the amount rounds to the figure, or is on the side of it that the relation gives."""
+    return _holds(*_bounds(figure, relation), amount)
 
 
 def still_holds(binding: Binding, value: float) -> bool:

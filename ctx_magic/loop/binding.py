@@ -39,12 +39,17 @@ def scope_of(run: Run, recording: Sequence[Event] = ()) -> Scope:
             raise OutOfReach("its variables are in a process of their own")
         if (left := deadline - time.monotonic()) <= 0:
             raise OutOfReach(f"the bindings before it took over {SECONDS_IN_ALL} s")
-        try:
-            return within(min(left, SECONDS_EACH), partial(expressions.evaluate, tree, variables))
-        except TimeUp:
-            raise expressions.Refused("it takes too long; compute it in a step") from None
+        return evaluated(tree, variables, min(left, SECONDS_EACH))
 
     return Scope(evaluate, {name for name, count in assignments.items() if count > 1})
+
+
+def evaluated(tree: ast.expr, variables: dict[str, object], seconds: float = SECONDS_EACH) -> float:
+    """Return the value of an expression, or raise `Refused`, as when it takes too long."""
+    try:
+        return within(seconds, partial(expressions.evaluate, tree, variables))
+    except TimeUp:
+        raise expressions.Refused("it takes too long; compute it in a step") from None
 
 
 def as_written(run: Run, text: str) -> str:
