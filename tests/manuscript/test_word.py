@@ -71,9 +71,7 @@ def test_an_update_is_tracked_and_all_else_survives(api, paper):
     assert read(outcome.copy, "accept") == expected
     everything = read(outcome.copy, "all")
     assert everything.count("comment-start") == len(VALUES) + 1
-    assert (
-        "-4.26 is now 3.43" in everything and '[mean was ]{.insertion author="Ann"}' in everything
-    )
+    assert "-4.26 is now 3.43" in everything and '[mean was]{.insertion author="Ann"}' in everything
     before, after = zipfile.ZipFile(io.BytesIO(paper)), zipfile.ZipFile(outcome.copy)
     assert after.namelist() == before.namelist()
     assert b"ADDIN ZOTERO_ITEM" in after.read("word/document.xml")
