@@ -21,7 +21,7 @@ BIBLIOGRAPHIES = {
     "refs.ris": (
         f"Provider: a database\r\n\r\nTY  - JOUR\r\nID  - Gorman2014\r\nAU  - Gormán, Kristen\r\n"
         f"TI  - {TITLE}\r\nAB  - Two\r\nlines\r\nPY  - 2014\r\nSP  - 41\r\nEP  - 42\r\n"
-        "DO  - 10.1000/Ibis.7\r\nER  -\r\n"
+        "DO  - 10.1000/Ibis.7\r\nER  -\r\nNL  - after the end\r\n"
     ).encode("utf-16"),
     "refs.json": json.dumps(
         [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.sources.documents.pandoc import Node
-from ctx_magic.sources.documents.paper_details import DOI
+from ctx_magic.sources.records.reference import doi_in
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import encoding_of
 
@@ -42,10 +43,8 @@ class References:
         if not (reader := READERS.get(Path(name).suffix.lower())):
             raise AgentError(f"The bibliography {name} must be a .bib, .ris or CSL .json file.")
         source = data.decode(encoding_of(data) or "utf-8", "replace")
-        if reader == "ris":  # Pandoc wants each field on one line, and nothing between records.
-            fields = re.findall(r"(?ms)^([A-Z]\w)  -(.*?)(?=^[A-Z]\w  -|\Z)", source)
-            lines = ((tag, "" if tag == "ER" else " ".join(rest.split())) for tag, rest in fields)
-            source = "".join(f"{tag}  - {value}\n" for tag, value in lines if value or tag == "ER")
+        if reader == "ris":
+            source = "".join(_strict_ris(source))
         try:
             works = json.loads(pandoc.run(source.encode(), f"--from={reader}", "--to=csljson").data)
         except Unreadable as reason:
@@ -113,6 +112,15 @@ class References:
         return [*([node("Cite", [known, typed])] if known else typed), *marks]
 
 
+def _strict_ris(text: str) -> Iterator[str]:
+    """Yield lines as pandoc wants them: one for each field, and none between the records."""
+    for record in re.findall(r"(?ms)^TY  -.*?(?=^(?:ER|TY)  -|\Z)", text):
+        for tag, value in re.findall(r"(?ms)^([A-Z]\w)  -(.*?)(?=^[A-Z]\w  -|\Z)", record):
+            if value.strip():
+                yield f"{tag}  - {' '.join(value.split())}\n"
+        yield "ER  - \n"
+
+
 def _checked_style(name: str, data: bytes) -> bytes:
     """Return a CSL style, unless it is none or would make pandoc fetch the one that it follows."""
     with suppress(SyntaxError, AttributeError):
@@ -128,9 +136,8 @@ def _names(work: Json) -> list[str]:
     """Return the texts by which a work can be told from others."""
     address = str(work.get("URL", ""))
     title = "".join(filter(str.isalnum, re.sub("<[^>]*>", "", work.get("title", "")).casefold()))
-    names = DOI.findall(f"{work.get('DOI', '')} {address}".lower())
-    names += [address] if "://" in address else []
-    return [*names, title] if len(title) >= DISTINCTIVE else names
+    names = [doi_in(work.get("DOI", "")), doi_in(address), address if "://" in address else ""]
+    return list(filter(None, [*names, title if len(title) >= DISTINCTIVE else ""]))
 
 
 def _page(place: str, paper: Json, work: Json) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 import pypdfium2
 
 from ctx_magic.sources.documents.office_xml import parse
+from ctx_magic.sources.records.reference import doi_in
 
-DOI = re.compile(r"10\.\d{4,9}/[^\s\"<>]*[^\s\"<>.,;]")
 JATS = {
     "title": "article-meta/title-group/article-title",
     "container-title": "journal-meta//journal-title",
@@ -35,8 +35,8 @@ def of_pdf(data: bytes) -> str:
     """
     pdf = pypdfium2.PdfDocument(data)
     info = pdf.get_metadata_dict()
-    dois = DOI.findall(f"{info['Subject']} {pdf.get_metadata_value('doi')}")
-    details: dict[str, Any] = {"title": info["Title"], "DOI": "".join(dois[:1])}
+    doi = doi_in(pdf.get_metadata_value("doi")) or doi_in(info["Subject"])
+    details: dict[str, Any] = {"title": info["Title"], "DOI": doi}
     details["labels"] = [pdf.get_page_label(index) for index in range(len(pdf))]
     for packet in re.findall(rb"(?s)<x:xmpmeta\b.{0,200000}?</x:xmpmeta>", data):
         root = parse(packet)
