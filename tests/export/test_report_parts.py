@@ -129,7 +129,8 @@ def test_no_tex_or_html_gets_through(shell, report, folder):
         "---\ntitle: \\evil <evil>\nheader-includes: \\evil\nbibliography: refs.bib\n---\n"
         "\\evil{x} <evil> `\\evil`{=latex} $\\evil$ $x\\label{\\evil}$ $^^5cevil$ α ≤ 5% [@k]\n"
         "[a](javascript:evil){onclick=evil} ![b](private.txt) $x<evil>y$\n\n"
-        "```{=latex}\n\\end{verbatim}\\evil\n```\n\n# H {onclick=evil}\n\n[^unused]: 977"
+        "```{=latex}\n\\end{verbatim}\\evil\n```\n\n# H {onclick=evil}\n\n"
+        "[^unused]: 977\n\n&#xF0009; &#x10FFFD;"
     )
     assert not shell.run_all(
         *(f"%agent report out.{e} --from draft.md" for e in ("tex", "md"))
@@ -164,6 +165,8 @@ def test_a_report_has_what_the_cell_showed_or_names_it(api, shell, folder):
         assert len(page("img")) == 2 and "3.1 kg" in page.table.get_text()
         assert re.findall(r"Figure \d\.", text) == ["Figure 1.", "Figure 2."] and "`" not in text
         assert "text-align" not in text
+    body = [part.tag.rpartition("}")[2] for part in docx.Document("out.docx").element.body]
+    assert "tbl p tbl" in " ".join(body)  # or Word would join the two
     assert not shell.run_all("%agent report out.tex", "%agent report out.tex").error
 
     names = re.findall(r"out-figure-\d\.png", (folder / "out.tex").read_text())
@@ -185,12 +188,14 @@ def test_failed_quotations_and_each_correction_are_disclosed(api, shell, folder)
     shell.run("%%agent --approve auto --map *.txt --schema dict[str,int] --to r\nCount.")
     assert "2 of 3 quotations verified" in shell.run("%agent report table.html").text
     assert words_in(folder / "table.html").count("[unverified]") == 1
-    shell.run_all("r.correct('c.txt', 'n', 7)", CELL)
-    for line in ("all.html", "draft.html --from draft.md"):
-        assert not shell.run(f"%agent report {line}").error
-        text = words_in(folder / line.split()[0])
-        assert "2 of 3 quotations were verified" in text and "a person corrected 1" in text
-        assert "n of item c.txt, from 12 to 7" in text
+    shell.run("r.correct('c.txt', 'n', 7, reason='misread')")
+    for cell in (CELL, CELL.replace("auto", "auto --new")):
+        shell.run(cell)
+        for line in ("all.html", "draft.html --from draft.md"):
+            assert not shell.run(f"%agent report {line}").error
+            text = words_in(folder / line.split()[0])
+            assert text.count("2 of 3 quotations were verified") == 1
+            assert text.count("n of item c.txt, from 12 to 7 (misread)") == 1
 
 
 def test_a_fetched_pdf_is_cited_by_its_publishers_metadata(api, shell, folder):

@@ -26,7 +26,7 @@ def sections(
     tools = Counter(step.tool for _, step in steps_in(branch, root) if step.tool)
     lists = {
         "Oversight": oversight(branch),
-        "Corrections": document.corrections,
+        "Corrections": document.corrections.values(),
         "Left out": document.left_out,
         "Tools called": (f"{tool} ({count:,})" for tool, count in tools.most_common()),
         "Quotations": dict.fromkeys(map(described, document.citations)),

@@ -16,7 +16,10 @@ from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.sources.documents.pandoc import Node
 
 # XML refuses these, and no reader would see them.
-CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ESCAPED_MARK = re.compile(
+    r"(&#x|\\U)0*(f|10)[\da-f]{4};?|&#0*(9[89]|1[01]\d)\d{4};?", re.IGNORECASE
+)
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Document:
     pictures: dict[str, bytes] = field(default_factory=dict)  # that steps made, by their hashes
     numbers: list[Number] = field(default_factory=list)
     disclosures: list[str] = field(default_factory=list)  # sentences, as on what a person changed
-    corrections: list[str] = field(default_factory=list)  # of the values of maps
+    corrections: dict[object, str] = field(default_factory=dict)  # of the values of maps
     unknown_keys: list[str] = field(default_factory=list)  # that the text cites
     left_out: list[str] = field(default_factory=list)
 
@@ -61,8 +64,13 @@ def described(citation: Citation) -> str:
     return printable(words if citation.verified else f"{words} Unverified: {citation.problem}.")
 
 
+def for_pandoc(text: str) -> bytes:
+    """Return the text without control characters, or escapes that pandoc would turn into marks."""
+    return _ESCAPED_MARK.sub("\ufffd", _CONTROL.sub("\ufffd", text)).encode()
+
+
 def printable(text: str) -> str:
-    return CONTROL.sub("\ufffd", MARK.sub("", text))
+    return _CONTROL.sub("\ufffd", MARK.sub("", text))
 
 
 def plain(value: object) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.marking import MARK
-from ctx_magic.export.report.document import CONTROL, Document
+from ctx_magic.export.report.document import Document, for_pandoc
 from ctx_magic.export.report.tree import MARKDOWN, as_section, node
 from ctx_magic.journal.events import Event, Observation
 from ctx_magic.journal.steps import changes_in
@@ -42,9 +42,9 @@ def text_of(path: Path, branch: list[Event], workspace: Workspace, document: Doc
 def body_of(text: str, document: Document) -> str:
     """Give the document the draft's front matter and title, and return the rest."""
     if front := _FRONT_MATTER.match(text):
-        text, source = text[front.end() :], CONTROL.sub("\ufffd", f"{front[1]}---\n")
+        text, source = text[front.end() :], for_pandoc(f"{front[1]}---\n")
         try:
-            meta = pandoc.read(source.encode(), f"{MARKDOWN}+yaml_metadata_block")["meta"]
+            meta = pandoc.read(source, f"{MARKDOWN}+yaml_metadata_block")["meta"]
         except Unreadable as reason:
             raise AgentError(f"The draft's front matter {reason} Mend its YAML.") from None
         if authors := meta.get("author"):  # Quarto gives each author a name among other fields.

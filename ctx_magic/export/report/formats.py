@@ -85,6 +85,8 @@ def _inert(part: Node) -> list[Node]:
     match part:
         case {"t": "RawInline" | "RawBlock"}:  # Only a displayed table's style sheet gives one.
             return []
+        case {"t": "Plain" | "Para", "c": []}:  # Word would join the tables on either side of it.
+            return []
         case {"t": "Link", "c": [_, label, [address, _]]} if not re.match("https?://", address):
             return list(label)  # Other links could run, or would break outside the workspace.
         case {"t": "Table", "c": [_, _, columns, head, bodies, _]}:
@@ -99,7 +101,7 @@ def _set_widths(columns: list[list[Node]], rows: list[list[list[Node]]]) -> None
         for index, cell in enumerate(cells if len(cells) == len(columns) else ()):
             words = pandoc.words(pandoc.rewritten(cell, lambda n: [n] * (n.get("t") != "Note")))
             longest = max(map(len, words.split()), default=0)
-            needs[index] = max(needs[index], 3 + max(longest, min(len(words), LINE / 2)))
+            needs[index] = max(needs[index], 4 + max(longest, min(len(words), LINE / 2)))
     for column, need in zip(columns, needs, strict=True):
         is_wide = sum(needs) > LINE or max(needs) > LINE / 2
         column[1] = node("ColWidth", need / sum(needs)) if is_wide else {"t": "ColWidthDefault"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def disclose(document: Document, rows: list[Row]) -> None:
     """Note how a map's quotations fared and what people changed, since any text may rest on it."""
     cells = [cell for row in rows for cell in row.cells.values()]
     quotations = [cell.citation for cell in cells if cell.citation and cell.citation.quote]
-    corrected = [(row, name, row.cells[name]) for row in rows for name in row.corrected]
+    corrected = _corrections(rows)
     accepted = sum(cell.state == "accepted" for cell in cells)
     facts = []
     if quotations:
@@ -48,12 +48,28 @@ def disclose(document: Document, rows: list[Row]) -> None:
     if facts:
         items = counted(len(rows), "item")
         document.disclosures.append(f"Of the values in a table of {items}, {'; '.join(facts)}.")
-    for row, name, cell in corrected:
-        old, new = (
-            clip(as_text(value), 80) or "nothing" for value in (cell.model_value, cell.value)
-        )
-        reason = f" ({why})" if (why := getattr(cell.correction, "reason", "")) else ""
-        document.corrections.append(f"{name} of item {row.label}, from {old} to {new}{reason}")
+    document.corrections |= corrected
+
+
+def disclose_others(document: Document, maps: Iterable[Results]) -> None:
+    """Disclose the corrected maps among the user's variables that other conversations made."""
+    for rows in (results.rows() for results in maps):
+        if _corrections(rows).keys() - document.corrections.keys():
+            disclose(document, rows)
+
+
+def _corrections(rows: list[Row]) -> dict[object, str]:
+    """Describe each value that a person changed, by what tells that change from any other."""
+    described: dict[object, str] = {}
+    for row in rows:
+        for name in row.corrected:
+            cell, made = row.cells[name], row.cells[name].correction
+            assert made
+            old, new = (clip(as_text(v), 80) or "nothing" for v in (cell.model_value, cell.value))
+            change = f"{name} of item {row.label}, from {old} to {new}"
+            key = made.item, made.label, name, made.time
+            described[key] = f"{change} ({made.reason})" if made.reason else change
+    return described
 
 
 def blocks(document: Document, results: Results, rows: list[Row]) -> Iterator[str]:

@@ -80,10 +80,11 @@ def _checks(document: Document) -> Iterator[str]:
 
 
 def _corrections(document: Document) -> Iterator[str]:
-    if document.corrections:
-        yield f"The corrections were: {'; '.join(document.corrections[:MAX_CORRECTIONS])}."
-    if len(document.corrections) > MAX_CORRECTIONS:
-        yield f"The audit lists the other {len(document.corrections) - MAX_CORRECTIONS:,} as well."
+    changes = list(document.corrections.values())
+    if changes:
+        yield f"The corrections were: {'; '.join(changes[:MAX_CORRECTIONS])}."
+    if len(changes) > MAX_CORRECTIONS:
+        yield f"The audit lists the other {len(changes) - MAX_CORRECTIONS:,} as well."
 
 
 def _software(branch: list[Event], root: Path) -> Iterator[str]:

@@ -15,7 +15,7 @@ from PIL import Image
 from ctx_magic.evidence.report_files import MAX_FILE, version
 from ctx_magic.execution.python.base import FIGURES, SVG
 from ctx_magic.execution.python.displays import ACTIVE_HTML
-from ctx_magic.export.report.document import Document, plain, printable
+from ctx_magic.export.report.document import Document, for_pandoc, plain, printable
 from ctx_magic.export.report.tree import as_section
 from ctx_magic.journal.events import Event, Json, Observation
 from ctx_magic.journal.steps import changes_in
@@ -70,7 +70,7 @@ def _display(document: Document, bundle: Json) -> str:
     if any(kind.startswith(FIGURES) for kind in bundle):
         return document.marks.add(document.leave_out("an interactive figure (ask for a PNG)"))
     if html := printable(str(bundle.get("text/html", ""))):
-        block = document.marks.add(pandoc.read(html.encode(), "html")["blocks"])
+        block = document.marks.add(pandoc.read(for_pandoc(html), "html")["blocks"])
         if ACTIVE_HTML.search(html):
             block += "\n\n" + document.marks.add(document.leave_out("an output's active parts"))
         return block

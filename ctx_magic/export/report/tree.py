@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from ctx_magic.evidence.marking import MARK
 from ctx_magic.evidence.tracing import Number
 from ctx_magic.export.mathematics import BRACKETED
-from ctx_magic.export.report.document import CONTROL, Document, described
+from ctx_magic.export.report.document import Document, described, for_pandoc
 from ctx_magic.journal.events import Citation
 from ctx_magic.sources.documents import pandoc
 from ctx_magic.sources.documents.pandoc import Node
@@ -75,7 +75,7 @@ def as_section(markdown: str, level: int) -> str:
 
 def parsed(blocks: list[str]) -> Node:
     """Read each block by itself, so that no footnote or open bracket reaches into another."""
-    files = {str(n): CONTROL.sub("\ufffd", block).encode() for n, block in enumerate(blocks)}
+    files = {str(n): for_pandoc(block) for n, block in enumerate(blocks)}
     return pandoc.read(b"", MARKDOWN, "--file-scope", *files, given=files)
 
 

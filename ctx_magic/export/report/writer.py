@@ -9,7 +9,7 @@ from pathlib import Path
 from ctx_magic.errors import AgentError
 from ctx_magic.evidence.tracing import tally
 from ctx_magic.execution.tracing.cells import CellTrace
-from ctx_magic.export.report import audit, draft, formats, methods, pictures
+from ctx_magic.export.report import audit, draft, formats, map_tables, methods, pictures
 from ctx_magic.export.report.document import Document, plain
 from ctx_magic.export.report.findings import ReportBody
 from ctx_magic.export.report.input_files import as_last_run
@@ -22,6 +22,7 @@ from ctx_magic.sources.documents import pandoc
 from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.pandoc import Node
+from ctx_magic.subagents.results import Results
 from ctx_magic.workspace import secret_check
 from ctx_magic.workspace.files import REPORT, digest, write_atomically
 from ctx_magic.workspace.paths import STORE, Workspace
@@ -40,6 +41,7 @@ def write_report(
     stale: Mapping[float, list[str]],
     answers: Iterable[Answer],
     cells: Iterable[CellTrace],
+    maps: Iterable[Results],
     allows_secrets: bool,
 ) -> str:
     """Write a report of the conversation's answers and its audit, and return a summary.
@@ -47,6 +49,7 @@ def write_report(
     If `source` names a file that the agent wrote, the report is made from that file instead.
     `stale` gives what has changed since each answer, and `cells` traces the user's own cells.
     `answers` are those that this kernel has given or replayed, in order.
+    `maps` are the results of maps among the user's variables.
     """
     path, recorded = workspace.resolve(name), conversation.branch()
     branch = as_last_run(recorded, answers)
@@ -64,6 +67,7 @@ def write_report(
             findings.add_draft(workspace.resolve(source), stale)
         else:
             findings.add_answers(stale)
+        map_tables.disclose_others(document, maps)
         named = {k: draft.named_files(k, document, folder, branch, workspace) for k in draft.FILES}
         statement = [
             "## Methods: use of a language model" if source else "## Methods",

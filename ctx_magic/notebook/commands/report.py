@@ -7,6 +7,7 @@ from pathlib import Path
 from ctx_magic.export.report.writer import write_report
 from ctx_magic.notebook.flags import path_and_flags
 from ctx_magic.notebook.session import Session
+from ctx_magic.subagents.results import Results
 from ctx_magic.workspace.secret_check import ALLOW
 from ctx_magic.workspace.text import some
 
@@ -32,5 +33,6 @@ def _write(session: Session, name: str, flags: dict[str, str], notebook: Path | 
         stale=stale,
         answers=answers,
         cells=session.front_end.tracer.traces.values(),
+        maps=[value for value in session.shell.user_ns.values() if type(value) is Results],
         allows_secrets=ALLOW in flags,
     )

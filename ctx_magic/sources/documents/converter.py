@@ -152,11 +152,8 @@ class Converter:
 
     def paper_details(self, path: Path) -> dict[str, Any]:
         """Return what a PDF's or a JATS article's metadata says, in the fields of CSL JSON."""
-        data = _load(path)
-        if identity_of(path).kind == "pdf":
-            return dict(json.loads(self._run_job("paper_details.of_pdf", data)))
-        is_article = b"<article-meta" in data
-        return json.loads(self._run_job("paper_details.of_jats", data)) if is_article else {}
+        job = {"pdf": "of_pdf", "nxml": "of_jats"}.get(identity_of(path).kind)
+        return json.loads(self._run_job(f"paper_details.{job}", _load(path))) if job else {}
 
     def _read_cache(self, key: str) -> TextIO | None:
         base = os.path.join(self._root, CACHE, key)
