@@ -36,7 +36,7 @@ the manuscript. Reply with only this block, which covers every id:
 ```
 
 Give the value as it is printed: in its unit, times 100 for per cent, with the sign that the words \
-imply ("⟦1⟧ g lighter than males" is males less females). Don't round. Use = also after a printed \
+imply ("females are # g lighter" is males less females). Don't round. Use = also after a printed \
 < or >. Use about, above or below only where words say so of the value, as "more than" does. Where \
 the words truly allow two readings, part them with ;;. "given" is for what is no result of this \
 study: labels, years, design choices, levels of significance, others' findings. If you need to see \

@@ -105,5 +105,6 @@ def _table(text: Text) -> Iterator[Block]:
 
 def _cell(text: Text) -> Cell:
     if spanning := _SPANNING.match(text.value):
-        return Cell(text.cut(spanning.end()).tidied(), int(spanning[1]))
+        inner = text.cut(spanning.end()).tidied().sub(r"\A\{|\}\Z", "")
+        return Cell(inner, int(spanning[1]))
     return Cell(text.tidied())

@@ -30,7 +30,7 @@ def blocks(source: Text) -> Iterator[Block]:
     text = _only_options(_only_options(source, _FRONT_MATTER), _CODE)
     text = text.sub(r"`(?:r|\{\w+\}) [^`\n]+`", "(computed)").sub("|".join(_NO_PROSE), "")
     text = text.sub(r"&#?\w+;", lambda found: html.unescape(found[0]))
-    text = text.sub(r"\\([<>*%\[\]-])", lambda found: found[1])
+    text = text.sub(r"\\([<>*%()\[\]-])", lambda found: found[1])
     for part in text.split(_BREAK):
         lines = [line for line in part.split("\n") if line.value.strip()]
         if lines and lines[0].value.startswith("#"):

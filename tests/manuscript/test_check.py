@@ -184,7 +184,7 @@ see Table~\ref{t:1}.\footnote{Or 0.7.} \includegraphics[width=0.8\textwidth]{f1}
     lines = "1 = x[0]\n2 = x[1]\n3 = x[2]\n4-6 given\n7 = x[3]\n8 = x[4]"
     outcome = checked(api, "p.tex", paper, lines, update=True, x=[2500, 5.5, -0.2, 2.5, 0.04])
     assert " ".join(n.text for n in outcome.all) == "1{,}204 5.5 0.7 12 18 24 −1.5 0.001"
-    assert outcome.numbers[-1].place == "Means of 12 sites. › 18–24 › {Mass}, p, t.tex:3"
+    assert outcome.numbers[-1].place == "Means of 12 sites. › 18–24 › Mass, p, t.tex:3"
     assert "gone.tex was not read" in outcome.notices[0]
     assert patched(outcome) == paper.replace("1{,}204", "2{,}500").replace("0.7", "$-$0.2")
     assert "18--24 & 2.5 & 0.040 " in Path("t.tex").read_text()
