@@ -31,7 +31,7 @@ from ctx_magic.evidence.numbers import figures, figures_of
 from tests.support.endpoint import Endpoint, say
 from tests.support.shell import Shell
 
-MARK = 7_000_000  # A result that is written as this plus its index can be found again.
+MARK = 7_000_000.5  # A result that is written as this plus its index can be found again.
 MODEL = "claude-opus-5-5"
 
 
@@ -144,7 +144,7 @@ def share(tally, whole, part):
 def cost(words):
     """Repeat the manuscripts in one Word file of this length, bind it by script, and recheck it."""
     studies, parts, variables = cycle([Study(name) for name in STUDIES]), [], {}
-    while sum(len(text.split()) for _, text, _ in parts) < words:
+    while sum(words_in(text) for _, text, _ in parts) < words:
         study = next(studies)
         results = study.results(seed=0)
         # Each part has variables of its own, so that no value is worked out only once for two.
@@ -169,7 +169,7 @@ def cost(words):
     with tempfile.TemporaryDirectory() as scratch, Endpoint(script) as api:
         path = write(Path(scratch), [result.text for result in results])
         first = scripted(api, path, variables, code=code, update=True)
-        length = len(pypandoc.convert_file(path, "plain").split())
+        length = words_in(pypandoc.convert_file(path, "plain"))
         print(f"{length:,} words and {len(first.all):,} numbers. {first.summary}")
         print(f"{sum(bool(result.error) for result in results)} errors were planted.")
         print(f"The first check: {len(api.bills)} request, ${first.cost:.2f}, with no thinking.")
@@ -179,6 +179,10 @@ def cost(words):
             requests = scripted(api, path, variables, update=True).requests
             times.append(time.process_time() - began)
         print(f"A recheck: {requests} requests, {statistics.median(times):.2f} s of CPU.")
+
+
+def words_in(text):
+    return len(re.findall(r"\w\S*", text))
 
 
 def as_markdown(study, written):

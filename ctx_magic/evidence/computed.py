@@ -16,6 +16,7 @@ from ctx_magic.evidence.numbers import Figure, all_readings
 from ctx_magic.journal.events import Binding
 
 _RELATION = re.compile(r"([<>≤≥]|\\[lg]eq?)(=?)[\s*$€£]*\Z")
+_TAG = re.compile(r'</?[a-z]+(?: [\w-]+="[^"]*")*>\Z')
 _TOLERANCE = Decimal("1e-12")  # of a value, for the error of binary fractions
 
 
@@ -98,7 +99,9 @@ def _judged(text: str, span: Span, found: list[Figure], scope: Scope, may_mend: 
 
 def relation_before(text: str, figure: Figure) -> re.Match[str] | None:
     """Return the sign, such as <, that makes a figure a limit."""
-    return _RELATION.search(text, max(0, figure.start - 8), figure.start)
+    found = _RELATION.search(text, max(0, figure.start - 8), figure.start)
+    ends_tag = found and _TAG.search(text, max(0, found.start() - 80), found.end(1))
+    return None if ends_tag else found
 
 
 def agrees(figure: Figure, amount: Decimal, relation: str = "") -> bool:

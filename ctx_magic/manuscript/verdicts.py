@@ -132,7 +132,7 @@ def _compared(number: CheckedNumber, figure: Figure, value: float, relation: str
     changes = restyling.changes(text, figure, amount, is_rough=is_rough)
     start = min([figure.start, *(change.start for change in changes)])
     now = restyling.applied(text[: figure.end], changes)[start:] if changes else f"{value:.4g}"
-    now = plain(now).lstrip("= ")
+    now = plain(now).removeprefix("=").lstrip()
     if printed:
         old = text[printed.start() : figure.end]
     elif symbol:  # Only the author can choose new words.
@@ -144,12 +144,6 @@ def _compared(number: CheckedNumber, figure: Figure, value: float, relation: str
 
 def plain(written: str) -> str:
     """Return a text without the markup that its format has in and around numbers."""
-    for markup, plain in (
-        ("<sup>", "^"),
-        ("</sup>", ""),
-        ("{,}", ","),
-        ("\\times", "×"),
-        ("$", ""),
-    ):
-        written = written.replace(markup, plain)
+    for markup, sign in (("<sup>", "^"), ("</sup>", ""), ("{,}", ","), ("\\times", "×")):
+        written = written.replace(markup, sign)
     return written

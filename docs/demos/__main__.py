@@ -45,7 +45,8 @@ def record(notebook, folder):
             kernel.close()
     assert not api.refusals, api.refusals
     assert not api.queue, f"{len(api.queue)} replies were never asked for"
-    shutil.copy(Path(copy).with_suffix(".ctx.json"), demos.folder())
+    for made in (Path(copy).with_suffix(".ctx.json"), *Path(folder).glob("*.bindings.json")):
+        shutil.copy(made, demos.folder())
 
 
 def run(kernel, source, cell_id):

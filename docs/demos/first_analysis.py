@@ -83,6 +83,17 @@ pooled islands and years.
 
 The table is in `gap`, the plot in `mass_gap.png`, and the write-up in `report.md`."""
 INTERVAL = {"estimate_g": 130, "low_g": -16, "high_g": 277, "excludes_zero": False}
+BINDINGS = """\
+```bindings
+1 = len(birds)
+2,3 given
+4 = gap.gap_g["Gentoo"]
+5 = gap.se_g["Gentoo"]
+6 = gap.gap_pct["Gentoo"]
+7 = gap.gap_g["Adelie"]
+8 = gap.gap_g["Chinstrap"]
+9 = birds.flipper_length_mm.corr(birds.body_mass_g)
+```"""
 
 REPLIES = [
     say("I will check for missing values first, then compare the group means.")
@@ -94,4 +105,5 @@ REPLIES = [
     python(LEAD),
     say("Not clearly. By a normal approximation, the interval includes zero.")
     + call("result_submit", value=INTERVAL),
+    say(BINDINGS),
 ]

@@ -42,11 +42,11 @@ def patched(outcome):
 
 
 def test_a_first_check_is_blind_and_later_ones_send_only_what_was_edited(api, shell):
-    Path("my paper.md").write_text(PAPER, "utf-8")
+    shell.run(f'%%writefile "my paper.md"\n{PAPER}')
     api.play(bindings(BOUND))
     ran = shell.run_all(ANALYSIS + "  # fitted", "%agent check my paper.md --to c")
     assert "0 differences, 0 unchecked, 4 in agreement" in ran.text
-    assert "# fitted" in api.seen()
+    assert "# fitted" in api.seen() and "48.5" not in api.seen()
     assert manuscript(api) == (
         "## Results\n\nIn ⟦1: 2007⟧ we weighed ⟦2⟧ birds (Table ⟦3: 2⟧). The slope was ⟦4⟧ "
         "(⟦5: 95⟧% CI, p < ⟦6: 0.001⟧).\n\nMales made up ⟦7⟧% of them."
@@ -137,6 +137,7 @@ def test_a_model_that_opens_the_manuscript_earns_no_mark(api):
         ("It was 0·52.", "=", -0.4, "It was -0·40."),
         ("It was +0.5.", "=", -0.44, "It was -0.4."),
         ("It was −$5.", "=", 7, "It was $7."),
+        ("R<sup>2</sup>=0.31", "=", 0.5, "R<sup>2</sup>=0.50"),
         ("*r* = .31", "=", 0.286, "*r* = .29"),
         ("*p* = .031", "=", 1e-7, "*p* < .001"),
         ("*p* < .001", "=", 0.0234, "*p* = .023"),

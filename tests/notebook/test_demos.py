@@ -10,7 +10,13 @@ from tests.support.endpoint import say
 
 EXPECTED = {
     "1_first_analysis": (
-        ["805 g", "Numbers: 28 computed", "excludes_zero=False", "Wrote findings.html"],
+        [
+            "805 g",
+            "Numbers: 28 computed",
+            "excludes_zero=False",
+            "Wrote findings.html",
+            "657 is now 675",
+        ],
         ["report.md", "mass_gap.png"],
         1,
     ),

@@ -12,6 +12,7 @@ from ctx_magic.notebook.cell_host import CellHost
 from ctx_magic.notebook.session import Session
 from ctx_magic.notebook.views import manuscript
 
+NO_ANALYSIS = ("%agent", "%%agent", "%%writefile", "%%file", "%%markdown", "%%latex", "%%html")
 SWITCHES = ("update", "fresh", "retry")
 OTHERS = {"--to": "VAR", "--approve": "MODE", "--budget": "DOLLARS", "--model": "NAME"}
 
@@ -31,7 +32,8 @@ def run(session: Session, arguments: str) -> None:
 def _code(session: Session) -> str:
     """Return the code of the cells above and of the agent's steps. Outputs and prose stay here."""
     above = session.front_end.hints().page.above
-    cells = [cell.source for cell in above if cell.kind == "code" and not cell.is_agents]
+    sources = (cell.source.strip() for cell in above if cell.kind == "code")
+    cells = [source for source in sources if not source.startswith(NO_ANALYSIS)]
     steps = steps_in(session.agent.conversation.branch(), session.agent.workspace.root)
     own = [step.argument for _, step in steps if step.tool == "python_run" and not step.failed]
     return "\n\n".join([*cells, *(f"# The agent ran:\n{code}" for code in own)])
