@@ -23,6 +23,10 @@ SAMPLE = 1 << 16  # bytes from which a table's encoding is judged
 MAX_TABLES = 3
 MAX_HEADER = 600  # characters
 HEADER_OF = "The first line of {}: "
+CITING = (
+    " In a draft, cite [@key] from a `bibliography: FILE` in YAML front matter, and type no list "
+    "of references. A RIS record's key is its ID, or else like Gorman_2014."
+)
 _START = r"(?<![\w./-])"  # of a path
 _TABLE = re.compile(rf"(?i){_START}[\w./-]+\.[ct]sv\b")
 
@@ -43,9 +47,10 @@ def folder_listing(workspace: Workspace) -> list[str]:
 
 
 def folder_note(names: list[str]) -> str:
-    """Return the listing as a sentence."""
+    """Return the listing as a sentence, and how to cite if there is a bibliography."""
     shown = (_as_data(clip(name, MAX_NAME)) for name in names)
-    return f"The folder has: {some(shown, MAX_NAMED)}."
+    can_cite = any(name.lower().endswith((".bib", ".ris", ".csl.json")) for name in names)
+    return f"The folder has: {some(shown, MAX_NAMED)}." + CITING * can_cite
 
 
 def first_lines(prompt: str, names: list[str], workspace: Workspace) -> dict[str, str]:

@@ -79,3 +79,13 @@ def test_an_answer_from_a_header_alone_is_labelled_when_that_changes(api, shell,
         (folder / "t.csv").write_text(text)
         assert sum("first line of t.csv" in change for change in ask().stale) == changes
     assert len(api.requests) == 1
+
+
+def test_a_bibliography_brings_the_way_to_cite(api, agent, folder):
+    api.play(say("One."), say("Two."))
+    (folder / "a.txt").touch()
+    agent.run("Go.")
+    assert "[@key]" not in api.seen()
+    (folder / "Refs.BIB").touch()
+    agent.run("Write it up.")
+    assert "[@key]" in api.seen()
