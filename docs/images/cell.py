@@ -44,13 +44,14 @@ with tempfile.TemporaryDirectory() as home, Endpoint() as api, open_browser() as
     )
     lab = Lab(Path(home), ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="sk-ant-screenshot")
     try:
-        page = lab.page(browser, viewport={"width": 1120, "height": 1000}, device_scale_factor=1.5)
+        page = lab.page(browser, viewport={"width": 1120, "height": 1300}, device_scale_factor=1.5)
         book = Notebook(lab, page, *CELLS)
         book.run(0)
         question = book.start(1).locator(".ctx-question")
         for code in ("isna().sum", "sex.isna", "groupby"):
             question.filter(has_text=code).get_by_text("Allow once").click()
         question.filter(has_text="barh").wait_for()
+        book.cell(1).get_by_role("button", name="Noise and tools").click()
         page.wait_for_timeout(1000)  # A new question ignores clicks, and looks dim, at first.
         page.mouse.move(0, 0)
         page.add_style_tag(content=".jp-cell-toolbar { display: none }")
