@@ -137,7 +137,7 @@ def test_the_command_saves_a_search_once_and_fetches_its_papers(services, folder
         assert not private.visits
     assert "3 sought, 2 in papers, 1 not retrieved." in said and "private address" in said
     names = sorted(re.sub("_[0-9a-f]{8}", "", path.name) for path in (folder / "papers").iterdir())
-    assert names == ["Berg_2020.xml", "RETRACTED_Berg_2020.pdf"]
+    assert names == ["Berg_2020_Zinc_for_colds.xml", "RETRACTED_Berg_2020_Zinc_in_lozenges.pdf"]
     assert [each.doi for each in references(folder / "papers_not_retrieved.ris")] == ["10.1000/c"]
 
 

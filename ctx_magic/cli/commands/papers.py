@@ -23,6 +23,7 @@ from ctx_magic.sources.web.download import Failed
 from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.text import encoding_of
 
+NAME_WORDS = 6  # of its author, year and title, which name a paper's file
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=finding.MAX_HITS))]
 
 
@@ -38,17 +39,15 @@ def command(
 ) -> None:
     """Search OpenAlex or Europe PMC for papers, or fetch the open full texts of a list.
 
-    A saved search holds its query, service, date and count, which a report on a map over
-    it gives. OPENALEX_API_KEY is optional, and raises the day's allowance.
+    A saved search holds its query, service, date and count, for your methods.
+    OPENALEX_API_KEY is optional, and raises the day's allowance.
 
     Args:
-        query: Words, "phrases", AND, OR, NOT and brackets. Europe PMC also has fields,
-            such as TITLE_ABS:zinc AND MESH:"Common Cold".
-        output: The RIS file for all the hits, or the folder for --fetch. Without it, a
-            search prints its count and first ten hits.
-        service: openalex has all fields. europepmc has the life sciences, with PubMed.
-        limit: Take only the first hits. A search with over 10,000 needs it.
-        fetch: An export of references, or a text file with a DOI on each line.
+        query: Words, "phrases", AND, OR, NOT and brackets.
+        output: The RIS file for all hits, or the folder for --fetch.
+        service: europepmc has PubMed, and fields such as TITLE_ABS:.
+        limit: Take only the first hits. Over 10,000 need it.
+        fetch: An export, or a text file with a DOI on each line.
         redo: Search or fetch again, though the output is there.
     """
     if bool(query.strip()) == bool(fetch):
@@ -121,7 +120,8 @@ def _fetch_all(
             continue
         if text.unchecked:
             yield f"A retraction of {name} may have been missed. {text.unchecked}"
-        words = re.findall(r"\w+", text.reference.name)[-4:] or ["paper"]
+        words = re.findall(r"\w+", f"{text.reference.name} {text.reference.title}")
+        words = [word for word in words if word != "RETRACTED"][:NAME_WORDS]
         stem = "_".join(["RETRACTED"] * text.reference.is_retracted + words)[:80]
         path = folder.absolute() / f"{stem}_{mark}{text.suffix}"
         write_atomically(path, text.file.data)

@@ -21,6 +21,7 @@ from ctx_magic.sources.records.reference import RETRACTED_TITLE, Reference, fami
 
 DISTINCTIVE = 30  # letters, from which a title is unlikely to be another work's too
 NEIGHBOURS = 12  # with which a record is compared, among those that share a key
+MAX_COMPARED = 50  # records of a group, with which a newcomer must not conflict
 TYPOS = 3  # letters by which two spellings of a title may differ
 SAME, CLOSE = 96, 88  # how alike two titles are, in per cent
 # Databases add notes to a title, such as "[Review] [45 refs]" or the title in another language.
@@ -56,17 +57,19 @@ def duplicates(
     for pair in sorted(filter(agreeing.get, agreeing), key=lambda p: (-len(agreeing[p]), p)):
         reasons.setdefault(pair, f"same {', '.join(agreeing[pair])}")
 
-    def is_barred(one: int, other: int) -> bool:
-        ruling = rulings.get((min(one, other), max(one, other)))
-        return _contradict(works[one], works[other]) if ruling is None else not ruling
-
+    apart = [pair for pair, is_same in rulings.items() if not is_same]
     groups = {position: [position] for position in range(len(works))}
     joined: dict[int, str] = {}
     for pair, reason in reasons.items():
         small, large = sorted((groups[pair[0]], groups[pair[1]]), key=len)
         if small is large:
             continue
-        if rulings.get(pair) or not any(is_barred(*each) for each in product(small, large)):
+        is_ruled_out = any(
+            {id(groups[a]), id(groups[b])} == {id(small), id(large)} for a, b in apart
+        )
+        across = product(small[:MAX_COMPARED], large[:MAX_COMPARED])
+        is_barred = is_ruled_out or any(_contradict(works[a], works[b]) for a, b in across)
+        if rulings.get(pair) or not is_barred:
             large += small
             groups |= dict.fromkeys(small, large)
             for position in pair:

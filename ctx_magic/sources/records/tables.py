@@ -19,7 +19,8 @@ MAX_FIELD = 10_000_000  # characters
 TOP = 30  # rows, among which the header is looked for
 MIN_NUMBERS = 3  # in a column that is taken to hold only numbers
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d%?")
-_MISSING = re.compile(r"(?i)n\W?[ad]\W?|nan|null|none|\W*")
+_MISSING = re.compile(r"(?i)n\W?[ad]\W?|nan|null|none|-?inf|#.*|\W*")
+_RULE = re.compile(r"[-=_`\s]*")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 Rows = dict[int, list[str]]  # by the number of the line on which each begins
@@ -127,7 +128,8 @@ def _likeness(rows: list[list[str]]) -> tuple[bool, int, int]:
 
 
 def _filled(rows: Iterable[tuple[int, list[str]]]) -> Rows:
-    return {line: row for line, row in rows if any(map(str.strip, row))}
+    """Return the rows that are neither empty nor a mere rule, such as "-----"."""
+    return {line: row for line, row in rows if not all(map(_RULE.fullmatch, row))}
 
 
 def _header_line(rows: Rows) -> int:

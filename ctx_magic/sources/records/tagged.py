@@ -114,7 +114,11 @@ class Tagged:
 
 
 RIS = Tagged(
-    r"([A-Z][A-Z0-9])  -", "TY", "ER", config.TAG_KEY_MAPPING, tuple(config.LIST_TYPE_TAGS)
+    r"([A-Z][A-Z0-9])[ \xa0]{2}[-–]",
+    "TY",
+    "ER",
+    config.TAG_KEY_MAPPING,
+    tuple(config.LIST_TYPE_TAGS),
 )
 WEB_OF_SCIENCE = Tagged(
     r"([A-Z][A-Z0-9])(?: |$)",
@@ -124,5 +128,5 @@ WEB_OF_SCIENCE = Tagged(
     tuple(config.WOK_LIST_TYPE_TAGS),
     outside=("FN", "VR", "EF"),
 )
-MEDLINE = Tagged(r"(?=.{4}-)([A-Z]{2,4}) *-", "PMID", "", MEDLINE_NAMES)
+MEDLINE = Tagged(r"(?=.{4}[-–])([A-Z]{2,4})[ \xa0]*[-–]", "PMID", "", MEDLINE_NAMES)
 ENDNOTE = Tagged(r"%(\S) ", "0", "", ENDNOTE_NAMES)

@@ -64,7 +64,7 @@ def download(
     except httpx2.TimeoutException:
         raise Failed(f"{url} was silent for {SILENCE} s, the limit.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise Failed(f"{url} could not be fetched: {error}") from None
+        raise Failed(f"{url:.120} could not be fetched: {error}") from None
 
 
 class _Fetcher:
