@@ -122,18 +122,28 @@ def file_read(
     page = read_page(io.StringIO(text), line, column, lines, size)
     if page.text and not PLACE.match(page.text) and (place := place_at(text, line)):
         facts["starts on"] = place
-    return _paged(replace(page, text=heading + page.text), name, (line, column), facts)
+    is_complete = bool(pages) and page.last - line + 1 == lines
+    page = replace(page, text=heading + page.text)
+    return _paged(page, name, (line, column), facts, is_complete)
 
 
 def _encoding_facts(encoding: str | None) -> dict[str, str]:
     return {"guessed encoding": encoding} if encoding and not is_unicode(encoding) else {}
 
 
-def _paged(page: TextChunk, name: str, start: tuple[int, int], facts: dict[str, str]) -> Outcome:
+def _paged(
+    page: TextChunk,
+    name: str,
+    start: tuple[int, int],
+    facts: dict[str, str],
+    is_complete: bool = False,
+) -> Outcome:
     if not page.text:
         return Outcome(f"{name} is empty." if start == (1, 1) else f"{name} ends before that.")
     facts["lines"] = f"{start[0]}-{page.last}" + ("" if page.following else ", to the end")
-    if page.following:
+    if page.following and is_complete:
+        facts["lines"] += ", all the pages asked for"
+    elif page.following:
         next_line, next_column = page.following
         facts["next page"] = f"line={next_line}"
         if next_column > 1:

@@ -313,6 +313,7 @@ def test_a_long_document_opens_with_its_outline_and_is_read_by_pages(use, folder
     assert len(use("file_read", path="a.pdf", line=1)) > 40_000
     some = use("file_read", path="a.pdf", pages="3-4")
     assert [line for line in some.splitlines() if "Chapter" in line] == titles[2:4]
+    assert "all the pages asked for" in some and "next page" not in some
     assert "Chapter Dj" in use("file_read", path="a.pdf", pages=40)
     assert "starts on: page 2" in use("file_read", path="a.pdf", line=70, lines=2)
     assert "has pages 1-40" in use("file_read", path="a.pdf", pages="41-")
