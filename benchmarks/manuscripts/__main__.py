@@ -28,6 +28,7 @@ from benchmarks.manuscripts.planting import ERRORS, STUDIES, Study
 from ctx_magic import check
 from ctx_magic.evidence import expressions
 from ctx_magic.evidence.numbers import figures, figures_of
+from ctx_magic.workspace.text import counted
 from tests.support.endpoint import Endpoint, say
 from tests.support.shell import Shell
 
@@ -149,10 +150,10 @@ def cost(words):
         results = study.results(seed=0)
         # Each part has variables of its own, so that no value is worked out only once for two.
         own = [n for n, value in study.variables.items() if not ismodule(value) and n[0] != "_"]
-        variables |= study.variables | {f"{n}{len(parts)}": study.variables[n] for n in own}
+        variables |= study.variables | {f"{n}_{len(parts)}": study.variables[n] for n in own}
         for result in results:
             names = rf"(?<![\w.\"])({'|'.join(own)})\b(?!\")"
-            result.expression = re.sub(names, rf"\g<1>{len(parts)}", result.expression)
+            result.expression = re.sub(names, rf"\g<1>_{len(parts)}", result.expression)
         parts.append((study, as_markdown(study, [result.text for result in results]), results))
     results = [result for *_, some in parts for result in some]
     code = "\n\n".join(cell for study, *_ in parts for cell in study.cells)
@@ -172,7 +173,7 @@ def cost(words):
         length = words_in(pypandoc.convert_file(path, "plain"))
         print(f"{length:,} words and {len(first.all):,} numbers. {first.summary}")
         print(f"{sum(bool(result.error) for result in results)} errors were planted.")
-        print(f"The first check: {len(api.bills)} request, ${first.cost:.2f}, with no thinking.")
+        print(f"First: {counted(len(api.bills), 'request')}, ${first.cost:.2f} with no thinking.")
         times = []
         for _ in range(5):
             began = time.process_time()

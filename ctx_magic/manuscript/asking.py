@@ -19,6 +19,7 @@ from ctx_magic.manuscript.values import Unapproved, Values
 from ctx_magic.workspace.text import counted
 
 ROUNDS = 3
+LEFT_OUT = "it was left out of the reply"
 MAX_EXPRESSIONS = 3  # for one number, since each is another chance for a wrong one to pass
 INSTRUCTIONS = f"""\
 Check the manuscript below against this session's variables. Its numbers have ids, as in ⟦7⟧, and \
@@ -87,6 +88,7 @@ class Binder:
         for rounds_left in reversed(range(ROUNDS)):
             start = run.conversation.head
             loop(run)
+            self._problems = {}
             self._take(self._said(run.conversation.since(start)))
             if not self._open:
                 break
@@ -94,7 +96,7 @@ class Binder:
                 run.record(Note(topic="loop", text=self._follow_up()))
         if len(self._open) == count and not self._problems:
             raise Stopped("failed", "The model bound no number. Try a more capable one.")
-        reasons = dict.fromkeys(self._open, "the model did not bind it") | self._problems
+        reasons = dict.fromkeys(self._open, LEFT_OUT) | self._problems
         self._keep({slot: Answer(reason=reasons[i]) for i, slot in self._open.items()})
         return f"The model was asked about {counted(count, 'number')}."
 
@@ -117,7 +119,7 @@ class Binder:
                 try:
                     answers[slot] = self._answer(slot, verb, rest.strip(), code, made)
                 except Refused as reason:
-                    self._problems[slot.id] = f"{rest:.100} cannot be worked out: {reason}"
+                    self._problems[slot.id] = f"its expression cannot be worked out: {reason}"
         for slot, answer in answers.items():
             del self._open[slot.id]
             if answer.given and slot.is_masked:
@@ -142,9 +144,11 @@ class Binder:
         return Answer.model_validate({"expressions": ways, "relation": relation, "code": key})
 
     def _follow_up(self) -> str:
-        lines = [f"- {i}: {self._problems[i]}" for i in self._open if i in self._problems]
-        if omitted := [str(i) for i in self._open if i not in self._problems]:
-            lines.append(f"- left out: {', '.join(omitted)}")
+        groups: dict[str, list[str]] = {}
+        for i in self._open:
+            groups.setdefault(self._problems.get(i, LEFT_OUT), []).append(str(i))
+        lines = [f"- {', '.join(ids)}: {problem}" for problem, ids in groups.items()]
+        if LEFT_OUT in groups:
             lines += (f"⟦{slot.id}⟧ is {slot.figure.text}" for slot in self._untold)
             self._untold = []
         lines.append("Give only these ids now." + " Your code so far stays." * bool(self._code))

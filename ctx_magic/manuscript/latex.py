@@ -18,10 +18,11 @@ _NO_PROSE = (
     r"\\begin\{(verbatim|lstlisting|minted|comment|tikzpicture|thebibliography)\}(?s:.*?)\\end\{\1\}",
     rf"~?\\(?:\w*cite\w*|label|includegraphics|url|href|[vh]space|bibliography\w*)\*?{_OPTIONS}{_GROUP}",
     rf"\\(?:setlength|setcounter|resizebox|rule|definecolor|fontsize){_OPTIONS}(?:{_GROUP}){{2}}",
-    rf"\\(?:scalebox|rotatebox|rowcolor|cellcolor|cline|phantom){_OPTIONS}{_GROUP}",
+    rf"\\(?:scalebox|rotatebox|rowcolor|cellcolor|cline|phantom|noalign){_OPTIONS}{_GROUP}",
     rf"\\renewcommand(?:{_GROUP}|\\\w+){_OPTIONS}{_GROUP}|\\multirow{_OPTIONS}(?:{_GROUP}){{2}}",
     rf"\\cmidrule{_OPTIONS}(?:\(\w*\))?{_GROUP}|(?<=\\\\)\[[^\[\]]*[a-z]\]",
     rf"\\(?:(?:top|mid|bottom)rule|hline|addlinespace|centering|end\w*(?:head|foot))\b{_OPTIONS}",
+    rf"\\begin\{{(?:minipage|adjustbox)\}}{_OPTIONS}{_GROUP}|\\end\{{minipage\}}",
     r"-?[\d.]+\\(?:text|line|column)(?:width|height)",
 )
 _SYMBOLS = {
@@ -35,7 +36,7 @@ _SYMBOLS = {
 }
 _IN_PREAMBLE = rf"\\(?:title|abstract|newcommand\*?(?:{_GROUP}|\\\w+)|def\\\w+){_GROUP}"
 _TABLE = (
-    rf"\\begin\{{(?P<kind>tabular[*xy]?|longtable)\}}(?:\s*{_OPTIONS}{_GROUP}){{1,2}}"
+    rf"\\begin\{{(?P<kind>tabular[*xy]?|longtable)\}}(?:(?<=[*xy]\}}){_GROUP})?\s*{_OPTIONS}{_GROUP}"
     r"(?P<rows>(?s:.*?))\\end\{(?P=kind)\}"
 )
 _CAPTION = rf"\\caption\*?{_OPTIONS}(?P<caption>{_GROUP})"

@@ -23,7 +23,7 @@ _RULE = re.compile(r"[ \t]*[|+]?(?:[ \t]*:?[-=]+:?[ \t]*[|+]?)++\s*")
 
 
 def without_comments(text: Text) -> Text:
-    return text.sub(r"(?s)<!--.*?-->", "")
+    return text.sub(r"(?s)<!--(?:(?!<!--).)*?-->", "")
 
 
 def blocks(source: Text) -> Iterator[Block]:

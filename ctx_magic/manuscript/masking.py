@@ -230,7 +230,9 @@ def _name_cells(table: Section) -> None:
     for number, (cells, widths) in enumerate(zip(table.rows, table.widths, strict=True)):
         if not cells:
             continue
-        is_header = is_header and (number == 0 or max(table.widths[number - 1]) > 1)
+        above = table.widths[number - 1] if number else []
+        is_subheading = (len(above) > 1 and max(above) > 1) or not cells[0].text.value
+        is_header = is_header and (number == 0 or is_subheading)
         if not any(cell.text.value for cell in cells[1:]):
             group = cells[0].pattern
         stub = "" if is_header else cells[0].pattern or stub  # It may be merged with that above.

@@ -191,6 +191,16 @@ see Table~\ref{t:1}.\footnote{Or 0.7.} \includegraphics[width=0.8\textwidth]{f1}
     assert "18--24 & 2.5 & 0.040 " in Path("t.tex").read_text()
 
 
+def test_a_latex_tables_layout_is_neither_a_number_nor_a_columns_name(api):
+    table = r"""\begin{tabular}{lr} {Kind} & \begin{minipage}[b]{3cm}Mass\end{minipage} \\
+\noalign{\vskip 2pt} \multicolumn{2}{l}{Males} \\ Adelie & 4.1 \\ Gentoo & 5.5 \end{tabular}"""
+    outcome = checked(api, "p.tex", table, "1-2 = x", x=4.1)
+    assert [(n.text, n.place) for n in outcome.all] == [
+        ("4.1", "A table › Males, Adelie › Mass, p.tex:2"),
+        ("5.5", "A table › Males, Gentoo › Mass, p.tex:2"),
+    ]
+
+
 def test_a_quarto_table_keeps_its_bindings_when_its_rows_move(api):
     rows = ["| Adelie | 3.1 |\n", "| Gentoo | 5.2 |\n"]
     paper = (
