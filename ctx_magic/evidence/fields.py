@@ -22,6 +22,7 @@ MAX_WORDS = 6  # A longer text is prose, in which only distinctive numbers must 
 # Accounts write a loss as (473). A bracket after a number holds its spread or its share.
 _BRACKETED = re.compile(r"\( ?[$€£]? ?\Z")
 _AFTER_NUMBER = re.compile(r"[\d%] ?\(\Z")
+_OPERATORS = str.maketrans("×÷−", "*/-")
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
 _TEENS = "fifteen sixteen seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -101,7 +102,9 @@ def _derived(
     sizes = {float(abs(value)) for value in stated}
     known = sizes | {float(abs(value)) for other in others for value in stated_in(other)}
     for working in workings:
-        for expression in [found["expression"] for found in BINDING.finditer(working)] or [working]:
+        bound = [found["expression"] for found in BINDING.finditer(working)]
+        sides = re.split("[=≈]", working.translate(_OPERATORS))  # as in "120 ÷ 4 = 30"
+        for expression in bound or map(str.strip, sides):
             with suppress(Refused):
                 tree = expressions.parse(expression)
                 literals = set(expressions.literals_in(tree))

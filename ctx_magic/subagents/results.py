@@ -60,7 +60,7 @@ class Results(list[Result]):
         item = self._items[position]
         known = item.fingerprint()[:16] if item.text or item.file else ""
         name = own_id(item, self._index, position)
-        child = Child(name="", status=whole.status, item=known, own_id=name)
+        child = Child(name="", status=whole.status, position=position, item=known, own_id=name)
         return child, Result(whole.status, message=f"Not started. {whole.message}")
 
     def __fingerprint__(self) -> object:
@@ -90,7 +90,8 @@ class Results(list[Result]):
         """Apply an export's corrections, flag those that are only shown, and return self."""
         self.ledger.restore(made, earlier)
         for position in self.ledger.made | self.ledger.unapplied:
-            self._apply(position)
+            for copy in self.ledger.copies(position):
+                self._apply(copy)
         return self
 
     @property
@@ -181,7 +182,8 @@ class Results(list[Result]):
         if why:
             raise AgentError(why)
         self.ledger.add(position, field, value, str(reason).strip(), is_by_label)
-        self._apply(position)
+        for copy in self.ledger.copies(position):
+            self._apply(copy)
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""

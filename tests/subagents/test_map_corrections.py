@@ -231,6 +231,7 @@ def test_a_correction_of_a_duplicate_counts_for_its_work(screen):
     results = screen([title, "Another", title.upper()])
     results.correct(2, "value", False)
     assert [results.prisma()[name] for name in ("duplicates", "excluded", "included")] == [1, 1, 1]
+    assert list(results.to_frame().value) == [False, True, False]
 
 
 def test_a_shared_file_has_no_corrections_of_other_items(api, agent, shell, folder):

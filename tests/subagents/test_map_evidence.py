@@ -62,7 +62,7 @@ SUBMISSIONS = {
     "derived with another field's words": (
         backed(
             {"n": 5, "drug": "zinc"},
-            n={"quote": "12.4% left", "derived": "0.124 * 42"},
+            n={"quote": "12.4% left", "derived": "0.124 × 42 ≈ 5"},
             drug=["arm got zinc", "42 men"],
         ),
         [],
@@ -97,6 +97,13 @@ def test_an_answer_from_silence_and_a_zero_in_words_are_marked_and_not_sent_back
     row = agent.map("Extract", "*.txt", Outcome).to_frame().loc["a.txt"]
     assert (row.not_reported, row.absent) == (["include", "why", "pain"], ["deaths"])
     assert row.unsupported == [] and len(api.requests) == 1
+
+
+def test_a_text_is_not_sent_back_for_a_number_that_its_words_lack(api, agent, folder):
+    api.play(backed({"n": 3, "drug": "zinc, 50 mg"}, n="Unknown (n = 3)", drug="arm got zinc"))
+    (folder / "a.txt").write_text(f"{PAPER} Unknown (n = 3).")
+    assert agent.map("Extract", "*.txt", Trial).to_frame().unsupported["a.txt"] == ["drug"]
+    assert len(api.requests) == 1
 
 
 def test_an_item_that_was_not_read_is_not_done(api, agent, folder):

@@ -33,6 +33,7 @@ def results_of(events: list[Event], root: Path) -> Results:
 
 def disclose(document: Document, rows: list[Row]) -> None:
     """Note how a map's quotations fared and what people changed, since any text may rest on it."""
+    rows = [row for row in rows if row.duplicate_of is None]  # The others repeat their values.
     cells = [cell for row in rows for cell in row.cells.values()]
     quotations = [cell.citation for cell in cells if cell.citation and cell.citation.quote]
     corrected = _corrections(rows)

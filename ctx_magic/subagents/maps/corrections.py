@@ -10,7 +10,7 @@ import heapq
 import re
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -80,7 +80,7 @@ class Ledger:
     """
 
     def __init__(self, prompt: str, labels: Sequence[Any], children: Sequence[Child]) -> None:
-        self.made: dict[int, list[Correction]] = {}  # oldest first
+        self.made: dict[int, list[Correction]] = {}
         # These may answer another question, or be about another item. So they are only shown.
         self.unapplied: dict[int, dict[str, Correction]] = {}
         self.lost: dict[tuple[str, str], Correction] = {}  # Their item has changed or gone.
@@ -91,6 +91,8 @@ class Ledger:
         self._calls: dict[tuple[str, str], list[tuple[int | None, Correction]]] = {}  # of `correct`
         files = [child.trace.reads.get(child.label, "") for child in children]
         ids = [c.own_id or ("" if c.label.isdigit() else c.label) for c in children]
+        ids = [key if c.duplicate_of is None else "" for key, c in zip(ids, children, strict=True)]
+        self._copies = _copies(children)
         self._are_files = any(files)
         self._contents, self._ids = _where_unique(files), _where_unique(ids)
         self._by_content, self._by_id = _positions(self._contents), _positions(self._ids)
@@ -110,7 +112,12 @@ class Ledger:
         if self.root is None:
             return set()
         stored, self._offset = _stored(self.root, self._offset)
-        return {position for position in map(self._take, stored) if position is not None}
+        positions = {position for position in map(self._take, stored) if position is not None}
+        return {copy for position in positions for copy in self.copies(position)}
+
+    def copies(self, position: int) -> list[int]:
+        """Return the rows of this row's record and its duplicates, which share their verdicts."""
+        return self._copies[position]
 
     def restore(self, made: Iterable[Correction], unapplied: Iterable[Correction]) -> None:
         """Take an export's corrections, which have the labels of this very map."""
@@ -123,11 +130,12 @@ class Ledger:
 
     def latest(self, position: int) -> dict[str, Correction]:
         """Return the corrections that stand in a row, by field."""
-        return {each.field: each for each in self.made.get(position, ())}
+        made = [each for copy in self.copies(position) for each in self.made.get(copy, ())]
+        return {each.field: each for each in sorted(made, key=lambda each: each.time)}
 
     def is_outdated(self, position: int, correction: Correction) -> bool:
         """Whether the row's item has changed since the correction was made."""
-        return self.items[position] not in ("", correction.item)
+        return all(self.items[copy] not in ("", correction.item) for copy in self.copies(position))
 
     def add(self, position: int, field: str, value: Any, reason: str, is_by_label: bool) -> None:
         """Record a correction, unless it stands already or is an old line of code run again."""
@@ -147,7 +155,8 @@ class Ledger:
             is_by_label=is_by_label,
         )
         was_run = is_by_label and self._was_run(new, position)
-        if last and (last.value, last.item) == (value, new.item) and reason in ("", last.reason):
+        is_repeat = last and last.value == value and reason in ("", last.reason)
+        if last and is_repeat and not self.is_outdated(position, last):
             if was_run or not is_by_label:
                 return
             new = new.model_copy(update={"time": last.time, "reason": last.reason})
@@ -203,7 +212,6 @@ class Ledger:
         made = self.made.setdefault(position, [])
         if correction not in made:
             made.append(correction)
-            made.sort(key=lambda each: each.time)
             self._note_call(position, correction)
         return position
 
@@ -276,6 +284,15 @@ def _stored(root: Path, offset: int = 0) -> tuple[list[Correction], int]:
 def _is_alike(prompt: str, other: str) -> bool:
     words = (re.findall(r"\w+", text.lower()) for text in (prompt, other))
     return SequenceMatcher(None, next(words), next(words)).ratio() >= LIKENESS
+
+
+def _copies(children: Sequence[Child]) -> list[list[int]]:
+    """Return, for each row, the rows that are records of the same work."""
+    works = [c.position if c.duplicate_of is None else c.duplicate_of for c in children]
+    rows = defaultdict(list)
+    for row, work in enumerate(works):
+        rows[work].append(row)
+    return [rows[work] for work in works]
 
 
 def _where_unique(keys: list[str]) -> list[str]:

@@ -102,7 +102,7 @@ def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> V
     entries = {n: [e for key, e in given.items() if _is_for(key, n, fields)] for n in fields}
     for name, value in fields.items():
         said = list(_quotes(entries[name]))
-        quotes = [q for q in said if not (_NOT_REPORTED.fullmatch(q) or _EXPLAINED.match(q))]
+        quotes = [quote for quote in said if not _is_silence(quote, source)]
         quotes = quotes or [quote for _, quote in cited("\n".join(strings(value))) if quote]
         # An answer may rest on the item's silence if the worker says so, but a number may not.
         is_silence = any(said) and not field_numbers.has_numbers(value)
@@ -117,6 +117,12 @@ def check(fields: Json, given: Json, source: ItemSource, is_required: bool) -> V
     for name in found:
         _check_numbers(name, without_tags(fields[name]), entries[name], found, verdicts)
     return verdicts
+
+
+def _is_silence(evidence: str, source: ItemSource) -> bool:
+    """Whether the evidence says that the item is silent. A table's own "Unknown (3)" does not."""
+    is_explained = _EXPLAINED.match(evidence) and not source.look_up(evidence).verified
+    return bool(is_explained or _NOT_REPORTED.fullmatch(evidence))
 
 
 def _check_numbers(

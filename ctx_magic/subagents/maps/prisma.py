@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import replace
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
@@ -34,7 +33,7 @@ def prisma_counts(rows: list[Row], field: str, reason: str) -> Json:
 
 
 def included(rows: list[Row], field: str) -> list[Row]:
-    """Return the first record of each work that is included."""
+    """Return the record of each work that is included."""
     works = _works(rows)
     return [works[index] for index, decision in _decisions(works, field).items() if decision == 1]
 
@@ -57,20 +56,5 @@ def _ground(cells: dict[str, FieldValue], field: str, reason: str) -> str:
 
 
 def _works(rows: list[Row]) -> list[Row]:
-    """Return each work's first record, with a person's latest verdicts on any of its copies."""
-    firsts = {position: row for position, row in enumerate(rows) if row.duplicate_of is None}
-    works = {position: replace(row, cells=dict(row.cells)) for position, row in firsts.items()}
-    verdicts = [
-        (
-            cell.correction.time,
-            position if row.duplicate_of is None else row.duplicate_of,
-            name,
-            cell,
-        )
-        for position, row in enumerate(rows)
-        for name, cell in row.cells.items()
-        if cell.correction
-    ]
-    for _, first, name, cell in sorted(verdicts, key=lambda verdict: verdict[0]):
-        works[first].cells[name] = cell
-    return list(works.values())
+    """Return the record that stands for each work."""
+    return [row for row in rows if row.duplicate_of is None]

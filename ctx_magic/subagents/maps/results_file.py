@@ -43,7 +43,7 @@ def corrected(
 ) -> tuple[list[Json], int]:
     """Return the rows with people's corrections, and how many they have made."""
     ledger = Ledger(prompt, [row["item"] for row in rows], children).kept_in(root)
-    rows = [_with(row, ledger.latest(p)) if p in ledger.made else row for p, row in enumerate(rows)]
+    rows = [_with(row, ledger.latest(position)) for position, row in enumerate(rows)]
     return rows, sum(map(len, ledger.made.values()))
 
 
@@ -54,8 +54,9 @@ def notes(branch: list[Event], store: Store, variables: Mapping[str, object]) ->
         yield (
             f"`{name}` has the results of the map “{_opening(results.prompt)}”. People correct "
             f"them there, so work from `{name}.to_frame()` in each step. It has a row for each "
-            f"item, with {some(results.fields, 40)}, status and unsupported. `{name}.prisma()` "
-            f"counts a screening, and `{name}[i].evidence` has a row's quotations."
+            f"item, with {some(results.fields, 40)}, status and unsupported. Leave out rows with a "
+            f"duplicate_of. `{name}.prisma()` counts a screening, and `{name}[i].evidence` has "
+            "a row's quotations."
         )
     named = {(results.prompt.text, results.prompt.items) for results in held.values()}
     others = (each for each in maps_in(branch) if (each[0].text, each[0].items) not in named)
@@ -98,6 +99,8 @@ def _opening(prompt: Prompt) -> str:
 
 
 def _with(row: Json, placed: dict[str, Correction]) -> Json:
+    if not placed:
+        return row
     values = {name: correction.value for name, correction in placed.items()}
     row = row | {"corrected": values}
     for part in row.keys() & {"value", "text"}:

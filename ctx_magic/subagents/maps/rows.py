@@ -94,12 +94,13 @@ class Row:
     @cached_property
     def kinds(self) -> frozenset[str]:
         """Those of `KINDS` by which a filter lists it."""
+        if self.duplicate_of is not None:  # It is reviewed in the record that stands for it.
+            return frozenset(["all", "duplicate"])
         holds = {
             "all": True,
             "unreviewed": not any(cell.correction for cell in self.cells.values()),
             "failed": self.status != "done",
             "disputed": self.disputed,
-            "duplicate": self.duplicate_of is not None,
         }
         states = [cell.state for cell in self.cells.values()]
         return frozenset([*states, *(kind for kind, is_so in holds.items() if is_so)])

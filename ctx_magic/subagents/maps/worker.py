@@ -139,7 +139,14 @@ class _Worker:
             return ""
         if self._source.lack_of_text():  # No words of a picture or a scan can be looked up.
             return ""
-        failed = {name: c for name, c in self._verdicts().evidence.items() if not c.verified}
+        values = fields_of(self._assignment.schema, self._submitted()[-1]["value"])
+        # A request sends the whole item again, which is too dear for a number in a text whose words
+        # were found, such as "death at 9 months". That field is left unsupported.
+        failed = {
+            name: citation
+            for name, citation in self._verdicts().evidence.items()
+            if not citation.verified and not (citation.passage and isinstance(values[name], str))
+        }
         lines = [f"- {name}: {citation.problem}" for name, citation in failed.items()]
         # A field's name may come from the item, and must not close the harness's tag.
         return "\n".join([SENT_BACK, *lines, MEND]).replace("<", "‹") if lines else ""
