@@ -3,10 +3,13 @@
 The model's replies are scripted, and were model-written. The steps really run.
 """
 
+import os
+import re
 import shlex
 import shutil
 import zipfile
 import zlib
+from itertools import starmap
 from pathlib import Path
 
 import docx
@@ -15,6 +18,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.command import ctx_magic
 from tests.support.endpoint import call, say
+from tests.support.paper_services import Article, PaperServices
 from tests.support.rerun import python
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -121,43 +125,70 @@ def test_analysing_a_table(api, kernel):
     assert not Path("bills.png").exists()
 
 
-def screen(request, blocks):
-    """Fill in the form as a worker would, with the words around the first mention."""
-    words = blocks[-1].text.split()
-    if "militia" not in words:
-        form = {"include": False, "proposal": None}
-        return call("result_submit", value=form, evidence={"include": " ".join(words[200:208])})
-    quote = " ".join(words[words.index("militia") - 3 :][:7])
-    form = {"include": True, "proposal": quote}
+TRIALS = {"Berg": (10, 50, 20, 50), "Chen": (30, 100, 40, 100), "Diaz": None}
+POOL = """rows = found.to_frame()
+total = rows.n_zinc + rows.n_placebo
+zinc, placebo = rows.colds_zinc * rows.n_placebo, rows.colds_placebo * rows.n_zinc
+ratio = float((zinc / total).sum() / (placebo / total).sum())
+ratio"""
+
+
+def article(number, author):
+    """Return a made-up paper. One with no counts is about mice."""
+    counts, doi = TRIALS[author], f"10.1000/{number}"
+    title = f"Zinc for the common cold, by {author}" if counts else "Common cold and zinc in mice"
+    body = "Colds came to {} of {} on zinc and {} of {} on placebo.".format(*counts or "????")
+    jats = (
+        f'<article><front><article-meta><article-id pub-id-type="doi">{doi}</article-id>'
+        f"<title-group><article-title>{title}</article-title></title-group><contrib-group>"
+        f'<contrib contrib-type="author"><name><surname>{author}</surname></name></contrib>'
+        "</contrib-group><pub-date><year>2020</year></pub-date></article-meta></front>"
+        f"<body><p>{body}</p></body></article>"
+    )
+    return Article(number, title, "A study. " * 30, doi, (("A", author),), jats=jats.encode())
+
+
+def fill_in(request, blocks):
+    """Answer as a worker would, for a record or for a paper. It lets the mice in."""
+    if found := re.search(r"(\d+) of (\d+) on zinc and (\d+) of (\d+)", blocks[-1].text):
+        names = ["colds_zinc", "n_zinc", "colds_placebo", "n_placebo"]
+        form, quote = dict(zip(names, map(int, found.groups()), strict=True)), found[0]
+    else:
+        form, quote = {"include": True, "why": "A trial"}, "A study"
     return call("result_submit", value=form, evidence=dict.fromkeys(form, quote))
 
 
-def test_reviewing_a_literature(api, kernel):
+def test_reviewing_a_literature(api, new_kernel):
     page = Page("guides/review-a-literature.md")
-    load, form, extract, correct, synthesis = page.cells
-    api.play(*[screen] * 6)
+    load, screen, count, form, extract, pool, write = page.cells
+    search, fetch = (shlex.split(command)[1:] for command in page.commands)
+    api.play(*[fill_in] * 5)
+    with PaperServices(list(starmap(article, enumerate(TRIALS, 1)))) as services:
+        assert "3 hits" in ctx_magic(*search, env=os.environ | services.environment).stdout
+        run(kernel := new_kernel(), load, screen, "screened.correct(2, 'include', False, 'Mice')")
+        counts = run(kernel, count).shown()
+        assert "2 in papers" in ctx_magic(*fetch, env=os.environ | services.environment).stdout
+    assert all(part in counts for part in ("'identified': 3", "'included': 2", "{'Mice': 1}"))
 
-    run(kernel, load, form, extract)
-    assert kernel.value("found.to_frame().unsupported.sum()") == "[]"
-    counts = run(kernel, correct).shown()
-    assert "'screened': 6" in counts and "'included': 4" in counts
-    cells = {
-        cell for row in openpyxl.load_workbook("extraction.xlsx").active.values for cell in row
-    }
-    assert "Establish a militia" in cells
-    assert any("call out the militia" in str(cell) for cell in cells)
+    source = f'[source: {next(Path("papers").glob("Chen*")).as_posix()} "30 of 100 on zinc"]'
+    answer = "The risk ratio is {{%s = ratio}}. The largest trial agrees %s."
+    api.play(python(POOL), say(answer % ("0.67", source)))
+    run(kernel, form, extract, pool, answers="y")
+    run(kernel, "found.correct(found.to_frame().index[0], 'colds_zinc', 16, 'See the erratum')")
 
-    words = "I ordered the militia to march"
-    api.play(call("file_search", pattern="militia", path="papers"))
-    api.play(say(f'He came to use it [source: papers/1794-Washington-1.txt "{words}"].'))
-    assert "6 files in papers/" in run(kernel, synthesis).shown()
-    assert kernel.value("[c.verified for c in synthesis.citations]") == "[True]"
-
-    sent = len(api.requests)
-    api.play(screen)
-    run(kernel, load.replace("[:6]", "[:7]"), extract, answers="r")
-    assert len(api.requests) == sent + 1
-    assert kernel.value("len(found), found[1].value.proposal") == "(7, 'Establish a militia')"
+    api.play(say(answer % ("0.77", source)))  # 46 of 150 against 60 of 150
+    run(new_kernel(), load, screen, count, form, extract, pool, write, answers="r")
+    assert "0.76666" in api.results()[-1] and len(api.requests) == 8
+    written = word_text("results.docx")
+    for part in (
+        "ratio is 0.77",
+        "See the erratum",
+        "Europe PMC",
+        "Zinc for the Common Cold, by Chen",
+    ):
+        assert part.lower() in written.lower()
+    header, first, _ = openpyxl.load_workbook("extraction.xlsx").active.values
+    assert first[header.index("colds_zinc")] == 16
 
 
 def test_publishing_a_result(api, new_kernel, tmp_path):
