@@ -171,7 +171,7 @@ def _for_word(part: Node) -> list[Node]:
 
 def _as_table_text(part: Node) -> list[Node]:
     style = ["", [], [["custom-style", "Table Text"]]]
-    return [node("Div", [style, [node("Para", part["c"])]]) if part["t"] == "Plain" else part]
+    return [node("Div", [style, [node("Para", part["c"])]]) if part.get("t") == "Plain" else part]
 
 
 def _for_markdown(part: Node) -> list[Node]:
