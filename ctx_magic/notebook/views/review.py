@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
-from ctx_magic.journal.events import Json
+from ctx_magic.journal.events import Citation, Json
 from ctx_magic.notebook.views.answer import source_address
-from ctx_magic.notebook.views.escaping import join, tag, unbroken
+from ctx_magic.notebook.views.escaping import EMPTY, join, tag, unbroken
 from ctx_magic.notebook.views.markup import FAILURE, LINE, folded, quiet
 from ctx_magic.subagents.maps.corrections import Ledger
 from ctx_magic.subagents.maps.rows import WARNINGS, FieldValue, Row, as_text
@@ -23,70 +23,60 @@ CAVEAT = "✓ means that the words are in the item and hold the value's numbers,
 _CELL = f"text-align:left;vertical-align:top;padding:2px 8px;border-bottom:{LINE}"
 
 
-def table(
-    rows: Sequence[tuple[int, Row]], fields: Sequence[str], picked: tuple[int, int] | None = None
-) -> Markup:
-    """Render rows of a map as an HTML table. Each row is given with its position in the map.
-
-    `picked` is the position and column of the selected cell.
-    """
+def table(rows: Sequence[tuple[int, Row]], fields: Sequence[str]) -> Markup:
+    """Render rows of a map as an HTML table. Each row is given with its position in the map."""
     lines = [tag("tr", *(tag("th", name, style=_CELL) for name in ["item", *fields, "status"]))]
     for position, row in rows:
         cells = [
-            tag(
-                "td",
-                _value(row, name),
-                style=_CELL,
-                data_row=position,
-                data_column=column,
-                aria_selected="true" if picked == (position, column) else None,
-            )
+            tag("td", _value(row, name), style=_CELL, data_column=column)
             for column, name in enumerate(fields)
         ]
-        label = tag(
-            "th",
-            _name(row),
-            style=f"{_CELL};font-weight:normal",
-            data_row=position,
-            data_column=picked[1] if picked else 0,
-        )
-        lines.append(tag("tr", label, *cells, tag("td", _status(row), style=_CELL)))
+        label = tag("th", _name(row), style=f"{_CELL};font-weight:normal")
+        status = tag("td", _status(row), style=_CELL)
+        lines.append(tag("tr", label, *cells, status, data_row=position))
     return tag("table", *lines, style="border-collapse:collapse;table-layout:auto;margin:4px 0")
 
 
-def passage(row: Row, field: str, root: Path | None) -> Markup:
-    """Return a value in full, with its words marked in their passage, and a link to the source."""
+def passage(row: Row, field: str, root: Path | None, *, with_item: bool = False) -> Markup:
+    """Return a value in full, with its words marked in their passage, and a link to the source.
+
+    `with_item` adds the item's own text. If that has the words, it takes the passage's place.
+    """
     cell = row.cells.get(field) or FieldValue(None, None)
     parts = [tag("div", tag("b", f"{row.label} · {field}: "), clip(as_text(cell.value), 2000))]
-    if citation := cell.citation:
-        text, quote = clip(citation.passage, 3000), " ".join(citation.quote.split())
-        before, found, after = text.partition(quote) if quote else (text, "", "")
-        if quote and not found:
-            parts.append(tag("div", f"“{clip(quote, 1000)}”"))
-        if text:
-            style = f"border-left:{LINE};padding-left:8px;white-space:pre-line"
-            parts.append(tag("div", before, tag("mark", found), after, style=style))
+    parts += map(quiet, filter(None, [cell.note, row.message]))
+    heading, text = _item(row) if with_item else (EMPTY, "")
+    quote = " ".join(cell.citation.quote.split()) if cell.citation else ""
+    if cell.citation and not (quote and quote in text):
+        parts += _cited(cell.citation, quote, root)
+    return join([*parts, heading, _marking(quote, text, "") if text else ""])
+
+
+def _cited(citation: Citation, quote: str, root: Path | None) -> Iterator[Markup]:
+    text = clip(citation.passage, 3000)
+    if quote not in text:
+        yield tag("div", f"“{clip(quote, 1000)}”")
+    if text:
+        yield _marking(quote, text, f"border-left:{LINE};padding-left:8px;")
+    if citation.path and root:
         where = ", ".join(filter(None, [citation.source, citation.place]))
-        if citation.path and root:
-            parts.append(tag("a", where, href=source_address(citation, root), target="_blank"))
-        elif citation.place:
-            parts.append(quiet(where))
-    return join([*parts, *map(quiet, filter(None, [cell.note, row.message]))])
+        yield tag("a", where, href=source_address(citation, root), target="_blank")
 
 
-def record(row: Row) -> Markup:
-    """Return a record's title, source and abstract, or the text of any other item but a file."""
-    work, style = row.item.reference, "white-space:pre-line;margin-top:6px"
+def _marking(quote: str, text: str, style: str) -> Markup:
+    before, found, after = text.partition(quote) if quote else (text, "", "")
+    marked = tag("mark", found) if found else ""
+    return tag("div", before, marked, after, style=f"{style}white-space:pre-line")
+
+
+def _item(row: Row) -> tuple[Markup, str]:
+    """Return a record's heading and abstract, or the text of any other item but a file."""
+    work = row.item.reference
     if not (work.title and (work.abstract or work.authors)):
-        return tag("div", clip(row.item.text, MAX_TEXT), style=style)
-    source = [some(work.authors), work.year, work.journal, work.doi]
-    return join(
-        [
-            tag("div", tag("b", clip(work.title, 1000)), style=style),
-            quiet(" · ".join(filter(None, source))),
-            tag("div", clip(work.abstract, MAX_TEXT), style=style),
-        ]
-    )
+        return EMPTY, clip(row.item.text, MAX_TEXT)
+    source = " · ".join(filter(None, [some(work.authors), work.year, work.journal, work.doi]))
+    title = tag("div", tag("b", clip(work.title, 1000)), style="margin-top:6px")
+    return title + quiet(source), clip(work.abstract, MAX_TEXT)
 
 
 def lost(ledger: Ledger) -> str:
@@ -153,7 +143,7 @@ def _marked(row: Row, field: str) -> tuple[str, str]:
 def _value(row: Row, field: str) -> Markup:
     text, mark = _marked(row, field)
     style = FAILURE if mark in WARNINGS else "opacity:0.75"
-    return join([text, " ", tag("small", mark, style=style)] if mark else [text])
+    return join([tag("span", text, class_="ctx-value"), " ", tag("small", mark, style=style)])
 
 
 def _status(row: Row) -> str:

@@ -103,7 +103,7 @@ class Review:
                 rows = action.get("rows", 0) + PAGE_ROWS * action.get("pages", 0)
                 place.select(place.index + rows, place.column + action.get("columns", 0))
             case "pick":
-                place.go_to(action["row"], action["column"])
+                place.go_to(action["row"], action.get("column", place.column))
             case "jump":
                 labels, label = [str(row.label) for row in self._rows], action["label"].strip()
                 if label not in labels:
@@ -165,8 +165,9 @@ class Review:
         page = [(each, self._rows[each]) for each in place.listed[start : start + PAGE_ROWS]]
         row, field = self._rows[position], self._fields[place.column]
         return parts | {
-            "table": view.table(page, self._fields, (position, place.column)),
-            "passage": view.passage(row, field, self._ledger.root) + view.record(row),
+            "table": view.table(page, self._fields),
+            "picked": (position, place.column),
+            "passage": view.passage(row, field, self._ledger.root, with_item=True),
             "value": row.texts.get(field, ""),
             "range": f"{start + 1:,} to {start + len(page):,} of {len(place.listed):,}",
         }

@@ -44,8 +44,9 @@ function review(widget) {
   search.onkeydown = onEnter(() => {});
   jump.onkeydown = onEnter(() => send("jump", { label: jump.value }));
   grid.onclick = ({ target }) => {
-    const cell = target.closest("[data-row]")?.dataset;
-    if (cell) send("pick", { row: +cell.row, column: +cell.column });
+    const row = target.closest("[data-row]")?.dataset.row;
+    const column = target.closest("[data-column]")?.dataset.column;
+    if (row) send("pick", column ? { row: +row, column: +column } : { row: +row });
   };
   grid.onkeydown = (event) => {
     const letter = event.key.toLowerCase();
@@ -83,10 +84,16 @@ function review(widget) {
     if (document.activeElement !== search) search.value = choice.search;
   });
   html(ui, "table", grid);
-  ui.on("table", () => {
+  const markPicked = () => {
+    const [row, column] = part("picked") ?? [];
+    const cell = grid.querySelector(`[data-row="${row}"] [data-column="${column}"]`);
+    grid.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
+    cell?.setAttribute("aria-selected", "true");
     if (document.activeElement !== grid) return;
-    grid.querySelector("[aria-selected]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
-  });
+    requestAnimationFrame(() => cell?.scrollIntoView({ block: "nearest", inline: "nearest" }));
+  };
+  ui.on("table", markPicked);
+  ui.on("picked", markPicked);
   html(ui, "passage", passage);
   ui.on("passage", async () => { // JupyterLab resolves links only in outputs that it draws itself.
     passage.scrollTop = 0;
