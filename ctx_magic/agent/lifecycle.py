@@ -190,16 +190,13 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     if task.continues:
         earlier = run_totals(run.conversation.branch())
         return prompt.model_copy(update={"continues": True, "earlier": earlier})
-    batch = task.work.batch if isinstance(task.work, MapJob) and task.key else None
+    batch = task.work.batch if isinstance(task.work, MapJob) else None
     next_id = len(run.conversation.journal.events)
     files = tuple(names) if names and len(names) <= MAX_NAMED else ()
     fields = {"key": task.key, "files": files, "id": next_id}
     if batch:
-        fields |= {
-            "items": batch.fingerprint(),
-            "exports": batch.exports,
-            "searches": batch.searches,
-        }
+        fields |= {"exports": batch.exports, "searches": batch.searches}
+        fields |= {"items": batch.fingerprint()} if task.key else {}
     prompt = prompt.model_copy(update=fields)
     if task.on_prompt:
         task.on_prompt(prompt)

@@ -81,7 +81,8 @@ def _at(label: str, correction: Correction) -> Json:
 
 def _records(asked: AnswerInHistory, items: list[MapItem], users_code: str) -> str:
     """Return code for the items that are references, if the user's code saves their table."""
-    saves = re.search(rf"\.(save|review)\(|\b{asked.target}\.to_(csv|excel)", users_code)
+    uses = rf"\.(save|review|duplicates|keep_apart)\(|\b{asked.target}\.(to_csv|to_excel|merge)"
+    saves = re.search(uses, users_code)
     texts = [item.text if item.reference.title else "" for item in items] if saves else []
     return f"[MapItem(text) for text in {_literal(texts)}]" if any(texts) else "()"
 

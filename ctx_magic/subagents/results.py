@@ -18,7 +18,7 @@ from ctx_magic.evidence.tracing import Number
 from ctx_magic.journal.events import Child, Json, Prompt
 from ctx_magic.loop.result import Result
 from ctx_magic.settings import suggest
-from ctx_magic.subagents.maps import frames, table_files
+from ctx_magic.subagents.maps import frames, rulings, table_files
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.corrections import Correction, Ledger, own_id
 from ctx_magic.subagents.maps.field_evidence import reported, without_tags
@@ -143,7 +143,9 @@ class Results(list[Result]):
                 overlooked=overlooked.get(name),
             )
         label, item = self._labels[position], self._items[position]
-        return Row(label, own.status, own.message, cells, child.duplicate_of, item)
+        return Row(
+            label, own.status, own.message, cells, child.duplicate_of, item, child.duplicate_reason
+        )
 
     def rows(self) -> list[Row]:
         self.catch_up()
@@ -184,6 +186,43 @@ class Results(list[Result]):
         self.ledger.add(position, field, value, str(reason).strip(), is_by_label)
         for copy in self.ledger.copies(position):
             self._apply(copy)
+
+    def duplicates(self) -> Any:
+        """A pandas DataFrame: each duplicate beside the record that stands for it."""
+        return frames.duplicates(self.rows())
+
+    def keep_apart(self, one: int, other: int, reason: str = "") -> None:
+        """Rule that two records are different reports. The next run answers the one set apart."""
+        self._rule(one, other, False, reason)
+
+    def merge(self, one: int, other: int, reason: str = "") -> None:
+        """Rule that a record is a duplicate of another."""
+        self._rule(one, other, True, reason)
+
+    def _rule(self, one: int, other: int, is_same: bool, reason: str) -> None:
+        root = self.ledger.root
+        if root and not self.prompt.exports:
+            raise AgentError("Only the records of a map over exports can be duplicates.")
+        if one == other or not all(each in range(len(self)) for each in (one, other)):
+            raise AgentError("Give two different records, by their index in to_frame().")
+        one, other = int(one), int(other)
+        keys = rulings.keys_of(self.ledger.items)
+        ruling = rulings.Ruling(
+            is_same=is_same,
+            titles=(self._items[one].reference.title, self._items[other].reference.title),
+            reason=str(reason),
+            positions=(one, other),
+            records=(keys[one], keys[other]),
+        )
+        rulings.add(root or Path.cwd(), ruling)  # An export has no store, and runs in its folder.
+        touched = {*self.ledger.copies(one), *self.ledger.copies(other)}
+        for position, child in rulings.changes(self._children, one, other, is_same).items():
+            self._children[position] = child
+            if child.status != "done":
+                self._own[position] = Result(child.status, message=child.message)
+        self.ledger.regroup(self._children)
+        for position in touched:
+            self._apply(position)
 
     def review(self) -> Any:
         """Return a table for a notebook, in which to see each value's passage and correct it."""

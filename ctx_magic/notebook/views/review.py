@@ -79,6 +79,16 @@ def _item(row: Row) -> tuple[Markup, str]:
     return title + quiet(source), clip(work.abstract, MAX_TEXT)
 
 
+def likeness(row: Row, rows: Sequence[Row]) -> Markup:
+    """Return a duplicate beside the record that stands for it, or nothing for any other row."""
+    if row.duplicate_of is None:
+        return EMPTY
+    why = f" ({row.duplicate_reason})" if row.duplicate_reason else ""
+    pair = (f"{each.label} · {each.item.reference}" for each in (row, rows[row.duplicate_of]))
+    heading = tag("div", tag("b", f"A duplicate{why}. K keeps them apart."))
+    return join([heading, *(quiet(clip(line, 1000)) for line in pair)])
+
+
 def lost(ledger: Ledger) -> str:
     """Return a sentence on the corrections whose items have changed or gone, or ""."""
     if not ledger.lost:

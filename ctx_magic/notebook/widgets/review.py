@@ -81,6 +81,8 @@ class Review:
         try:
             if action["do"] in ("accept", "correct", "decide"):
                 self._give_verdict(place, action, self._shown[tab]["value"])
+            elif action["do"] == "keep apart":
+                self._keep_apart(place, action.get("reason", ""))
             else:
                 self._move(place, action)
         finally:
@@ -132,6 +134,14 @@ class Review:
         if action["do"] == "decide":
             place.select(place.index + 1, place.column)
 
+    def _keep_apart(self, place: Place, reason: str) -> None:
+        position = place.position
+        other = None if position is None else self._rows[position].duplicate_of
+        if position is None or other is None:
+            raise AgentError("K is for a record that was taken for a duplicate.")
+        self._results.keep_apart(position, other, reason)
+        self._catch_up()
+
     def _is_yes_or_no(self, field: str) -> bool:
         cells = (row.cells[field] for row in self._rows if field in row.cells)
         return any(isinstance(cell.value, bool) for cell in cells)
@@ -164,10 +174,11 @@ class Review:
         start = place.index // PAGE_ROWS * PAGE_ROWS
         page = [(each, self._rows[each]) for each in place.listed[start : start + PAGE_ROWS]]
         row, field = self._rows[position], self._fields[place.column]
+        passage = view.passage(row, field, self._ledger.root, with_item=True)
         return parts | {
             "table": view.table(page, self._fields),
             "picked": (position, place.column),
-            "passage": view.passage(row, field, self._ledger.root, with_item=True),
+            "passage": view.likeness(row, self._rows) + passage,
             "value": row.texts.get(field, ""),
             "range": f"{start + 1:,} to {start + len(page):,} of {len(place.listed):,}",
         }

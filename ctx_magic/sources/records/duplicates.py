@@ -22,6 +22,7 @@ from ctx_magic.sources.records.reference import RETRACTED_TITLE, Reference, fami
 DISTINCTIVE = 30  # letters, from which a title is unlikely to be another work's too
 NEIGHBOURS = 12  # with which a record is compared, among those that share a key
 MAX_COMPARED = 50  # records of a group, with which a newcomer must not conflict
+RULED = "a person's ruling"
 TYPOS = 3  # letters by which two spellings of a title may differ
 SAME, CLOSE = 96, 88  # how alike two titles are, in per cent
 # Databases add notes to a title, such as "[Review] [45 refs]" or the title in another language.
@@ -52,7 +53,7 @@ def duplicates(
     """
     rulings = rulings or {}
     works = [_Work.of(reference) for reference in references]
-    reasons = {pair: "your decision" for pair, is_same in rulings.items() if is_same}
+    reasons = {pair: RULED for pair, is_same in rulings.items() if is_same}
     agreeing = {pair: _agreement(works[pair[0]], works[pair[1]]) for pair in _candidates(works)}
     for pair in sorted(filter(agreeing.get, agreeing), key=lambda p: (-len(agreeing[p]), p)):
         reasons.setdefault(pair, f"same {', '.join(agreeing[pair])}")

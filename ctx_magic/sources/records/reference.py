@@ -119,6 +119,11 @@ class Reference:
         """The first author's family name and the year, such as "Neilen 2017"."""
         return f"{family_name(self.authors[0]) if self.authors else ''} {self.year}".strip()
 
+    def __str__(self) -> str:
+        """Return the reference on one line, with all that tells it from a similar one."""
+        place = " ".join(filter(None, (self.journal, self.volume, self.pages)))
+        return " · ".join(filter(None, (self.name, self.title, place, self.doi)))
+
     def as_ris(self) -> str:
         """Return the record in RIS. Each value is on one line, so none can pass for a tag."""
         first_page, _, last_page = self.pages.partition("-")

@@ -115,6 +115,10 @@ class Ledger:
         positions = {position for position in map(self._take, stored) if position is not None}
         return {copy for position in positions for copy in self.copies(position)}
 
+    def regroup(self, children: Sequence[Child]) -> None:
+        """Take note that a person has changed which records are duplicates."""
+        self._copies = _copies(children)
+
     def copies(self, position: int) -> list[int]:
         """Return the rows of this row's record and its duplicates, which share their verdicts."""
         return self._copies[position]

@@ -42,6 +42,17 @@ def values(rows: Sequence[Row], index: Any) -> Any:
     return frame
 
 
+def duplicates(rows: Sequence[Row]) -> Any:
+    """Return a frame with a row for each duplicate, beside the record that stands for it."""
+    pairs = {}
+    for row in rows:
+        if row.duplicate_of is not None:
+            references = (str(each.item.reference) for each in (row, rows[row.duplicate_of]))
+            pairs[row.label] = (row.duplicate_of, row.duplicate_reason, *references)
+    columns = ["duplicate_of", "reason", "record", "other"]
+    return _pandas().DataFrame.from_dict(pairs, orient="index", columns=columns)
+
+
 def own_values(rows: Sequence[Row]) -> Labels:
     """Return the model's values, without corrections and without the items that failed."""
     _require_unique([row.label for row in rows])

@@ -88,8 +88,9 @@ class Row:
     status: str
     message: str
     cells: dict[str, FieldValue]
-    duplicate_of: int | None = None  # the position of an earlier record of the same work
+    duplicate_of: int | None = None  # the position of the record that stands for this one
     item: MapItem = field(default_factory=MapItem)
+    duplicate_reason: str = ""
 
     @cached_property
     def kinds(self) -> frozenset[str]:

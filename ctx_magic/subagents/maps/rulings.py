@@ -11,10 +11,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
-from ctx_magic.journal.events import Frozen
-from ctx_magic.sources.records.duplicates import Pair
+from ctx_magic.journal.events import Child, Frozen
+from ctx_magic.sources.records.duplicates import RULED, Pair
 
 FILE = "duplicate_rulings.jsonl"
+SET_APART = "It was taken for a duplicate. Run the map again, and it gets its own answer."
 
 
 class Ruling(Frozen):
@@ -62,6 +63,23 @@ def add(root: Path, new: Ruling) -> None:
     if earlier[-1:] != [new]:
         with (root / FILE).open("a", encoding="utf-8") as file:
             file.write(f"{new.model_dump_json()}\n")
+
+
+def changes(children: Sequence[Child], one: int, other: int, is_same: bool) -> dict[int, Child]:
+    """Return the events of a finished map that a new ruling changes, by position."""
+    kept = [p if c.duplicate_of is None else c.duplicate_of for p, c in enumerate(children)]
+    if (kept[one] == kept[other]) == is_same:
+        return {}
+    if is_same:
+        merged = {"duplicate_of": kept[other], "duplicate_reason": RULED}
+        group = (position for position, each in enumerate(kept) if each == kept[one])
+        return {position: children[position].model_copy(update=merged) for position in group}
+    position = other if kept[one] == one else one
+    child = children[position]
+    if child.key:  # It had a worker of its own.
+        return {position: child.model_copy(update={"duplicate_of": None, "duplicate_reason": ""})}
+    place = child.model_dump(include={"name", "position", "item", "own_id"})
+    return {position: Child(status="interrupted", message=SET_APART, **place)}
 
 
 def _stored(root: Path) -> list[Ruling]:

@@ -54,6 +54,7 @@ function review(widget) {
     if (event.key in REVIEW_MOVES) send("move", REVIEW_MOVES[event.key]);
     else if (letter === "a") send("accept");
     else if (letter === "y" || letter === "n") send("decide", { is_yes: letter === "y" });
+    else if (letter === "k") send("keep apart");
     else if (letter === "/") (search.focus(), search.select());
     else if (event.key === "Enter") (box.focus(), box.select());
     else return;
