@@ -132,8 +132,10 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
 def _inherited_approvals(conversation: Conversation, events: list[Event]) -> tuple[Approval, ...]:
     """Return the approvals of the run from which a refresh copied steps into these events."""
     copied = {event.time for event in events if isinstance(event, Observation) and event.copied}
+    if not copied:
+        return ()
     journal = conversation.journal
-    for end in reversed(journal.events) if copied else ():
+    for end in reversed(journal.events):
         if isinstance(end, End):
             steps = (e for e in of_last_run(journal.branch(end.id)) if isinstance(e, Observation))
             if any(step.time in copied for step in steps):

@@ -69,9 +69,11 @@ def scores(study: Study) -> list[Score]:
     for trial in reported:
         if runs[trial.task, trial.repeat] == len(study.arms):
             trials[trial.arm].append(trial)
+    if not trials:
+        return []
     found = []
     first = baseline = study.arms[0]
-    for arm in study.arms if trials else ():
+    for arm in study.arms:
         if arm.variant == BASELINE:
             reference, baseline = first, arm
         else:

@@ -100,8 +100,9 @@ def _ways(run: re.Match[str]) -> list[Way]:
     else:
         ways = list(_ways_of_digits(text, start, end))
         exponent = _exponent_of(text[end : run.end()]) if end < run.end() else ""
-        for way in ways if exponent else ():
-            way[-1] = way[-1]._replace(end=run.end(), plain=way[-1].plain + exponent)
+        if exponent:
+            for way in ways:
+                way[-1] = way[-1]._replace(end=run.end(), plain=way[-1].plain + exponent)
     ways = [[one for one in way if not _IN_NAME.match(text, one.start)] for way in ways]
     return [way for way in ways if way]
 

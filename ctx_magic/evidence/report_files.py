@@ -48,10 +48,11 @@ def with_written(shown: list[Shown], reports: Container[str], store: Store) -> l
     """
     sources = []
     for step in shown:
-        for change in step.trace.changes if step.tool in CODE_TOOLS else ():
-            if change.path in reports:
-                name, text = f"{step.name}, which wrote {change.path}", _added(store, change)
-                sources.append(replace(step, name=name, text=text[:MAX_REPORT]))
+        if step.tool in CODE_TOOLS:
+            for change in step.trace.changes:
+                if change.path in reports:
+                    name, text = f"{step.name}, which wrote {change.path}", _added(store, change)
+                    sources.append(replace(step, name=name, text=text[:MAX_REPORT]))
         sources.append(step)
     return sources
 

@@ -154,7 +154,8 @@ def _of_subagent(child: Child, root: Path) -> Iterator[Shown]:
 
 @lru_cache(maxsize=64)
 def _steps_in_journal(name: str, path: Path) -> tuple[Shown, ...]:
-    (journal := Journal(path)).read()
+    journal = Journal(path)
+    journal.read()
     events = of_last_run(journal.events)
     calls = calls_in(events)
     results = (e for e in events if isinstance(e, Observation) and e.call in calls)

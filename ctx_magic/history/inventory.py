@@ -93,8 +93,10 @@ def private_versions() -> set[Path]:
 
 def named_in(journals: Iterable[str | Path], versions: set[Path]) -> set[Path]:
     """Return those of the versions that any of these journals names."""
+    if not versions:
+        return set()
     keys: set[bytes] = set()
-    for journal in journals if versions else ():
+    for journal in journals:
         if _is_plain(Path(journal)):
             with open(journal, "rb") as file:
                 keys.update(key for line in file for key in _KEY.findall(line))

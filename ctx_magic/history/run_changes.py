@@ -63,7 +63,8 @@ def journal_of(store: Store) -> Journal:
 
 def runs_in(store: Store) -> list[RunChanges]:
     """Return the conversation's runs in the order in which they began."""
-    (journal := journal_of(store)).read()
+    journal = journal_of(store)
+    journal.read()
     events, runs, finished = journal.events, [], _finished_calls(journal.events)
     run_of: dict[int | None, RunChanges] = {}
     for event in events:
@@ -122,10 +123,13 @@ def _add_unreported(runs: list[RunChanges], store: Store, events: list[Event]) -
     """Add the changes of sub-agents that were killed, which only their own journals record."""
     reported = {event.journal.split("/")[-2] for event in events if _has_journal(event)}
     folder = store.folder / "agents"
-    for name in sorted(set(os.listdir(folder)) - reported) if folder.is_dir() else ():
+    if not folder.is_dir():
+        return
+    for name in sorted(set(os.listdir(folder)) - reported):
         inner = Store(store.root, f"{store.name}/agents/{name}")
         with suppress(AgentError, OSError):
-            (journal := journal_of(inner)).read()
+            journal = journal_of(inner)
+            journal.read()
             # The events before its own prompt are a copy of its parent's history.
             start = max((e.id for e in journal.events if isinstance(e, Prompt)), default=0)
             own = journal.events[start:]

@@ -83,10 +83,13 @@ class _Sources:
             citation = self.check(
                 Citation(source=source, quote=quote, report=report, origin=origin)
             )
-            for words in beside.get((source, quote), ()) if citation.verified else ():
-                if not self.check(Citation(source=source, quote=words)).verified:
-                    problem = f"the words quoted before it, “{words:.200}”, are not in it"
-                    citation = citation.model_copy(update={"verified": False, "problem": problem})
+            if citation.verified:
+                for words in beside.get((source, quote), ()):
+                    if not self.check(Citation(source=source, quote=words)).verified:
+                        problem = f"the words quoted before it, “{words:.200}”, are not in it"
+                        citation = citation.model_copy(
+                            update={"verified": False, "problem": problem}
+                        )
             yield citation
 
     def check(self, citation: Citation) -> Citation:

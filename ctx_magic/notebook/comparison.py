@@ -28,7 +28,7 @@ from ctx_magic.workspace.text import clip
 PICKS = f"{STORE}/picks.jsonl"
 SIDES = ("left", "right")
 CHOICES = (*SIDES, "tie")
-PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
+IMAGE_SUBTYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".svg": "svg+xml"}
 TEXTS = (".md", ".txt")
 A_REPORT = "a report"
 MAX_FILES = 6
@@ -54,7 +54,7 @@ class ComparedRun:
         events = journal.branch(branch[-1].id, last_prompt(branch).id)
         steps = [e for e in events if isinstance(e, Observation) and e.tool == "python_run"]
         plots = [image for step in steps for image in step.images]
-        wanted = TEXTS if plots else (*TEXTS, *PICTURES)  # a saved plot would be there twice
+        wanted = TEXTS if plots else (*TEXTS, *IMAGE_SUBTYPES)  # a saved plot would be there twice
         files = _files(events, wanted, root, journal.path.parent)
         end, numbers = _blind(result)
         text = "\n\n".join([numbered(end.text, end.citations), *checked_lines(end, numbers)])
@@ -131,8 +131,8 @@ def _file(suffix: str, data: bytes | None) -> Markup:
     """Show a file without its name, which could reveal the run that made it."""
     if data is None:
         body = quiet(f"A {suffix} file, which has changed since or is too large to show.")
-    elif suffix in PICTURES:
-        body = _picture(f"image/{PICTURES[suffix]}", base64.b64encode(data).decode())
+    elif suffix in IMAGE_SUBTYPES:
+        body = _picture(f"image/{IMAGE_SUBTYPES[suffix]}", base64.b64encode(data).decode())
     else:
         text = clip(data.decode(errors="replace"), MAX_TEXT)
         body = markdown_as_html(text) if suffix == ".md" else verbatim(text)

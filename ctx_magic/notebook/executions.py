@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ctx_magic.sources.notebook import PICTURES, NotebookCell, Output
+from ctx_magic.sources.notebook import PICTURE_TYPES, NotebookCell, Output
 
 MAX_WITH_PICTURES = 200  # Older executions keep only their text.
 
@@ -78,7 +78,7 @@ class Executions:
         self.all.setdefault(count, self.running)
         old = self.all.get(count - MAX_WITH_PICTURES)
         for output in (old and old.outputs) or ():
-            for kind in PICTURES:
+            for kind in PICTURE_TYPES:
                 output.get("data", {}).pop(kind, None)
 
     def latest(self) -> list[ExecutedCell]:
@@ -149,7 +149,7 @@ class Executions:
 
 
 def _display(kind: str, data: Output) -> Output:
-    kept = {key: value for key, value in data.items() if key.startswith(("text/", *PICTURES))}
+    kept = {key: value for key, value in data.items() if key.startswith(("text/", *PICTURE_TYPES))}
     return {"output_type": kind, "data": kept}
 
 

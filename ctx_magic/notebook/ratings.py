@@ -53,7 +53,8 @@ def find_run(ended: float, root: Path) -> tuple[Journal, list[Event]] | None:
     found = []
     for path in (root / STORE).glob("*/journal.jsonl"):
         if f'"time":{ended}'.encode() in path.read_bytes():
-            (journal := Journal(path)).read()
+            journal = Journal(path)
+            journal.read()
             ends = (e for e in journal.events if isinstance(e, End) and e.time == ended)
             found += [(journal, journal.branch(end.id)) for end in ends]
     return min(found, key=lambda pair: pair[1][-1].copied, default=None)

@@ -27,7 +27,7 @@ from ctx_magic.workspace.files import digest, is_data, when_free, write_atomical
 from ctx_magic.workspace.paths import Workspace, walk
 
 MAX_MATCHES = 200_000
-PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".eps", ".gif", ".html")
+FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".eps", ".gif", ".html")
 
 
 @dataclass
@@ -187,7 +187,7 @@ class ReplayedFiles:
         The user's cells may have loaded such a file since, so writing it again may edit it twice.
         """
         replaced = (c for c in trace.changes if c.before and c.before != c.after)
-        tables = (c for c in replaced if not c.path.endswith(PICTURES))
+        tables = (c for c in replaced if not c.path.endswith(FIGURE_SUFFIXES))
         return [c.path for c in tables if c.after in self._now(c.path)]
 
     def is_same_beside(self, name: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Output = dict[str, Any]  # This is an output as nbformat defines it.
-PICTURES = ("image/png", "image/jpeg")
+PICTURE_TYPES = ("image/png", "image/jpeg")
 ANSWER_METADATA = {"ctx_magic_answer": True}
 
 
@@ -70,7 +70,7 @@ class NotebookSnapshot:
 
 def _picture(output: Output) -> Any:
     data = output.get("data", {})
-    return next((data[kind] for kind in PICTURES if kind in data), None)
+    return next((data[kind] for kind in PICTURE_TYPES if kind in data), None)
 
 
 def _text(output: Output) -> str:

@@ -85,8 +85,9 @@ def run_child(
     assignment.prepare(run)
     _inherit(conversation, history)
     with conversation.writing():
-        for call in conversation.view.exchanges[-1].unanswered if history else ():
-            conversation.record(Observation(call=call.id, tool=call.name, text=HANDED_OVER))
+        if history:
+            for call in conversation.view.exchanges[-1].unanswered:
+                conversation.record(Observation(call=call.id, tool=call.name, text=HANDED_OVER))
         origin = 1 if assignment.store else len(conversation.journal.events)
         if not (assignment.store and run.view.end):
             needed_user = _work(run, assignment)

@@ -176,6 +176,7 @@ def _text(part: Any) -> str:
     """Return a part of a result as text. A binary part is saved, and the text names its file."""
     if data := _binary(part):
         suffix = mimetypes.guess_extension(part.mime_type or "") or ".bin"
-        (path := Path(f"mcp-{digest(data)[:10]}{suffix}")).write_bytes(data)
+        path = Path(f"mcp-{digest(data)[:10]}{suffix}")
+        path.write_bytes(data)
         return f"[{len(data):,} bytes saved as {path}]"
     return str(part.text) if hasattr(part, "text") else f"[resource {getattr(part, 'uri', '')}]"

@@ -25,7 +25,8 @@ def setup(random: Random) -> int:
         elif number % 3 == 1:
             write(f"{name}.html", f"<html><body><h1>Field report</h1><p>{words}</p></body></html>")
         else:
-            (book := Workbook()).active.append(["Field report"])
+            book = Workbook()
+            book.active.append(["Field report"])
             book.create_sheet("Counts").append([words])
             book.save(f"{name}.xlsx")
     write("reports/letter.txt", "A correction: nine birds of Biscoe, 2007, were entered twice.")

@@ -129,8 +129,9 @@ class _Hasher:
         elif isinstance(part, Definition):
             is_new = part.value not in self._definitions
             self._write(self._definitions.setdefault(part.value, len(self._definitions)))
-            for inner in part.parts if is_new else ():
-                self._add_part(inner, allowance)
+            if is_new:
+                for inner in part.parts:
+                    self._add_part(inner, allowance)
         else:
             self.add(part, allowance)
 

@@ -70,7 +70,8 @@ class Outputs:
 
 
 def outputs_of(root: Path) -> Outputs:
-    (outputs := _outputs(root)).catch_up()
+    outputs = _outputs(root)
+    outputs.catch_up()
     return outputs
 
 

@@ -121,7 +121,8 @@ def _download(repo: str, tag: str | None, user: User, is_approved: bool) -> Path
 
 def _announce(what: str, size: int, user: User, is_approved: bool) -> None:
     _check_memory(what, size)
-    (cache := _hub_cache()).mkdir(parents=True, exist_ok=True)
+    cache = _hub_cache()
+    cache.mkdir(parents=True, exist_ok=True)
     if (free := shutil.disk_usage(cache).free) < size:
         raise AgentError(
             f"{what} takes {_spelled(size)}, and {cache} has {_spelled(free)} free. "

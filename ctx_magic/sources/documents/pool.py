@@ -43,7 +43,8 @@ class ConverterPool:
         pending: deque[Future[R]] = deque()
         for item in items:
             try:
-                (future := Future[R]()).set_result(work(cache, item))
+                future = Future[R]()
+                future.set_result(work(cache, item))
             except NotCached:
                 future = self._threads.submit(self._convert, work, item)
             pending.append(future)

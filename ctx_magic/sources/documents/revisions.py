@@ -67,10 +67,12 @@ def words_of(element: Any) -> str:
 
 def _anchors(part: bytes) -> Iterator[tuple[str, str]]:
     """Yield each comment's id with the words of its range, or else with those of its paragraph."""
+    if not part:
+        return
     pieces: list[str] = []
     starts: dict[str, int] = {}
     ranges: dict[str, str] = {}
-    for element in parse(part).iter("{*}*") if part else ():
+    for element in parse(part).iter("{*}*"):
         kind = element.tag.rpartition("}")[2]
         if kind in ("t", "delText", "p", "tab", "br"):
             pieces.append(element.text or "" if kind in ("t", "delText") else " ")

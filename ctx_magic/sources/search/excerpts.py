@@ -133,11 +133,16 @@ class Excerpts:
 
     def _scan(self, end: int) -> None:
         """Update the current page, slide or sheet from the marks in the lines before `end`."""
-        for index in range(self._scanned, end) if self._is_document else ():
-            if self._lines[index].startswith("[") and (found := PLACE.match(self._lines[index])):
-                self._place = found[1]
-                below = self._lines[index + 1 : index + 2] if found[1].startswith("sheet") else []
-                self._header = dict(enumerate(below, self._first + index + 1))
+        if self._is_document:
+            for index in range(self._scanned, end):
+                if self._lines[index].startswith("[") and (
+                    found := PLACE.match(self._lines[index])
+                ):
+                    self._place = found[1]
+                    below = (
+                        self._lines[index + 1 : index + 2] if found[1].startswith("sheet") else []
+                    )
+                    self._header = dict(enumerate(below, self._first + index + 1))
         self._scanned = max(self._scanned, end)
 
     def _table_header(self, index: int) -> dict[int, int]:

@@ -110,8 +110,9 @@ class Pattern:
             return []
         if b"" in self._needles:
             return [[0, block.count("\n") + 1]]
-        for dropped in DROPPED_WORDS if "]" in block else ():
-            block = dropped.sub("", block)
+        if "]" in block:
+            for dropped in DROPPED_WORDS:
+                block = dropped.sub("", block)
         lines = _letters(block).split(b"\n")
         letters, ends, near = b"".join(lines), list(accumulate(map(len, lines))), set()
         for needle in self._needles:

@@ -64,7 +64,8 @@ def search(
     hits: dict[Passage, Hit] = {}
     for source in corpus.sources(list(dict.fromkeys(name for name, _, _ in passages))):
         text = text_of(source)
-        (excerpts := Excerpts(source.name, source.is_document)).advance(text.split("\n"))
+        excerpts = Excerpts(source.name, source.is_document)
+        excerpts.advance(text.split("\n"))
         for passage in sorted(passage for passage in passages if passage[0] == source.name):
             position = passage[1] + _best_position(text[passage[1] : passage[2]], expression)
             index = text.count("\n", 0, position)

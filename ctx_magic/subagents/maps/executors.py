@@ -145,7 +145,8 @@ class ExecutorClient:
             return
         from distributed import Variable
 
-        (spending := Variable(client=self._dask)).set(0)
+        spending = Variable(client=self._dask)
+        spending.set(0)
         try:
             yield spending
         finally:

@@ -58,8 +58,9 @@ def own_values(rows: Sequence[Row]) -> Labels:
     _require_unique([row.label for row in rows])
     labels: Labels = {}
     for row in rows:
-        for name, cell in row.cells.items() if row.status == "done" else ():
-            labels.setdefault(name, {})[row.label] = cell.model_value
+        if row.status == "done":
+            for name, cell in row.cells.items():
+                labels.setdefault(name, {})[row.label] = cell.model_value
     return labels
 
 

@@ -82,9 +82,10 @@ class Drawings:
 
         A box that is drawn under one of the form's `fields` is left to that field.
         """
-        for is_hidden, group in groupby(words, self._is_hidden) if self._white else ():
-            if is_hidden:
-                enclose(list(group), "[hidden: ", "]")
+        if self._white:
+            for is_hidden, group in groupby(words, self._is_hidden):
+                if is_hidden:
+                    enclose(list(group), "[hidden: ", "]")
         rules = [s for s in self._shapes if s.height < MAX_STRIKE and s.width > 2 * MAX_STRIKE]
         squares = list(filter(_is_square, self._shapes))
         if not (rules or squares):
@@ -98,9 +99,10 @@ class Drawings:
 
         crossed = ((rule, _struck(rule, level_with(rule.box))) for rule in rules)
         struck = {w for rule, found in crossed if found and self._is_seen(rule) for w in found}
-        for is_struck, group in groupby(words, struck.__contains__) if struck else ():
-            if is_struck:
-                enclose(list(group), "~~", "~~")
+        if struck:
+            for is_struck, group in groupby(words, struck.__contains__):
+                if is_struck:
+                    enclose(list(group), "~~", "~~")
         for box in dict.fromkeys(square.box for square in squares):
             tick = Word("☐", *box)
             if _is_labelled_and_empty(box, level_with(box)) and not any(map(tick.is_in, fields)):

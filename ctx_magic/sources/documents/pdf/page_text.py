@@ -78,8 +78,9 @@ class PageText:
                 words[-1].extend(run)
             else:
                 words.append(run)
-        for word in words if _SURROGATE.search(self._text) else ():
-            word.text = word.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if _SURROGATE.search(self._text):
+            for word in words:
+                word.text = word.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return words
 
     def upright(self, rect: raw.FS_RECTF) -> Box:
