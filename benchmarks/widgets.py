@@ -1,11 +1,13 @@
 """Time what a user waits for in a real JupyterLab and Chromium, and weigh a long cell.
 
-    python -m benchmarks.widgets
+    python -m benchmarks.widgets [proposal]
 
 Times are taken in the page: from the key or the click to the change in the cell's output.
 """
 
+import json
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from tests.support.lab import Lab, Notebook, open_browser
 
 AUTO = "%%agent --approve auto --fresh"
 REPEATS = 5
+READING = 2000  # milliseconds in which a user reads a proposal
 TURNS = 250
 WATCH = """([cell, event, text]) => { window.timed = new Promise(resolve => {
     document.addEventListener(event, ({timeStamp}) => new MutationObserver((_, observer) => {
@@ -22,6 +25,20 @@ WATCH = """([cell, event, text]) => { window.timed = new Promise(resolve => {
         resolve(performance.now() - timeStamp);
     }).observe(cell, {childList: true, subtree: true}), {once: true, capture: true});
 })}"""
+WATCH_ACCEPTING = """() => { window.timed = new Promise(resolve => {
+    const page = document.querySelector('.jp-Notebook');
+    const count = () => page.textContent.split('x = 1000000').length;
+    document.addEventListener('click', ({timeStamp}) => {
+        const before = count();
+        const end = () => resolve(performance.now() - timeStamp, console.timeStamp('shown'));
+        const look = () => count() > before ? setTimeout(end) : requestAnimationFrame(look);
+        requestAnimationFrame(look);
+    }, {once: true, capture: true});
+})}"""
+PROPOSALS = {
+    "a change": lambda cell: call("file_edit", path=f"notebook:{cell}", old="0", new="1000000"),
+    "a new cell": lambda cell: call("file_write", path=f"notebook:{cell}+", content="x = 1000000"),
+}
 FREEZES = """() => { window.freezes = [0]; new PerformanceObserver(
     list => freezes.push(...list.getEntries().map(task => task.duration))
 ).observe({type: 'longtask'}) }"""
@@ -50,7 +67,7 @@ def first_sight(api, opened, name="new kernel", above=""):
     times = []
     for _ in range(REPEATS):
         api.play(say("Yes."))
-        book = opened(f"{AUTO}\nGo.", above)
+        book = opened(f"{AUTO}\nGo.", above=above)
         book.cell(1).locator(".cm-content").click()
         book.page.keyboard.down("Shift")
         times.append(timed(book, "keydown", lambda b=book: b.page.keyboard.press("Enter"), r"\w"))
@@ -98,6 +115,39 @@ def long_cell(api, opened):
     book.close()
 
 
+def accepting(page, button):
+    """Return the time by the clock and by the processor, until the cell's new text is painted."""
+    page.evaluate(WATCH_ACCEPTING)
+    page.context.browser.start_tracing(page=page, categories=["devtools.timeline"])
+    button.click()
+    clock = page.evaluate("timed")
+    events = json.loads(page.context.browser.stop_tracing())["traceEvents"]
+    start = next(e for e in events if e["args"].get("data", {}).get("type") == "click")
+    end = next(e for e in events if e["args"].get("data", {}).get("message") == "shown")
+    return clock, (end["tts"] - start["tts"]) / 1000
+
+
+def proposal(api, opened):
+    for size in (30, 300):
+        cells = [f"x = {n}\nprint(x)" for n in range(size - 2)]
+        book = opened(*cells, f"{AUTO}\nMend it.")
+        for name, step in PROPOSALS.items():
+            times = []
+            for _ in range(REPEATS):
+                last = len(book.sources()) - 1
+                book.write(last - 1, "x = 0")
+                api.play(step(last), say("Proposed."))
+                output = book.run(last)
+                book.panel(f"p => p.content.scrollToItem({last}, 'center')")
+                accept = output.get_by_role("button", name="Accept", exact=True)
+                accept.hover()
+                book.page.wait_for_timeout(READING)
+                times.append(accepting(book.page, accept))
+            report(f"Accept {name}, {size:,} cells", [clock for clock, _ in times])
+            report("  of which the page's processor time", [work for _, work in times])
+        book.close()
+
+
 def main():
     with tempfile.TemporaryDirectory() as home, Endpoint() as api, open_browser() as browser:
         api.keeps_requests = False
@@ -105,13 +155,14 @@ def main():
         try:
             page = lab.page(browser)
 
-            def opened(cell, above=""):
-                book = Notebook(lab, page, f"%load_ext ctx_magic\n{above}", cell)
+            def opened(*cells, above=""):
+                book = Notebook(lab, page, f"%load_ext ctx_magic\n{above}", *cells)
                 book.run(0)
                 return book
 
-            for measure in (first_sight, first_sight_below_plots, stop, long_cell):
-                measure(api, opened)
+            for measure in (first_sight, first_sight_below_plots, stop, long_cell, proposal):
+                if measure.__name__ in sys.argv or not sys.argv[1:]:
+                    measure(api, opened)
         finally:
             lab.close()
 

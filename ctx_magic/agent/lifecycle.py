@@ -119,6 +119,8 @@ def _finish(run: Run, task: Task, baseline: Baseline) -> Result:
         conversation.own_runs.add(run.view.prompt.id)
     for observation in close_calls(conversation):
         run.host.show(observation)
+    if end.status == "interrupted":  # A tool that was just switched off stays off when it goes on.
+        run.note_setup()
     events = conversation.since(origin)
     provenance = {
         "approvals": (*_inherited_approvals(conversation, events), *run.approvals.answers),

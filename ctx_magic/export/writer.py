@@ -253,7 +253,7 @@ def _preface(facts: Json, transcript: Transcript) -> str:
     parts = [
         "# An exported agent run",
         "The user's cells and the agent's steps, in the notebook's order. The model "
-        f"{plain(facts['models'])} wrote the steps and the answers. "
+        f"{plain(facts['models'])} wrote the answers, and each step not marked as a person's. "
         "Running it calls no model.",
     ]
     if count := transcript.counts["left out"]:

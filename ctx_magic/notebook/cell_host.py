@@ -51,6 +51,7 @@ from ctx_magic.notebook.widgets.panel import Panel
 from ctx_magic.notebook.widgets.questions import Question
 from ctx_magic.notebook.widgets.review import Review
 from ctx_magic.notebook.widgets.running_cell import RunningCell
+from ctx_magic.replay.recordings import opens_run
 from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.tools import proposals
 from ctx_magic.tools.host import Action, Decision
@@ -60,7 +61,8 @@ BETWEEN_DRAWS = 0.1  # seconds
 BETWEEN_HIDDEN_DRAWS = 1.0
 TURN = Markup('<button class="ctx-turn" hidden>Turn into code</button>')  # The extension shows it.
 
-_unheard: dict[str, Inbox] = {}  # the notes and edits that wait for a next run, by conversation
+# The notes and edits that came too late, by the time of the prompt whose run stopped early.
+_unheard: dict[float, Inbox] = {}
 
 
 class CellHost(Console):
@@ -171,9 +173,9 @@ class CellHost(Console):
             return self._activity.progress(label, done, total, detail)
 
     def steering(self) -> list[Note | Plan]:
-        conversation = self._agent.conversation
-        self._inbox.adopt(_unheard.pop(conversation.store.name, Inbox()))
-        return self._inbox.take(conversation.view.plan)
+        if _unheard:
+            self._inbox.adopt(_unheard.pop(self._asked_at(), Inbox()))
+        return self._inbox.take(self._agent.conversation.view.plan)
 
     def approve(self, action: Action) -> Decision:
         question = Question.about(action)
@@ -296,17 +298,27 @@ class CellHost(Console):
         else:
             self._outputs.display(bundle)
 
-    def _keep_unheard(self) -> None:
-        """Save for the next run the notes and edits that came too late for this one, and say so.
+    def _asked_at(self) -> float:
+        """Return the time of the run's prompt, which the runs that continue it share."""
+        prompts = filter(opens_run, reversed(self._agent.conversation.branch()))
+        return next((prompt.time for prompt in prompts), 0)
 
-        Nothing is done if a panel is open, since its inbox outlasts the run.
+    def _keep_unheard(self) -> None:
+        """Show what the user typed too late for the run, and keep it for the run's continuation.
+
+        An open panel's inbox outlasts the run, and goes to whichever cell is next.
         """
-        waiting = [*self._inbox.notes, *map(str, self._inbox.edits)]
-        if waiting and not self._panel:
-            name = self._agent.conversation.store.name
-            self._inbox.adopt(_unheard.get(name, Inbox()))
-            _unheard[name] = self._inbox
-            self._state.notices[redact(f"To be sent when you go on: {'; '.join(waiting)}")] = None
+        inbox, state = self._inbox, self._state
+        waiting = [] if self._panel else [*inbox.notes, *map(str, inbox.edits)]
+        unsent, inbox.draft = [inbox.draft] if inbox.draft else [], ""
+        if waiting and state.end and state.end.status != "done":
+            inbox.adopt(_unheard.get(self._asked_at(), Inbox()))
+            _unheard[self._asked_at()] = inbox
+            self.notify(f"To be sent when this run goes on: {'; '.join(waiting)}")
+        else:
+            unsent[:0] = waiting
+        if unsent:
+            self.notify(f"The run ended before this was sent: {'; '.join(unsent)}")
 
     def _show_outcome(self) -> None:
         state, conversation = self._state, self._agent.conversation

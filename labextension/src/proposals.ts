@@ -138,7 +138,7 @@ class Proposals extends Widget implements IRenderMime.IRenderer {
     return decision ? 'altered' : 'outdated';
   }
 
-  /** Apply those that are still open, and return their cells. The last one becomes active. */
+  /** Apply the open ones, and return their cells. The last that changed gets the focus. */
   private accept(proposals: Proposal[]): ICellModel[] {
     const open = proposals.filter(proposal => this.stateOf(proposal) === 'open');
     const cells = open.map(proposal => {
@@ -152,12 +152,21 @@ class Proposals extends Widget implements IRenderMime.IRenderer {
       return this.cellOf(proposal)!;
     });
     this.decide(open, 'accepted');
+    // Activating a cell makes JupyterLab visit every editor, so the change is painted first.
+    const changed = cells.filter((_, index) => !open[index].is_new);
+    const next = changed.at(-1) ?? this.panel.content.activeCell?.model;
+    requestAnimationFrame(() => setTimeout(() => this.focusOn(next)));
+    return cells;
+  }
+
+  /** Give the cell the focus, so that Ctrl-Z acts on it. */
+  private focusOn(model?: ICellModel): void {
     const notebook = this.panel.content;
-    if (cells.length) {
-      notebook.activeCellIndex = [...this.model.cells].indexOf(cells.at(-1)!);
+    const index = notebook.widgets.findIndex(cell => cell.model === model);
+    if (index >= 0) {
+      notebook.activeCellIndex = index;
       notebook.activeCell!.node.focus({ preventScroll: true });
     }
-    return cells;
   }
 
   /** A new cell follows its neighbour, or else this output, and those proposed there before it. */

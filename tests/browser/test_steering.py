@@ -149,6 +149,26 @@ def test_notes_plan_noise_and_tools_reach_the_next_turn(api, notebook):
     assert (settings["noise"], settings["templates"]) == (1, "tags")
 
 
+def test_what_was_set_or_typed_before_stop_is_kept_for_that_run(api, notebook):
+    book = notebook(f"{AUTO}\nGo.", "%%agent\nAnother.", "%agent continue")
+    api.play(python("import time\ntime.sleep(200)"))
+    output = book.start(1)
+    expect(output.locator(".ctx-card")).to_contain_text("running…")
+    button(output, "Noise and tools").click()
+    output.get_by_label("shell_", exact=True).click()
+    type_in(output.get_by_label("Send the agent a note"), "Use grams")
+    output.get_by_label("Send the agent a note").press_sequentially("And also")
+    button(output, "Stop").click()
+    expect(book.finish(1)).to_contain_text("before this was sent: And also")
+    api.play(say("Other."), call("shell_run", command=">ran"), say("Finished."))
+    book.run(2)
+    assert "Use grams" not in api.seen()
+    book.command("notebook:delete-cell")
+    expect(book.run(2)).to_contain_text("Finished.")
+    assert "Use grams" in api.seen()
+    assert not (book.folder / "ran").exists()
+
+
 def test_a_click_leaves_a_half_drawn_figure_alone(api, notebook):
     book = notebook(f"{AUTO}\nGo.")
     waits = "open('drawing', 'w').close()\nwhile not os.path.exists('go'): time.sleep(0.01)"

@@ -29,6 +29,7 @@ def test_a_fix_is_accepted_undone_and_never_applied_twice(api, notebook):
     assert book.sources()[1] == TYPO
     button(output, "Accept").click()
     assert book.sources()[1] == MENDED
+    expect(book.cell(1)).to_be_focused()
     book.page.keyboard.press("Control+z")
     button(output, "Accept and run").click()
     expect(book.output(1)).to_have_text("[4]:7")

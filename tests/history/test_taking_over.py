@@ -57,6 +57,9 @@ def test_an_edit_refreshes_in_one_request_and_then_replays(api, shell, folder):
     sources = [cell.source for cell in nbformat.read(folder / "e.ipynb", 4).cells]
     assert "A person wrote" in sources[sources.index("kept = values[1:]") - 1]
     assert "kept = values" not in sources
+    shell.run("%agent report r.md")
+    assert "A person wrote the code of 1 step" in (folder / "r.md").read_text()
+    assert "A person wrote the code of step 2" in (folder / "r.md.audit.md").read_text()
 
 
 def test_an_edit_outlasts_a_return_to_earlier_data(api, shell, folder):

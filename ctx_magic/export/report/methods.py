@@ -11,9 +11,10 @@ from ctx_magic.evidence.tracing import CAVEAT, tally
 from ctx_magic.export.authors import authors
 from ctx_magic.export.report.document import Document, plain
 from ctx_magic.journal.events import End, Event, Prompt, Setup
-from ctx_magic.journal.steps import traces_in
+from ctx_magic.journal.steps import steps_in, traces_in
 from ctx_magic.loop import console
 from ctx_magic.subagents.maps.corrections import maps_in
+from ctx_magic.workspace.text import counted
 
 MODES = {
     "ask": "Python and other risky actions needed a person's approval.",
@@ -26,7 +27,7 @@ MAX_CORRECTIONS = 20
 def statement(document: Document, branch: list[Event], root: Path, audit: str) -> list[str]:
     """Return the statement's paragraphs. Each function here yields sentences as plain text."""
     paragraphs = [
-        [*_work(branch), *_software(branch, root)],
+        [*_work(branch, root), *_software(branch, root)],
         [*_searches(branch)],
         [*_checks(document), *document.disclosures, *_corrections(document)],
         [f"The prompts, approvals, inputs and sources of the numbers are listed in {audit}."],
@@ -34,7 +35,7 @@ def statement(document: Document, branch: list[Event], root: Path, audit: str) -
     return [plain(" ".join(sentences)) for sentences in paragraphs if sentences]
 
 
-def _work(branch: list[Event]) -> Iterator[str]:
+def _work(branch: list[Event], root: Path) -> Iterator[str]:
     times = (event.time for event in branch if event.time)  # Some reused items have none.
     days = sorted({time.strftime("%Y-%m-%d", time.gmtime(moment)) for moment in times})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
@@ -45,6 +46,8 @@ def _work(branch: list[Event]) -> Iterator[str]:
     files = {path for e in branch if isinstance(e, End) for path in e.instructions or ()}
     if files:
         yield f"Beside the prompts, it was given the instructions in {', '.join(sorted(files))}."
+    if edited := sum(step.is_edited for _, step in steps_in(branch, root)):
+        yield f"A person wrote the code of {counted(edited, 'step')}, in place of the model's."
     modes = {str(e.settings.get("approve")) for e in branch if isinstance(e, Setup)}
     yield MIXED if len(modes) > 1 else MODES.get("".join(modes), "")
 

@@ -71,6 +71,10 @@ def _sentence(answer: Approval) -> str:
 
 
 def _interventions(events: list[Event], calls: dict[str, Call]) -> Iterator[str]:
+    results = (event for event in events if isinstance(event, Observation) and event.call in calls)
+    for number, result in enumerate(results, 1):
+        if calls[result.call].is_edited:
+            yield f"A person wrote the code of step {number}."
     for event in events:
         if isinstance(event, Observation) and event.tool == "user_ask" and not event.failed:
             question = calls[event.call].input.get("question") if event.call in calls else ""

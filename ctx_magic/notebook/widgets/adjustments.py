@@ -66,14 +66,18 @@ class Inbox:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self.edits: list[PlanEdit] = []
+        self.draft = ""  # a note that is being typed
         self._lock = threading.Lock()
 
     def hear(self, action: Json) -> None:
         text = action.get("text")
         text = None if text is None else text.strip()
         with self._lock:
-            if action["do"] == "note" and text:
+            if action["do"] == "draft":
+                self.draft = text or ""
+            elif action["do"] == "note" and text:
                 self.notes.append(text)
+                self.draft = ""
             elif action["do"] == "edit" and (text or action.get("old")):
                 old, place = action.get("old", ""), action.get("place", 0)
                 seen = tuple(action.get("seen", ()))

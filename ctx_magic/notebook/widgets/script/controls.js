@@ -35,6 +35,7 @@ function noise(ui) {
 
 function controls(ui) {
   const note = entry("Send the agent a note", (text) => ui.send("note", { text }));
+  if (ui.role === "cell") note.oninput = () => ui.send("draft", { text: note.value }); // The box ends with the run.
   const effect = plain(ui, "effect", h("div.quiet", { role: "status" }));
   const tools = switches(ui, "families", "Tool families", (name, on) => ui.send("family", { name, on }));
   const drawer = h("div.drawer", {},
