@@ -78,6 +78,9 @@ class Checker:
         self._path, root = agent.workspace.resolve(name), agent.workspace.root
         self._document = _opened(self._path, agent.workspace)
         self._manuscript = Manuscript(self._document.blocks)
+        name = agent.workspace.name(self._path)
+        if not self._document.blocks:
+            raise AgentError(" ".join([f"{name} holds no text.", *self._document.notices]))
         if len(self._manuscript.slots) > MAX_NUMBERS:
             raise AgentError(f"{name} has over {MAX_NUMBERS:,} numbers. Check it in parts.")
         approvals = Approvals(self._settings.approve, Console(agent.python, root), set())
@@ -171,7 +174,7 @@ class Checker:
     def _remark(self, statement: Statement, number: CheckedNumber, update: bool) -> Remark:
         edits = [Edit(statement.text.cut(start, end), new) for start, end, new in number.changes]
         words = f"{number.problem}. The notebook gives {number.value:.6g} for {number.expression}."
-        if not (edits and all(self._document.can_edit(edit.old) for edit in edits)):
+        if not (edits and all(map(self._document.can_make, edits))):
             edits, words = [], f"{words} Change it by hand."
         text = statement.text.cut(number.start, number.start + len(number.text))
         return Remark(text, words, edits if update else [])

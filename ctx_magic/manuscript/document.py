@@ -105,7 +105,7 @@ class Document(Protocol):
     def line_of(self, text: Text) -> str:
         """Return the file and line of a text, or "" if the format has no lines."""
 
-    def can_edit(self, text: Text) -> bool: ...
+    def can_make(self, edit: Edit) -> bool: ...
 
     def revised(self, remarks: Sequence[Remark]) -> bytes:
         """Return a file that proposes the remarks to the author."""

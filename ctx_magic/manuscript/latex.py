@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 from ctx_magic.manuscript.document import Block, Cell, Passage, Table, Text
 
-INCLUDE = r"\\(?:input|include|subfile) *\{([^{}]+)\}"
+INCLUDE = (
+    r"\\(?:input|include|subfile|(?:sub)?import\*?\{([^{}]*)\})"
+    r"(?:\s*\{([^{}]+)\}| +([\w./-]+))"
+)
 COMMENT = r"(?m)(?<!\\)(?:\\\\)*(%.*(?:\n[ \t]*+(?![\r\n]))?)"
 
 _GROUP = r"\{[^{}]*+\}"
@@ -46,7 +49,8 @@ _SPANNING = re.compile(rf"\s*\\multicolumn\{{(\d{{1,3}})\}}{_GROUP}")
 
 
 def without_comments(text: Text) -> Text:
-    return text.sub(COMMENT, lambda found: text.cut(found.start(), found.start(1)))
+    kept = text.sub(COMMENT, lambda found: text.cut(found.start(), found.start(1)))
+    return kept.sub(r"(?s)\\iffalse\b(?:(?!\\if|\\else\b).)*?\\fi\b", "")
 
 
 def blocks(source: Text) -> Iterator[Block]:

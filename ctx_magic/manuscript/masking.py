@@ -20,7 +20,7 @@ from ctx_magic.manuscript.document import Block, Passage, Table, Text
 from ctx_magic.workspace.text import clip
 
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_LEVEL = re.compile(r"(?:9[059]|80)\W{0,3}% ?(?:CI|CrI|HDI|[Cc]onfidence|[Cc]redible)")
+_LEVEL = re.compile(r"(?:9[059]|80)\W{0,3}%\s?(?:CI|CrI|HDI|[Cc]onfidence|[Cc]redible)")
 _NAME = r"(?:[A-Z][a-z]+|[A-Z][a-z]{1,3}\.)\s"  # as in "Model 2" and "Fig. 3"
 _CAPTION = re.compile(r"\W*(?:\w+ )?(?:Tab|TAB|Fig|FIG)\w*\.?\s*[A-Z]?[\d.]*\d\W*(?=[A-Z]|\Z)")
 _REFERENCES = re.compile(r"(?i)[\W\d]*(references|bibliography|(works|literature) cited)\W*")
@@ -225,7 +225,7 @@ def _name_cells(table: Section) -> None:
     sentences = table.caption.statements if table.caption else []
     caption = clip(_without_label(" ".join(s.pattern for s in sentences)), 120)
     title = clip(" ".join(sentence.text.value for sentence in sentences), 60) or "A table"
-    columns: dict[int, list[str]] = {}
+    columns: dict[int, list[Statement]] = {}
     group, stub, is_header = "", "", True
     for number, (cells, widths) in enumerate(zip(table.rows, table.widths, strict=True)):
         if not cells:
@@ -239,9 +239,10 @@ def _name_cells(table: Section) -> None:
         words = [c.pattern for c in cells[1:2] if not (c.slots or is_header)]
         row = ", ".join(filter(None, dict.fromkeys([group, stub, *words])))
         for cell, start, width in zip(cells, accumulate(widths, initial=0), widths, strict=False):
-            column = ", ".join(filter(None, columns.get(start, ())))
-            cell.key = " | ".join([caption, row, column, cell.pattern])
+            heads = [head for head in columns.get(start, ()) if head.text.value]
+            cell.key = " | ".join([caption, row, ", ".join(h.pattern for h in heads), cell.pattern])
+            column = re.sub(r"[$*]", "", ", ".join(head.text.value for head in heads))
             cell.place = " › ".join(filter(None, [title, row, column]))
             if is_header:
                 for covered in range(start, start + width):
-                    columns.setdefault(covered, []).append(cell.pattern)
+                    columns.setdefault(covered, []).append(cell)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctx_magic.manuscript import latex, markdown
-from ctx_magic.manuscript.document import Remark, Text
+from ctx_magic.manuscript.document import Edit, Remark, Text
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import encoding_of
@@ -42,10 +42,15 @@ class TextFiles:
         line = file.text.count("\n", 0, start - file.start) + 1
         return f"{self._workspace.name(file.path)}:{line}"
 
-    def can_edit(self, text: Text) -> bool:
-        """Whether it is one stretch of its file, with no markup inside that an edit would lose."""
-        known = list(filter(None, text.origins))
-        return len(known) == len(text.value) and all(a[1] == b[0] for a, b in pairwise(known))
+    def can_make(self, edit: Edit) -> bool:
+        """Whether it loses no markup, and moves no column of a table that is laid out by spaces."""
+        known = list(filter(None, edit.old.origins))
+        if len(known) < len(edit.old.value) or any(a[1] != b[0] for a, b in pairwise(known)):
+            return False
+        start, end = edit.old.extent or (0, 0)
+        file = self._file_at(start)
+        is_aligned = self._format is markdown and markdown.is_aligned(file.text, start - file.start)
+        return len(edit.new) == end - start or not is_aligned
 
     def revised(self, remarks: Sequence[Remark]) -> bytes:
         """Return a unified diff, whose paths start from the manuscript's folder."""
@@ -69,11 +74,14 @@ class TextFiles:
             raise Unreadable(f"is damaged: {path.name} holds no text. Save it again as UTF-8.")
         encoding = encoding.lower().removesuffix("-sig")  # A diff must keep the file's first mark.
         self._files.append(file := _File(path, start, data.decode(encoding, "replace"), encoding))
-        text: Text = self._format.without_comments(Text.at(file.text, start))
+        lines = Text.at(re.sub(r"\r(?!\n)", "\n", file.text), start)
+        text: Text = self._format.without_comments(lines)
         return text.sub(self._format.INCLUDE, self._included)
 
     def _included(self, found: re.Match[str]) -> Text:
-        name = found[1] if Path(found[1]).suffix else found[1] + self._path.suffix
+        name = os.path.join(*filter(None, found.groups())).strip()
+        if not (self._path.parent / name).is_file():
+            name = name.removesuffix(self._path.suffix) + self._path.suffix
         path = Path(os.path.realpath(self._path.parent / name))
         if any(file.path == path for file in self._files):
             return Text.added("")

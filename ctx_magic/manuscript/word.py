@@ -13,7 +13,7 @@ from typing import Any
 
 from lxml import etree  # type: ignore[import-untyped]
 
-from ctx_magic.manuscript.document import Block, Cell, Passage, Remark, Role, Table, Text
+from ctx_magic.manuscript.document import Block, Cell, Edit, Passage, Remark, Role, Table, Text
 from ctx_magic.manuscript.word_copy import Character, Package, WordCopy, name_of
 from ctx_magic.sources.documents.file_types import Unreadable, identify
 from ctx_magic.sources.documents.office_xml import MAX_UNPACKED, attribute
@@ -35,10 +35,12 @@ class WordFile:
         self.notices: list[str] = []
         self._characters: list[Character] = []
         self._fields: list[str] = []  # the instructions of those that are open
+        self._field_ends: list[Any] = []  # what begins and ends the outermost of them
         self._anchor: Any = None  # Comments on a note or a text box go where the text refers to it.
         self._asides: list[Any] = []  # the notes and text boxes of the paragraph that is being read
         try:
             self._package = _package(path)
+            self._package.comments()  # Damage there must show before anything is paid for.
             self._styles = self._by_id("styles", "styleId")
             self._notes = {f"{n}Reference": self._by_id(f"{n}s") for n in ("footnote", "endnote")}
             self.blocks = list(self._blocks(self._package.tree(self._package.main)))
@@ -48,8 +50,8 @@ class WordFile:
     def line_of(self, text: Text) -> str:
         return ""
 
-    def can_edit(self, text: Text) -> bool:
-        return all(origin and self._characters[origin[0]].is_plain for origin in text.origins)
+    def can_make(self, edit: Edit) -> bool:
+        return all(origin and self._characters[origin[0]].is_plain for origin in edit.old.origins)
 
     def revised(self, remarks: Sequence[Remark]) -> bytes:
         """Return a copy with a comment at each remark, and its edits as tracked changes."""
@@ -117,11 +119,14 @@ class WordFile:
     def _follow_fields(self, element: Any, name: str) -> None:
         edge = attribute(element, ".", "fldCharType") if name == "fldChar" else ""
         if name == "fldSimple" or edge == "begin":
+            if not self._fields:
+                self._field_ends = [element.getparent() if edge else element]
             self._fields.append(attribute(element, ".", "instr"))
         elif name == "instrText" and self._fields:
             self._fields[-1] += element.text or ""
-        elif edge == "end":
-            del self._fields[-1:]
+        elif edge == "end" and self._fields:
+            self._fields.pop()
+            self._field_ends.append(element.getparent())
 
     def _note_aside(self, element: Any, name: str) -> None:
         if name in self._notes:
@@ -142,9 +147,11 @@ class WordFile:
         equations = list(element.iterancestors("{*}oMath", "{*}oMathPara"))
         is_boxed = bool(list(element.iterancestors("{*}txbxContent")))  # Word keeps a box twice.
         is_plain = not (equations or is_boxed or self._fields)
-        anchor = equations[-1] if equations and self._anchor is None else self._anchor
+        # A comment within a field would go when that is updated.
+        around = self._field_ends if self._fields else equations[-1:]
+        around = around if self._anchor is None else [self._anchor]
         text = Text.at(value, len(self._characters))
-        self._characters += (Character(element, i, is_plain, anchor) for i in range(len(value)))
+        self._characters += (Character(element, i, is_plain, around) for i in range(len(value)))
         return text
 
 

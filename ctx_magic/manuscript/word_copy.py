@@ -33,7 +33,7 @@ class Character:
     element: Any
     offset: int
     is_plain: bool  # It is in no field, equation or text box, so it may be changed.
-    anchor: Any  # what a comment on it must go around, if not its own run
+    around: list[Any]  # what a comment on it must go around, if not its own run
 
 
 class Package:
@@ -99,8 +99,8 @@ class WordCopy:
     def with_remarks(self, remarks: Sequence[Remark]) -> bytes:
         for remark in remarks:
             edits = [(edit, self._runs(edit.old)) for edit in remark.edits]
-            anchor = self._of(remark.number)[0].anchor
-            self._comment(self._runs(remark.number) if anchor is None else [anchor], remark.words)
+            around = self._of(remark.number)[0].around
+            self._comment(around or self._runs(remark.number), remark.words)
             for edit, runs in edits:
                 self._track(edit, runs)
         return self._package.packed()

@@ -201,6 +201,34 @@ def test_a_latex_tables_layout_is_neither_a_number_nor_a_columns_name(api):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "numbers"),
+    [
+        ("p.tex", r"\input part \iffalse Or 9.9 \fi", "61"),
+        ("p.tex", r"\include{v1.2} \subimport{./}{part}", "62 61"),
+        ("p.tex", "% A note\rIt was 12.", "12"),
+        ("p.qmd", "---\nabstract: >\n  Of 11.\n\n  Or 12.\nfig-width: 8\n---\n", "11 12"),
+        ("p.qmd", "```{r}\n#| fig-cap: |\n#|   Of 11\n#| fig-width: 8\nx = 3\n```", "11"),
+        ("p.Rmd", '```{r, fig.cap="Of 11", fig.width=8}\nx <- 3\n```', "11"),
+        ("p.md", "It fell to\n12. See @fig-3 [a@b.org got 14].", "12 14"),
+        ("p.md", "Steps:\n1. Take 11.\n2. Add 12.\n\n3. Keep 13.", "11 12 13"),
+    ],
+)
+def test_every_number_that_a_reader_would_see_is_read(api, name, text, numbers):
+    Path("part.tex").write_text("It was 61. ")
+    Path("v1.2.tex").write_text("It was 62. ")
+    outcome = checked(api, name, text, "1-9 given", x=0)
+    assert [number.text for number in outcome.all] == numbers.split()
+
+
+def test_an_update_moves_no_column_of_a_table_that_is_laid_out_by_spaces(api):
+    paper = "Kind     Mass\n------ ------\nAdelie    3.1\nGentoo    5.2\n\n  : Masses\n"
+    outcome = checked(api, "p.md", paper, "1 = a\n2 = g", update=True, a=3.4, g=15.2)
+    assert outcome.differences[1].place == "Masses › Gentoo › Mass, p.md:4"
+    assert outcome.notices == ["You must change 1 number by hand."]
+    assert patched(outcome) == paper.replace("3.1", "3.4")
+
+
 def test_a_quarto_table_keeps_its_bindings_when_its_rows_move(api):
     rows = ["| Adelie | 3.1 |\n", "| Gentoo | 5.2 |\n"]
     paper = (
@@ -235,6 +263,7 @@ def test_without_a_model_the_bound_sentences_are_still_shown(api, shell, monkeyp
         ("p.md", bytes(range(256)) * 9, "is damaged"),
         ("p.md", b"word " * 500_000, "over 2 MB"),
         ("p.pdf", b"%PDF-", "ends in .docx"),
+        ("p.tex", b"\\input{gone}", "no text. gone.tex was not read"),
         ("p.md", b"It was 3.", "no variables"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

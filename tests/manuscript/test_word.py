@@ -1,13 +1,14 @@
 """A Word file's copy, as pandoc reads it with the changes accepted and rejected."""
 
 import io
+import re
 import zipfile
 from pathlib import Path
 
 import pypandoc
 import pytest
 
-from ctx_magic import check
+from ctx_magic import AgentError, check
 from tests.manuscript.test_check import bindings, manuscript
 
 SOURCE = """\
@@ -74,10 +75,21 @@ def test_an_update_is_tracked_and_all_else_survives(api, paper):
     assert "-4.26 is now 3.43" in everything and '[mean was]{.insertion author="Ann"}' in everything
     before, after = zipfile.ZipFile(io.BytesIO(paper)), zipfile.ZipFile(outcome.copy)
     assert after.namelist() == before.namelist()
-    assert b"ADDIN ZOTERO_ITEM" in after.read("word/document.xml")
+    fields = re.findall(r'(?s)"begin".*?"end"', after.read("word/document.xml").decode())
+    assert "ADDIN ZOTERO_ITEM" in fields[0]
+    assert "comment" not in fields[1]  # Updating the field would lose it.
 
     again = check(outcome.copy, namespace={"x": VALUES})
     assert (again.requests, [number.text for number in again.differences]) == (0, ["55", "2.5"])
+
+
+def test_damaged_comments_are_found_before_any_request(api, paper):
+    with zipfile.ZipFile(io.BytesIO(paper)) as whole, zipfile.ZipFile("p.docx", "w") as damaged:
+        for name in whole.namelist():
+            damaged.writestr(name, whole.read(name)[: -9 if "comments" in name else None])
+    with pytest.raises(AgentError, match="is damaged"):
+        check("p.docx", namespace={"x": VALUES})
+    assert not api.requests
 
 
 def test_a_copy_is_replaced_or_removed_only_while_nobody_has_edited_it(paper):

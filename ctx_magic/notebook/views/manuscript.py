@@ -35,9 +35,8 @@ def bundle(check: Check) -> Json:
         link = tag("a", check.copy.name, href=file_address(check.copy))
         parts.append(tag("div", "Wrote ", link, ". Your own file is unchanged."))
         if check.diff:
-            parts.append(
-                markup.diff(f"In its folder, run: git apply {check.copy.name}\n{check.diff}")
-            )
+            command = f'git apply "{check.copy.name}"'
+            parts.append(markup.diff(f"In its folder, run: {command}\n{check.diff}"))
     parts += map(markup.quiet, [*check.notices, "" if check.requests else "No request was sent."])
     return {"text/html": unbroken(markup.card(*parts)), "text/plain": "\n".join(lines).rstrip()}
 
