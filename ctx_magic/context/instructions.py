@@ -18,7 +18,8 @@ unchecked. In answers and drafts, back claims from documents and the web with \
 [source: PATH_OR_URL p. N "exact words"]. Bind each result of yours to plain arithmetic on values \
 that steps stored, or on figures that you read: {{805 = gap["male"]}} g, {{44% = 1 - b / a}} less, \
 p {{<0.001 = fit.pvalues["x"]}}, ${{66.6 = 66608 / 1000}} billion. Sign and scale must match. \
-Readers see only the number. The harness checks words, pages and figures."""
+Readers see only the number. A figure copied from a document needs no binding. The harness checks \
+words, pages and figures."""
 
 
 def from_harness(text: str) -> str:
