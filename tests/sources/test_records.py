@@ -117,6 +117,7 @@ TABLE = f"name,mass,note\n{ROWS}"
         f"Birds,,\n{TABLE},,\n",
         f"sep=;\n{TABLE.replace(',', ';')}",
         f"# A comment, with commas, in it\n{TABLE}",
+        f"# 1,234 were weighed\n#\n# Source,WHO\n{TABLE}",
         TABLE.replace("c,3", "name,mass,note\nc,3"),
     ],
 )
@@ -145,6 +146,13 @@ def test_a_file_that_would_be_miscounted_is_refused_with_the_cause(folder, name,
     (folder / name).write_text(text)
     with pytest.raises(AgentError, match=cause):
         records(folder, name)
+
+
+def test_a_field_after_a_records_end_belongs_to_that_record(folder):
+    record = "{0}.\nTY  - JOUR\nTI\t- Trial {0}\nER  -\nNL  - Journal {0}\n\nLink to Ovid\n\n"
+    (folder / "ovid.ris").write_text(record.format(1) + record.format(2))
+    found = [(each["title"], each["unknown_tag"]) for each in records(folder, "ovid.ris")]
+    assert found == [(f"Trial {n}", {"NL": [f"Journal {n}"]}) for n in (1, 2)]
 
 
 def test_quotes_in_a_databases_tab_separated_file_are_text(folder):

@@ -60,7 +60,7 @@ def lists_references(path: Path) -> bool:
 def read_export(path: Path) -> Export:
     """Return every record of an export or a table, or raise `AgentError` with the cause."""
     suffix = path.suffix.lower()
-    by_suffix: dict[str, Reader] = {".bib": _bibtex, ".ris": tagged.RIS}
+    by_suffix: dict[str, Reader] = {".bib": _bibtex, ".ris": tagged.ris}
     try:
         if path.stat().st_size > LARGEST:
             raise ValueError(f"it is over {LARGEST // 10**6} MB, the limit")
@@ -103,7 +103,7 @@ def _decoded(data: bytes) -> tuple[str, str]:
 def _reader(head: str) -> Reader | None:
     starts: dict[str, Reader] = {
         r"PMID- *\d": tagged.MEDLINE,
-        r"TY  -|(?:[A-Z]\w  -.*\n)+ER  -": tagged.RIS,
+        r"TY  -|(?:[A-Z]\w  -.*\n)+ER  -": tagged.ris,
         r"PT [A-Z]\n[A-Z]\w ": tagged.WEB_OF_SCIENCE,
         r"%0 \w": tagged.ENDNOTE,
         r"[ \t]*@\w+ *\{.*(?:,\s*\w+ *=|=)": _bibtex,

@@ -99,12 +99,10 @@ def records_of(rows: Rows) -> Iterator[Json]:
 
 def _parsed(text: str, delimiter: str, is_strict: bool) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(MAX_FIELD, csv.field_size_limit()))
-    text = re.sub(r"\A(#(?: .*)?\n)+", lambda comments: "\n" * comments[0].count("\n"), text)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=is_strict
-    )
     line = 1
     try:
+        lines = io.StringIO(_without_comments(text, delimiter), newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=is_strict)
         for row in reader:
             yield line, row
             line = reader.line_num + 1
@@ -112,6 +110,18 @@ def _parsed(text: str, delimiter: str, is_strict: bool) -> Iterator[tuple[int, l
         raise ValueError(
             f"a quotation mark in the row on line {line:,} is not closed at the end of its cell"
         ) from None
+
+
+def _without_comments(text: str, delimiter: str) -> str:
+    """Blank the comments above a table. The last may be its header, such as "# of eggs,site"."""
+    found = re.match(r"(#(?: .*)?\r?\n)+", text)
+    if not found:
+        return text
+    last, rest = found[1], io.StringIO(text[found.end() :], newline="")
+    width = len(next(csv.reader(rest, delimiter=delimiter), []))
+    is_header = last.count(delimiter) + 1 == width > 1 and f"{delimiter} " not in last
+    end = found.start(1) if is_header else found.end()
+    return "\n" * text.count("\n", 0, end) + text[end:]
 
 
 def _top(text: str, delimiter: str) -> list[list[str]]:

@@ -113,8 +113,8 @@ class Tagged:
         return record
 
 
-RIS = Tagged(
-    r"([A-Z][A-Z0-9])[ \xa0]{2}[-–]",
+_RIS = Tagged(
+    r"([A-Z][A-Z0-9])(?:[ \xa0]{2}| ?\t)[-–]",
     "TY",
     "ER",
     config.TAG_KEY_MAPPING,
@@ -130,3 +130,8 @@ WEB_OF_SCIENCE = Tagged(
 )
 MEDLINE = Tagged(r"(?=.{4}[-–])([A-Z]{2,4})[ \xa0]*[-–]", "PMID", "", MEDLINE_NAMES)
 ENDNOTE = Tagged(r"%(\S) ", "0", "", ENDNOTE_NAMES)
+
+
+def ris(text: str) -> Iterator[Json]:
+    """Read RIS. Ovid puts fields between a record's end and the blank line that follows it."""
+    return _RIS(re.sub(r"(?m)^(ER  -.*\n)((?:(?!TY|ER)[A-Z]\w  -.*\n)+)(?=\n)", r"\2\1", text))
