@@ -397,6 +397,7 @@ class Child(Node):
     given: tuple[str, ...] = ()  # the variables that were copied to its own process
     item: str = ""  # the hash of its item alone
     own_id: str = ""  # what still names the item once it has changed, such as its path or DOI
+    caption: str = ""  # by which people know a record: its first author, year and title
     duplicate_of: int | None = None  # the position of the record that stands for this one
     duplicate_reason: str = ""
     evidence: dict[str, Citation] = {}  # field -> the item's words that back it

@@ -26,6 +26,7 @@ from ctx_magic.sources.documents.marks import (
     without_locator,
 )
 from ctx_magic.sources.documents.quotes import Haystack
+from ctx_magic.sources.records.reference import is_retracted_file
 from ctx_magic.sources.web import copies
 from ctx_magic.sources.web.addresses import is_address
 from ctx_magic.workspace.paths import STORE
@@ -95,7 +96,8 @@ class _Sources:
     def check(self, citation: Citation) -> Citation:
         if not citation.source or (not citation.quote and _QUOTING.search(citation.source)):
             return citation.model_copy(update={"problem": MALFORMED})
-        if any("retracted" in page for page in self._pages(citation.source)):
+        is_listed = any("retracted" in page for page in self._pages(citation.source))
+        if is_listed or is_retracted_file(without_locator(citation.source)):
             citation = citation.model_copy(update={"is_retracted": True})
         found: dict[str, object] = {"problem": "these words are not in it"}
         try:

@@ -142,9 +142,15 @@ class Results(list[Result]):
                 is_outdated=bool(correction and self.ledger.is_outdated(position, correction)),
                 overlooked=overlooked.get(name),
             )
-        label, item = self._labels[position], self._items[position]
         return Row(
-            label, own.status, own.message, cells, child.duplicate_of, item, child.duplicate_reason
+            self._labels[position],
+            own.status,
+            own.message,
+            cells,
+            duplicate_of=child.duplicate_of,
+            item=self._items[position],
+            duplicate_reason=child.duplicate_reason,
+            caption=child.caption,
         )
 
     def rows(self) -> list[Row]:

@@ -108,6 +108,21 @@ def test_a_retracted_paper_is_flagged_where_it_is_cited(api, agent, services, ca
     assert "has been retracted" in capsys.readouterr().err
 
 
+def test_a_retracted_paper_that_was_saved_is_flagged_in_a_map_and_a_report(api, shell, folder):
+    (folder / "papers").mkdir()
+    details = (
+        b'</title-group><contrib-group><contrib contrib-type="author"><name><surname>Berg</surname>'
+        b"</name></contrib></contrib-group><pub-date><year>2020</year></pub-date>"
+    )
+    (folder / "papers/RETRACTED_Berg.xml").write_bytes(JATS.replace(b"</title-group>", details))
+    api.play(call("result_submit", value=True, evidence={"value": "Zinc for colds"}))
+    api.play(say('It works [source: papers/RETRACTED_Berg.xml "Zinc for colds"].'))
+    mapped = shell.run("%%agent --map papers --schema bool\nDoes it work?")
+    assert "retracted papers: papers/RETRACTED_Berg.xml" in mapped.text
+    shell.run_all("%%agent\nSum it up.", "%agent report review.md")
+    assert len(re.findall(r"\(Berg 2020\)\W+retracted", (folder / "review.md").read_text())) == 2
+
+
 def test_each_host_is_approved_and_the_key_goes_only_to_openalex(api, services, monkeypatch):
     asked, answers = [], iter([Decision("once"), Decision("no")])
     monkeypatch.setattr(Console, "approve", lambda _, a: asked.append(a.title) or next(answers))
@@ -157,3 +172,4 @@ def test_a_search_is_replayed_and_given_in_the_methods(api, shell, services, fol
         r"Europe PMC on [\d-]{10} for .iron. gave 250 hits, of which the first", report
     )
     assert re.search(r"OpenAlex on [\d-]{10} for .zinc. gave 3 hits\. .*Of 6 records, 3 ", report)
+    assert report.count("Berg 2020 · Zinc for colds") == 1 and "RETRACTED: Zinc in" in report

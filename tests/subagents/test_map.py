@@ -382,8 +382,8 @@ def test_a_map_cell_shows_a_table_live_and_replayed(api, shell):
     shell.run("birds = ['owl | hawk', '<b>wren']")
     for _ in range(2):
         shown = shell.run("%%agent --map birds --schema dict[str, str]\nName it.").text
-        assert ">owl | hawk</td>" in shown
-        assert ">&lt;b&gt;wren</td>" in shown
+        assert ">owl | hawk<" in shown
+        assert ">&lt;b&gt;wren<" in shown
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,7 @@ def test_one_correction_and_run_all_bring_a_later_cell_up_to_date(api, shell):
     assert not shell.run_all(*cells).error and "14" in shell["pooled"].text
     assert "`found.to_frame()`" in api.seen()
     assert "ctx_store" not in api.seen() and "JSON schema" not in api.seen()
+    assert "Size?\n<harness>That request was for workers" in api.seen()
     shell.restart().run_all(*cells)
     assert shell["pooled"].replayed and not shell["pooled"].stale
     shell["found"].review().act({"do": "correct", "text": "20"})

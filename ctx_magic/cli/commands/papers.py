@@ -17,7 +17,7 @@ from ctx_magic.sources.papers import finding
 from ctx_magic.sources.papers.client import Client
 from ctx_magic.sources.papers.services import EuropePMC, OpenAlex, ServiceName, service_named
 from ctx_magic.sources.records.exports import is_table, lists_references, read_export, search_in
-from ctx_magic.sources.records.reference import Reference, doi_in
+from ctx_magic.sources.records.reference import RETRACTED_FILE, Reference, doi_in
 from ctx_magic.sources.web.addresses import Site
 from ctx_magic.sources.web.download import Failed
 from ctx_magic.workspace.files import digest, write_atomically
@@ -121,8 +121,8 @@ def _fetch_all(
         if text.unchecked:
             yield f"A retraction of {name} may have been missed. {text.unchecked}"
         words = re.findall(r"\w+", f"{text.reference.name} {text.reference.title}")
-        words = [word for word in words if word != "RETRACTED"][:NAME_WORDS]
-        stem = "_".join(["RETRACTED"] * text.reference.is_retracted + words)[:80]
+        words = [word for word in words if word != RETRACTED_FILE][:NAME_WORDS]
+        stem = "_".join([RETRACTED_FILE] * text.reference.is_retracted + words)[:80]
         path = folder.absolute() / f"{stem}_{mark}{text.suffix}"
         write_atomically(path, text.file.data)
         for other in earlier:  # It would be a second item for the same paper.

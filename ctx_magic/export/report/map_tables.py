@@ -67,22 +67,23 @@ def _corrections(rows: list[Row]) -> dict[object, str]:
             cell, made = row.cells[name], row.cells[name].correction
             assert made
             old, new = (clip(as_text(v), 80) or "nothing" for v in (cell.model_value, cell.value))
-            change = f"{name} of item {row.label}, from {old} to {new}"
+            change = f"{name} of item {row.name}, from {old} to {new}"
             key = made.item, made.label, name, made.time
             described[key] = f"{change} ({made.reason})" if made.reason else change
     return described
 
 
 def blocks(document: Document, results: Results, rows: list[Row]) -> Iterator[str]:
-    """Yield a map's results as a table, with its evidence and people's corrections."""
+    """Yield a map's results as a table, with evidence and corrections, and without duplicates."""
     names = results.fields
+    works = [pair for pair in zip(rows, results, strict=True) if pair[0].duplicate_of is None]
     lines = [
-        [plain(row.label), *(_field(document, row, name, result.numbers) for name in names)]
-        for row, result in zip(rows[:MAX_ROWS], results, strict=False)
+        [plain(row.name), *(_field(document, row, name, result.numbers) for name in names)]
+        for row, result in works[:MAX_ROWS]
     ]
     yield table(["Item", *map(plain, names)], lines)
-    if len(rows) > MAX_ROWS:
-        rest = f"a table's rows after the first {MAX_ROWS} of {len(rows):,}"
+    if len(works) > MAX_ROWS:
+        rest = f"a table's rows after the first {MAX_ROWS} of {len(works):,}"
         yield document.marks.add(document.leave_out(rest))
 
 

@@ -65,13 +65,15 @@ class References:
                 self._papers[citation.path] = self._converter.paper_details(path)
         paper = self._papers[citation.path]
         names = [*_names(paper), *_names({"URL": source}), f"key {Path(source).stem}"]
+        names.append(file := f"file {citation.path}")
         key = next(filter(None, map(self._keys.get, names)), "")
         if not key and paper.keys() >= {"title", "author", "issued"}:
             self._add(paper | {"id": (key := f"paper {len(self._works)}")})
+            self._keys[file] = key
         if not key:
             return []
         page = _page(citation.place, paper, self._works[key])
-        retraction = warning("retracted") if fetched.get("retracted") else []
+        retraction = warning("retracted") if citation.is_retracted else []
         return [{"t": "Space"}, node("Cite", [[_cited(key, page)], []]), *retraction]
 
     def resolved(self, tree: Node, styles: dict[str, bytes]) -> Node:

@@ -135,10 +135,7 @@ def saved(rows: Sequence[Row], fields: Sequence[str], ledger: Ledger) -> Json:
 
 
 def _name(row: Row) -> str:
-    """Return a row's label, with its record's first author, year and title."""
-    work = row.item.reference
-    parts = [clip(str(row.label), MAX_SHOWN), work.name, clip(work.title, MAX_SHOWN)]
-    return " · ".join(filter(None, parts if work.title else parts[:1]))
+    return clip(row.name, 2 * MAX_SHOWN)
 
 
 def _marked(row: Row, field: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -37,6 +38,7 @@ _PARTS = {part: names.split() for part, names in NAMES.items()}
 _DOI = re.compile(r"10\.\d{4,9}/.+")
 RETRACTED_TITLE = re.compile(r"\W*(RETRACTED( ARTICLE)?\b|(?i:retracted( article)?:))")
 RETRACTED = "Retracted Publication"  # as PubMed and Web of Science put it
+RETRACTED_FILE = "RETRACTED"  # begins the name under which such a paper is saved
 RIS_KINDS = {"book": "BOOK", "booksection": "CHAP", "incollection": "CHAP", "inproceedings": "CONF"}
 
 
@@ -148,6 +150,11 @@ class Reference:
         ]
         lines = [f"{tag}  - {' '.join(value.split())}" for tag, value in pairs if value.strip()]
         return "\r\n".join([*lines, "ER  - ", "", ""])
+
+
+def is_retracted_file(path: str) -> bool:
+    """Whether the file's name says that its paper has been retracted."""
+    return PurePath(path).name.startswith(RETRACTED_FILE)
 
 
 def names_references(columns: Iterable[str]) -> bool:

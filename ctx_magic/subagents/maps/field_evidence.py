@@ -71,7 +71,12 @@ class ItemSource:
 
     def look_up(self, quote: str) -> Citation:
         """Return the quotation with its verdict, and its passage and page if it was found."""
-        citation = Citation(source=self.name, quote=quote, path=self._item.name)
+        citation = Citation(
+            source=self.name,
+            quote=quote,
+            path=self._item.name,
+            is_retracted=self._item.is_retracted,
+        )
         try:
             passage = self._haystack.find(quote)
         except (AgentError, OSError) as error:

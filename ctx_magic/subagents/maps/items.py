@@ -22,18 +22,19 @@ from ctx_magic.sources.documents.converter import Converter, identity_of
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.records.duplicates import Duplicate, Pair, duplicates
 from ctx_magic.sources.records.exports import KNOWN, is_table, lists_references, read_export
-from ctx_magic.sources.records.reference import Reference, are_parts
+from ctx_magic.sources.records.reference import Reference, are_parts, is_retracted_file
 from ctx_magic.subagents.maps import rulings
 from ctx_magic.subagents.maps.item_text import labelled, records, text_of
 from ctx_magic.workspace.files import digest
 from ctx_magic.workspace.paths import Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import redact
-from ctx_magic.workspace.text import some, strings
+from ctx_magic.workspace.text import clip, some, strings
 
 MAX_ITEMS = 100_000
 TAKES = "Give a list, a DataFrame, a folder or a pattern such as papers/*.pdf."
 DATA = (".csv", ".tsv", ".json", ".jsonl", ".log", ".xlsx")
 LONG = 200  # characters of text in an item, from which its fields need evidence
+MAX_TITLE = 80  # characters in a caption
 MAX_CHARACTERS = 20_000_000  # of a file, in which quotations are looked for
 
 
@@ -64,6 +65,16 @@ class MapItem:
         """What the item says of a work, if it is a record or a table's row."""
         row = self._decoded()
         return Reference.of(row) if isinstance(row, dict) else Reference()
+
+    @property
+    def caption(self) -> str:
+        """A record's first author, year and title, or "" for an item with no title."""
+        work = self.reference
+        return " · ".join(filter(None, [work.title and work.name, clip(work.title, MAX_TITLE)]))
+
+    @property
+    def is_retracted(self) -> bool:
+        return self.reference.is_retracted or is_retracted_file(self.name)
 
     def words(self, run: Run, most: int = MAX_CHARACTERS) -> str:
         """Return the item's text, in which quotations are looked up.
@@ -189,25 +200,23 @@ class MapItems:
         return batch._with_duplicates(found, workspace) if are_references else batch
 
     def _with_duplicates(self, found: list[Json], workspace: Workspace) -> MapItems:
-        """Return the items with their duplicates known, and a note on those that are retracted."""
+        """Return the items with their duplicates known."""
         references = [Reference.of(record) for record in found]
         keys = rulings.keys_of(item.fingerprint() for item in self.items)
         ruled = rulings.on(keys, workspace.root)
         inputs = _file(rulings.FILE, workspace, True).reads() if ruled else {}
         copies = duplicates(references, ruled)
+        return replace(self, duplicates=copies, ruled=ruled, exports=self.exports | inputs)
+
+    def warnings(self) -> list[str]:
+        """Return the notes on how the items were read, and one on any retracted papers."""
         retracted = [
-            f"{position} ({reference.name or reference.doi or 'no author'})"
-            for position, reference in enumerate(references)
-            if reference.is_retracted and position not in copies
+            f"{label} ({item.reference.name})" if item.reference.name else str(label)
+            for position, (label, item) in enumerate(zip(self.labels, self.items, strict=True))
+            if item.is_retracted and position not in self.duplicates
         ]
-        notes = [f"These records are retracted papers: {some(retracted, 10)}."] if retracted else []
-        return replace(
-            self,
-            duplicates=copies,
-            ruled=ruled,
-            exports=self.exports | inputs,
-            notes=(*self.notes, *notes),
-        )
+        notes = [f"These items are retracted papers: {some(retracted, 10)}."] if retracted else []
+        return [*self.notes, *notes]
 
     def fingerprint(self, original: Callable[[str], str] | None = None) -> str:
         parts = [item.fingerprint(original) for item in self.items]

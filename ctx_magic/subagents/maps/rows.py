@@ -91,6 +91,12 @@ class Row:
     duplicate_of: int | None = None  # the position of the record that stands for this one
     item: MapItem = field(default_factory=MapItem)
     duplicate_reason: str = ""
+    caption: str = ""  # as in `Child`
+
+    @property
+    def name(self) -> str:
+        """Its label, with its record's first author, year and title."""
+        return " · ".join(filter(None, [str(self.label), self.caption or self.item.caption]))
 
     @cached_property
     def kinds(self) -> frozenset[str]:

@@ -78,7 +78,7 @@ def changes(children: Sequence[Child], one: int, other: int, is_same: bool) -> d
     child = children[position]
     if child.key:  # It had a worker of its own.
         return {position: child.model_copy(update={"duplicate_of": None, "duplicate_reason": ""})}
-    place = child.model_dump(include={"name", "position", "item", "own_id"})
+    place = child.model_dump(include={"name", "position", "item", "own_id", "caption"})
     return {position: Child(status="interrupted", message=SET_APART, **place)}
 
 

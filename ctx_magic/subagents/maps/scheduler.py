@@ -68,7 +68,7 @@ class MapRun:
         if settings.batch and executor:
             raise AgentError("A batch runs at the provider. Drop either batch or executor.")
         files = {item.name: item.file for item in self.batch.items if item.file}
-        for note in filter(None, [*self.batch.notes, encoding_warning(files)]):
+        for note in filter(None, [*self.batch.warnings(), encoding_warning(files)]):
             run.host.notify(note)
         unique = [position for position in range(total) if position not in self.batch.duplicates]
         first_pass = _Pass(self, run, dict.fromkeys(unique, ""))
@@ -246,6 +246,7 @@ class _Pass:
             "label": "" if label == str(position) else clip(label, 200),
             "item": self._hashes[position][:16],
             "own_id": own_id(self._items[position], self._map.batch.labels, position),
+            "caption": self._items[position].caption,
             "audit": self._reasons.get(position, ""),
             "disputed": audit.disputed(self._assignment.schema, earlier, child) if earlier else {},
         }

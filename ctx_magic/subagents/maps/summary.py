@@ -11,10 +11,10 @@ from ctx_magic.subagents.maps import audit, results_file
 from ctx_magic.subagents.maps.field_evidence import without_tags
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.subagents.schemas import as_json
-from ctx_magic.workspace.text import clip, some
+from ctx_magic.workspace.text import clip, counted, some
 
 SHOWN = 3  # results in the summary
-DUPLICATES = "A duplicate is not sent, and has the answer of its record. See .duplicates()."
+DUPLICATES = "A duplicate is not sent, and has the answer of its record."
 BRIEF = ("item", "status", "message", "value", "text")  # the parts of a row that it shows
 
 
@@ -34,7 +34,7 @@ def summary(
     )
     counts = {**statuses, "not started": total - len(children)}
     said = ", ".join(f"{number:,} {status}" for status, number in counts.items() if number)
-    sentences = [f"{total:,} items: {said or 'none'}."]
+    sentences = [f"{counted(total, 'item')}: {said or 'none'}."]
     if reused := sum(child.reused for child in children.values()):
         sentences.append(f"{reused:,} came from an earlier run.")
     if batch.duplicates:
