@@ -3,7 +3,7 @@
     python -m benchmarks.map_evidence CHECKOUT   # of hyesunyun/llm-meta-analysis
 
 Those outputs hold numbers and no quotations. So a number is flagged here if no words of the paper
-could back it, which is the least that the check would flag.
+state it. A real map looks only in the quoted words, and passes a number derived from them.
 """
 
 import json
