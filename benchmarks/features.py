@@ -103,6 +103,7 @@ def measure(n, table):
             assert result.status == "done", result.message
             cell(feature, cells[feature], "Replay")
 
+        script = api.script
         api.script, feature = lambda *_: call("result_submit", value=1), "A map of 50 items"
         kernel.run(f"items = [str(i) for i in range({50 * n})]")
         cell(feature, mapping := f"%%agent --new --map items --schema int {flags}\nCount.")
@@ -112,6 +113,11 @@ def measure(n, table):
         cell("Statistics of that map", "%agent stats")
         cell("Export of all the above", "%agent export run.ipynb")
         command("Verify of that export", "verify", "run.ipynb")
+        api.script = script
+        draft = "\n\n".join(" ".join(random.choices(WORDS, k=60)) + "." for _ in range(100 * n))
+        api.play(call("file_write", path="draft.md", content=draft), say("Written."))
+        kernel.run(f"%%agent --new --approve auto {flags}\nWrite it up.")
+        cell("A Word report of 6,000 words", "%agent report paper.docx --from draft.md")
         command("Converting 60 kB of HTML", "convert", "page.html")
         command("Loading", "--help")
         kernel.close()

@@ -36,7 +36,6 @@ def without_comments(text: Text) -> Text:
 def blocks(source: Text) -> Iterator[Block]:
     text = _only_options(_only_options(source, _FRONT_MATTER), _CODE)
     text = text.sub(r"`(?:r|\{\w+\}) [^`\n]+`", "(computed)").sub("|".join(_NO_PROSE), "")
-    text = text.sub(r"@(?:fig|tbl|sec|eq)[-:][\w-]+", "(ref)")
     text = text.sub(r"&#?\w+;", lambda found: html.unescape(found[0]))
     text = text.sub(r"\\([<>*%()\[\]-])", lambda found: found[1])
     for part in (item for paragraph in text.split(_BREAK) for item in _items(paragraph)):

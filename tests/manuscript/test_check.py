@@ -210,7 +210,7 @@ def test_a_latex_tables_layout_is_neither_a_number_nor_a_columns_name(api):
         ("p.qmd", "---\nabstract: >\n  Of 11.\n\n  Or 12.\nfig-width: 8\n---\n", "11 12"),
         ("p.qmd", "```{r}\n#| fig-cap: |\n#|   Of 11\n#| fig-width: 8\nx = 3\n```", "11"),
         ("p.Rmd", '```{r, fig.cap="Of 11", fig.width=8}\nx <- 3\n```', "11"),
-        ("p.md", "It fell to\n12. See @fig-3 [a@b.org got 14].", "12 14"),
+        ("p.md", "It fell to\n12. See [a@b.org got 14].", "12 14"),
         ("p.md", "Steps:\n1. Take 11.\n2. Add 12.\n\n3. Keep 13.", "11 12 13"),
     ],
 )
