@@ -143,7 +143,8 @@ class CellAnswerer:
             self.host.notify(f"Items that had failed: {len(failures)}. {advice}")
         replay.begin(redo=self.mode == "redo" or bool(replay.edit))
         if replay.edit and replay.altered:
-            raise AgentError(verdict.remake(replay, "Your edit waits for this cell's next run."))
+            waits = f"Your edit waits for this cell's next run in this tab:\n{replay.edit.code}\n"
+            raise AgentError(verdict.remake(replay, f"{waits}\nIt has not been run."))
         if self.mode == "redo" and replay.altered:
             raise AgentError(verdict.remake(replay, "--redo would apply that change twice."))
         described, choice = Described.now(self._run, self.task.prompt), ""

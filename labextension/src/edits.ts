@@ -1,13 +1,14 @@
 /**
  * Editing a step of a finished cell. The edit goes to the kernel with the cell's next run.
  *
- * It waits until a run succeeds, since the user may first have to run another cell. It is kept in
- * memory only: code that a notebook's file carried unseen would run without approval.
+ * It waits until a run succeeds, since the user may first have to run another cell. The tab's
+ * storage keeps it through a reload. It is never saved in the notebook, where unseen code from
+ * someone else would run without approval.
  */
 
 import { showErrorMessage } from '@jupyterlab/apputils';
-import { Cell, ICellModel } from '@jupyterlab/cells';
-import { INotebookModel, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { Cell } from '@jupyterlab/cells';
+import { NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
 import { isAgentCell } from './cells';
 import { button, element } from './elements';
@@ -17,22 +18,38 @@ const MAX_ROWS = 20;
 
 type Edit = { call: string; code: string; source: string };
 
-const waiting = new WeakMap<ICellModel, Edit>();
+const keyOf = (path: string, cell: string): string => `ctx-magic edit ${cell} of ${path}`;
 
-const cellWith = (model: INotebookModel, id: string): ICellModel | undefined =>
-  [...model.cells].find(cell => cell.id === id);
-
-/** Return the cell's edit, unless the cell itself has been changed since. */
-export function waitingEdit(model: INotebookModel, id: string): Edit | undefined {
-  const cell = cellWith(model, id);
-  const edit = cell && waiting.get(cell);
-  return edit?.source === cell?.sharedModel.getSource() ? edit : undefined;
+/** Return the edit of a cell that is about to run. A change to the cell itself drops it. */
+export function waitingEdit(panel: NotebookPanel, id: string): Edit | undefined {
+  const key = keyOf(panel.context.path, id);
+  const edit: Edit | null = JSON.parse(sessionStorage.getItem(key) ?? 'null');
+  const cell = [...panel.model!.cells].find(cell => cell.id === id);
+  if (edit && edit.source === cell?.sharedModel.getSource()) {
+    return edit;
+  }
+  sessionStorage.removeItem(key);
 }
 
-export function forgetEdit(model: INotebookModel, id: string, done?: Edit): void {
-  if (done && done === waitingEdit(model, id)) {
-    waiting.delete(cellWith(model, id)!);
+export function forgetEdit(panel: NotebookPanel, id: string, done?: Edit): void {
+  const key = keyOf(panel.context.path, id);
+  if (sessionStorage.getItem(key) === JSON.stringify(done)) {
+    sessionStorage.removeItem(key);
   }
+}
+
+export function keepEditsOnRename(panel: NotebookPanel): void {
+  let former = panel.context.path;
+  panel.context.pathChanged.connect((_, path) => {
+    for (const { id } of panel.model?.cells ?? []) {
+      const edit = sessionStorage.getItem(keyOf(former, id));
+      if (edit) {
+        sessionStorage.removeItem(keyOf(former, id));
+        sessionStorage.setItem(keyOf(path, id), edit);
+      }
+    }
+    former = path;
+  });
 }
 
 export function editStep(panel: NotebookPanel, cell: Cell, opener: HTMLButtonElement): void {
@@ -50,7 +67,8 @@ export function editStep(panel: NotebookPanel, cell: Cell, opener: HTMLButtonEle
   });
   const run = async (): Promise<void> => {
     const source = cell.model.sharedModel.getSource();
-    waiting.set(cell.model, { call: opener.value, code: box.value, source });
+    const edit: Edit = { call: opener.value, code: box.value, source };
+    sessionStorage.setItem(keyOf(panel.context.path, cell.model.id), JSON.stringify(edit));
     await loadMagic(panel);
     await NotebookActions.runCells(panel.content, [cell], panel.sessionContext);
   };

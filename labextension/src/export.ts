@@ -12,7 +12,7 @@ const TITLE = 'Export Agent Runs';
 export async function exportRuns(panel: NotebookPanel): Promise<void> {
   const { value: path } = await InputDialog.getText({
     title: TITLE,
-    label: 'A plain notebook (.ipynb), or one with its input files (.zip)',
+    label: 'A notebook (.ipynb), one with its input files (.zip), a script (.py) or Quarto (.qmd)',
     text: `${panel.title.label.replace(/\.ipynb$/, '')}-export.ipynb`,
     okLabel: 'Export'
   });

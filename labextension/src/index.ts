@@ -9,6 +9,7 @@ import { LabIcon } from '@jupyterlab/ui-components';
 import { hearButtons } from './buttons';
 import { highlightProse, makeAgentCell } from './cells';
 import { Cost } from './cost';
+import { keepEditsOnRename } from './edits';
 import { exportRuns } from './export';
 import { sendPage } from './page';
 import { showProposals } from './proposals';
@@ -51,6 +52,7 @@ function activate(
   tracker.widgetAdded.connect((_, panel) => highlightProse(panel.content));
   tracker.widgetAdded.connect((_, panel) => sendPage(panel, tracker));
   tracker.widgetAdded.connect((_, panel) => showProposals(panel));
+  tracker.widgetAdded.connect((_, panel) => keepEditsOnRename(panel));
   hearButtons(tracker);
   statusBar?.registerStatusItem('ctx-magic:cost', {
     item: new Cost(tracker),

@@ -86,14 +86,14 @@ export function sendPage(panel: NotebookPanel, tracker: INotebookTracker): void 
       const others = tracker
         .filter(other => other !== panel)
         .map(other => PathExt.relative(PathExt.dirname(path), other.context.path));
-      const edit = waitingEdit(model, running);
+      const edit = waitingEdit(panel, running);
       const page = { path, cells, others, edit, decisions: decisionsIn(model) };
       metadata = { ...metadata, ctx_magic: JSON.parse(JSON.stringify(page)) };
       const future = request(content, disposeOnDone, metadata);
       future.done.then(
         ({ content: reply }) => {
           if (reply.status === 'ok') {
-            forgetEdit(model, running, edit);
+            forgetEdit(panel, running, edit);
             setTimeout(() => replaceWithCode(panel, reply.payload)); // after the cell has finished
           }
         },

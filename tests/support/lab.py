@@ -118,7 +118,11 @@ class Notebook:
         self.wait_until_idle()
 
     def _show(self):
-        self.command("docmanager:open", path=f"{self.folder.name}/{self.path.name}")
+        path = f"{self.folder.name}/{self.path.name}"
+        self.command("docmanager:open", path=path)
+        # The command ends before the notebook has the focus, which the launcher may still hold.
+        is_current = "path => jupyterapp.shell.currentWidget?.context?.path == path"
+        self.page.wait_for_function(is_current, arg=path)
         self.panel("async p => { await p.revealed; await p.sessionContext.ready }")
 
     def reload(self):
