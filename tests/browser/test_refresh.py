@@ -124,6 +124,9 @@ def test_an_analysis_replays_refreshes_and_verifies(api, notebook, tmp_path):
         expect(book.finish(index)).to_contain_text(
             replies[-1].content[0]["text"], use_inner_text=True
         )
+        shown = book.output(index).inner_text()
+        assert "came from a refresh" in shown
+        assert "has changed" not in shown and "%agent undo" not in shown
     assert api.requests == []
 
     exported = book.run(add_cell(book, "%agent export run.zip"))

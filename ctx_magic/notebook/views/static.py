@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ctx_magic.context.recitation import checklist
 from ctx_magic.context.statistics import totals
-from ctx_magic.journal.events import Event, Json
+from ctx_magic.journal.events import Event, Json, Refresh
 from ctx_magic.loop.conversation import Conversation
 from ctx_magic.notebook.views import markup
 from ctx_magic.notebook.views.cell_state import CellState, Remark
@@ -64,12 +64,17 @@ def work(state: CellState, mount: Callable[[Markup], Markup] = Markup) -> Json:
     title = _counts(state)
     picture = mount(chart(state.requests, state.totals)) if state.requests else EMPTY
     below = columns(markup.plan(state.plan), picture)
-    notices = [*state.verdict, *_refreshed(state), *list(state.notices)[-5:]]
+    # A replay shows the refresh that gave its answer too, but that one is no news.
+    is_past = bool(state.replaying and state.refresh and not state.refresh.holds)
+    refresh = None if is_past else state.refresh
+    notices = [*state.verdict, *_refreshed(refresh), *list(state.notices)[-5:]]
     html = label(state) + join(map(quiet, notices))
-    moved = state.refresh.moved if state.refresh else ()
+    moved = refresh.moved if refresh else ()
     if moved:
         diffs = join(map(markup.diff, moved))
         html += folded(f"{counted(len(moved), 'result')} moved", diffs, is_open=True)
+    if state.refresh and is_past:
+        html += _past_refresh(state.refresh)
     if state.plan:
         html += card(folded(title or "Remarks", _steps(state)) if state.steps else EMPTY, below)
     elif state.requests or state.steps:
@@ -85,9 +90,15 @@ def earlier_answer(remark: Remark) -> Json:
     return _bundle(html, [remark.text])
 
 
-def _refreshed(state: CellState) -> list[str]:
+def _past_refresh(refresh: Refresh) -> Markup:
+    causes = quiet(f"At that time: {some(refresh.causes)}.") if refresh.causes else EMPTY
+    title = tag("span", "This answer came from a refresh", style=QUIET)
+    return folded(title, causes + join(map(markup.diff, refresh.moved)))
+
+
+def _refreshed(refresh: Refresh | None) -> list[str]:
     """Return sentences that say why the cell was refreshed and which files that wrote."""
-    if not (refresh := state.refresh):
+    if not refresh:
         return []
     lines = [f"Why: {some(refresh.causes)}."] if refresh.causes else []
     if not refresh.causes and refresh.moved:
