@@ -197,7 +197,7 @@ def _prompt(run: Run, task: Task, standing: Standing | None) -> Prompt:
     batch = task.work.batch if isinstance(task.work, MapJob) else None
     next_id = len(run.conversation.journal.events)
     files = tuple(names) if names and len(names) <= MAX_NAMED else ()
-    fields = {"key": task.key, "files": files, "id": next_id}
+    fields = {"key": task.key, "is_fix": task.is_fix, "files": files, "id": next_id}
     if batch:
         fields |= {"exports": batch.exports, "searches": batch.searches}
         fields |= {"items": batch.fingerprint()} if task.key else {}

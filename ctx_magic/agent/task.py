@@ -34,6 +34,7 @@ class Task:
     stop: threading.Event = field(default_factory=threading.Event)
     work: Callable[[Run], str] = lead  # This is the agent loop, or a map in its place.
     key: str = ""  # For a cell, this hashes its prompt and the settings that shape its answer.
+    is_fix: bool = False  # It is the request of `%agent fix`.
     notebook: NotebookSnapshot | None = None  # For a cell, this is the notebook around it.
     on_prompt: Callable[[Prompt], object] | None = None  # It is called before that is recorded.
     opening: Callable[[Run], None] | None = None  # It records the steps that a refresh takes over.

@@ -63,7 +63,7 @@ def coverage(events: list[Event], workspace: Workspace) -> str:
     if searches:
         count = len({p for top, step in searches for p in _covered(top, step, files.values())})
         parts.append("searched all" if count == len(files) else f"searched {count:,}")
-        if any("Not searched:" in step.text for _, step in searches):
+        if any(step.trace.is_partial for _, step in searches):
             parts[-1] += " but for parts with no readable text"
     return ", ".join(parts)
 

@@ -23,7 +23,7 @@ class CellRequest:
     is_new: bool = False
     mode: str = ""  # It is "fresh", "keep", "redo" or empty.
     notes: list[str] = field(default_factory=list)
-    about: str = ""  # This text tells it apart from another cell with the same prompt.
+    error: str = ""  # The error that `%agent fix` asks about tells it apart from other fixes.
     over: tuple[str, Any] | None = None  # These are the argument of --map and its value.
 
 

@@ -120,6 +120,7 @@ class AgentCells:
             # The task is built again, since the route at this position affects its settings.
             task = agent.task(request.prompt, request.schema, **request.settings)
             task.notes += request.notes
+            task.is_fix = bool(request.error)
             if request.over:
                 batch = MapItems.of(request.over[1], agent.workspace)
                 task.work = MapJob(task.prompt, batch, None, request.mode == "fresh")
@@ -267,7 +268,7 @@ class AgentCells:
             task.prompt.strip(),
             schema,
             chosen,
-            request.about,
+            request.error,
             request.over and request.over[0],
         ]
         return digest(json.dumps(parts, sort_keys=True).encode())[:16]

@@ -109,6 +109,7 @@ class Prompt(Node):
     continues: bool = False  # it carries on the previous run, which stopped early
     earlier: Totals | None = None  # what the run that it carries on had cost
     key: str = ""  # a cell's words and the settings that shape its answer, hashed
+    is_fix: bool = False  # it asks about an error in the user's code, so its answer is no finding
     named: dict[str, str] = {}  # the fuller descriptions of the variables named in backticks
     items: str = ""  # the hash of a map's items
     exports: dict[str, str] = {}  # path -> state, of the files whose records are those items
@@ -266,6 +267,7 @@ class Trace(Frozen):
     plots: tuple[str, ...] = ()  # a hash of each plot's data and labels
     found: dict[str, str] = {}  # path -> a hash of what a search showed of that file
     corpus: dict[str, str] = {}  # what a search covered -> one hash of all those files
+    is_partial: bool = False  # the search passed over a part of its corpus
     cells: tuple[SeenCell, ...] = ()  # the cells above that it showed
     proposal: Proposal | None = None
     finished: int | None = None  # of Python that failed, how many of its statements had run

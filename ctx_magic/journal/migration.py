@@ -125,6 +125,8 @@ def _from_format_2(event: Json) -> None:
             trace["effects"] = [] if is_overwrite and not trace.get("gaps") else ["unknown"]
         elif step.get("tool") == "shell_run" and trace.get("action"):
             trace["effects"] = ["unconfined"]
+        elif trace.get("corpus"):
+            trace["is_partial"] = "\nNot searched:\n" in step.get("text", "")
 
 
 def text_in(inside: Path, address: str) -> str | None:

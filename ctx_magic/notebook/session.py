@@ -45,7 +45,7 @@ class Session:
         """The agent, whose conversation between cells ends with the timeline's last cell."""
         return self.cells.agent
 
-    def ask(self, prompt: str, flags: Flags, notes: Sequence[str] = (), about: str = "") -> None:
+    def ask(self, prompt: str, flags: Flags, notes: Sequence[str] = (), error: str = "") -> None:
         """Run or replay a prompt in the current cell. Raise `AgentError` unless it ends done."""
         over = flags.cell.get("map")
         request = CellRequest(
@@ -55,7 +55,7 @@ class Session:
             is_new="new" in flags.cell,
             mode=next((mode for mode in MODES if mode in flags.cell), ""),
             notes=list(notes),
-            about=about,
+            error=error,
             over=None if over is None else (over, self.shell.user_ns.get(over, over)),
         )
         hints = self.front_end.hints(asks=True)

@@ -99,7 +99,13 @@ def _trace(corpus: Corpus, results: SearchResults) -> Trace:
         around = [(hit.text, hit.context) for hit in results.hits if hit.name == name]
         found[name] = _hash("\n".join(lines)) + _hash(repr(around))
     scope = f"{corpus.workspace.name(corpus.top)}/{corpus.glob}"
-    return Trace(repeatable=True, reads=reads, found=found, corpus={scope: _hash("".join(states))})
+    return Trace(
+        repeatable=True,
+        reads=reads,
+        found=found,
+        corpus={scope: _hash("".join(states))},
+        is_partial=bool(corpus.unsearched()),
+    )
 
 
 def _hash(text: str) -> str:

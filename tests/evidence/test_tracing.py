@@ -129,6 +129,15 @@ def test_coverage_says_how_much_was_read(api, agent, folder):
     assert agent.run("Go.").coverage == ""
 
 
+def test_coverage_admits_a_gap_only_if_the_search_had_one(api, agent, folder):
+    for name in ("a.txt", "b.txt"):
+        (folder / name).write_text("Not searched: the grey literature.")
+    api.play(*[call("file_search", pattern="grey"), say("So.")] * 2)
+    assert agent.run("Go.").coverage.endswith("searched all")
+    (folder / "c.pdf").write_bytes(b"%PDF-1.4 cut short")
+    assert agent.run("Go.").coverage.endswith("searched all but for parts with no readable text")
+
+
 @pytest.mark.slow
 def test_a_cell_shows_the_same_marks_when_replayed_and_new_ones_when_refreshed(api, shell, folder):
     (folder / "n.txt").write_text("4217")

@@ -81,3 +81,11 @@ def test_without_the_extension_a_fix_becomes_the_next_input_once(api, shell):
         assert "is proposed:\n1 / 2" in shell.run("%agent fix").text
         assert vars(shell.shell).get("rl_next_input") == expected
     assert "notebook:2" in json.dumps(api.requests[0]["messages"])
+
+
+def test_a_fix_is_no_finding_of_a_report(api, shell, folder):
+    api.play(say("By zero."), say("Gentoo."))
+    shell.run("1 / 0")
+    shell.run_all("%agent fix", "%%agent\nWhich is heaviest?", "%agent report r.md")
+    report = (folder / "r.md").read_text()
+    assert "Gentoo." in report and "By zero." not in report

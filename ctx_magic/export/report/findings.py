@@ -45,7 +45,9 @@ class ReportBody:
         for index, end in enumerate(self._branch):
             if isinstance(end, End) and end.status == "done":
                 branch = self._branch[: index + 1]
-                self._add_run(branch, end, stale.get(last_prompt(branch).time, []))
+                prompt = last_prompt(branch)
+                if not prompt.is_fix:
+                    self._add_run(branch, end, stale.get(prompt.time, []))
 
     def _label(self, what: str, events: list[Event], stale: list[str]) -> None:
         """Say so if the answer or report that these events led to may be out of date."""

@@ -130,13 +130,18 @@ class Corpus:
         if self.guesses:
             named = (f"{name} ({guess})" for name, guess in self.guesses.items())
             lines = [*lines, f"{GUESSED} {some(named)}"]
+        gaps = self.unsearched()
+        return "\n".join([*lines, "Not searched:", *gaps] if gaps else lines)
+
+    def unsearched(self) -> list[str]:
+        """Return a line for each part that the search has passed over."""
         gaps = self.gaps[:MAX_GAPS]
         if len(self.gaps) > MAX_GAPS:
             gaps.append(f"and {len(self.gaps) - MAX_GAPS} more")
         gaps += [f"{kind} files skipped: {count}" for kind, count in sorted(self.skipped.items())]
         if self._folders_skipped:
             gaps.append(f"folders skipped, unless given as the path: {some(self._folders_skipped)}")
-        return "\n".join([*lines, "Not searched:", *gaps] if gaps else lines)
+        return gaps
 
     def _open(self, converter: Converter, name: str) -> Source:
         source = Source(name, path := self.paths[name])
