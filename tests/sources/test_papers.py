@@ -144,6 +144,7 @@ def test_the_command_saves_a_search_once_and_fetches_its_papers(services, folder
 
     assert "gave 3 hits. Wrote hits.ris. Retracted" in run("zinc", "-o", "hits.ris")
     assert "already" in run("zinc", "-o", "hits.ris") and len(services.visits) == 1
+    assert "holds another search" in run("iron", "-o", "hits.ris")
     assert read_export(folder / "hits.ris").search.query == "zinc"
 
     with Site() as private:
@@ -154,6 +155,10 @@ def test_the_command_saves_a_search_once_and_fetches_its_papers(services, folder
     names = sorted(re.sub("_[0-9a-f]{8}", "", path.name) for path in (folder / "papers").iterdir())
     assert names == ["Berg_2020_Zinc_for_colds.xml", "RETRACTED_Berg_2020_Zinc_in_lozenges.pdf"]
     assert [each.doi for each in references(folder / "papers_not_retrieved.ris")] == ["10.1000/c"]
+
+    doi = b'<article-meta><article-id pub-id-type="doi">10.1000/C</article-id>'
+    (folder / "papers" / "mine.xml").write_bytes(JATS.replace(b"<article-meta>", doi))
+    assert "3 sought, 3 in papers, 0 not retrieved." in run("--fetch", "hits.ris", "-o", "papers")
 
 
 def test_a_search_is_replayed_and_given_in_the_methods(api, shell, services, folder):

@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,8 @@ from cyclopts import Parameter, validators
 
 from ctx_magic.cli.commands._streams import destination
 from ctx_magic.errors import AgentError
+from ctx_magic.sources.documents.converter import Converter
+from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.papers import finding
 from ctx_magic.sources.papers.client import Client
 from ctx_magic.sources.papers.services import EuropePMC, OpenAlex, ServiceName, service_named
@@ -24,6 +27,7 @@ from ctx_magic.workspace.files import digest, write_atomically
 from ctx_magic.workspace.text import encoding_of
 
 NAME_WORDS = 6  # of its author, year and title, which name a paper's file
+FETCHED = re.compile(r"_[0-9a-f]{8}\Z")  # ends that name
 Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=finding.MAX_HITS))]
 
 
@@ -72,11 +76,11 @@ def _save_search(
         raise AgentError(f"Hits are saved as RIS. Name the file {output.stem}.ris.")
     if output.exists() and not redo:
         old = search_in(output.read_text("utf-8", "replace"))
-        if old is None:
-            raise AgentError(f"{output} exists. Give another name, or --redo to replace it.")
-        is_same = (old.service, old.query) == (service.name, " ".join(query.split()))
-        if is_same and old.taken == min(limit or old.hits, old.hits):
+        is_same = old and (old.service, old.query) == (service.name, " ".join(query.split()))
+        if old and is_same and old.taken == min(limit or old.hits, old.hits):
             return f"{old} They are in {output} already. To search again, add --redo."
+        news = f"{output} holds another search. {old}" if old else f"{output} exists."
+        raise AgentError(f"{news} Give another name, or --redo to replace it.")
     hits = finding.search(client, service, query, limit, _show_progress)
     write_atomically(output.absolute(), hits.as_ris().encode())
     retracted = sum(reference.is_retracted for reference in hits.references)
@@ -102,7 +106,7 @@ def _fetch_all(
 ) -> Iterator[str]:
     """Save each open paper, and yield a line on each that is missing or retracted."""
     folder.mkdir(parents=True, exist_ok=True)
-    missing = []
+    missing, added = [], _dois_added_to(folder)
     for done, wanted in enumerate(references):
         _show_progress(done, len(references))
         name = f"doi:{wanted.doi}" if wanted.doi else wanted.title or f"PMID {wanted.pmid}"
@@ -113,6 +117,8 @@ def _fetch_all(
         text = finding.full_text(client, wanted)
         if text.reference.is_retracted:
             yield f"RETRACTED: {name}"
+        if not earlier and text.reference.doi in added:
+            continue
         if text.file is None:
             if not earlier:
                 missing.append(text.reference)
@@ -136,6 +142,17 @@ def _fetch_all(
         write_atomically(listing, "".join(each.as_ris() for each in missing).encode())
     if missing:
         yield f"Those are listed in {listing.name}, beside the folder."
+
+
+def _dois_added_to(folder: Path) -> set[str]:
+    """Return the DOIs in the metadata of the papers that the user has put into the folder."""
+    dois = set()
+    with Converter(Path.cwd()) as converter:
+        for path in folder.iterdir():
+            if path.is_file() and not FETCHED.search(path.stem):
+                with suppress(Unreadable, OSError):
+                    dois.add(doi_in(converter.paper_details(path).get("DOI", "")))
+    return dois - {""}
 
 
 def _refuse_private(grant: str, site: Site, is_private: bool, address: str) -> None:
