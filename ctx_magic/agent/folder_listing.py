@@ -25,7 +25,8 @@ MAX_HEADER = 600  # characters
 HEADER_OF = "The first line of {}: "
 CITING = (
     " In a draft, cite [@key] from a `bibliography: FILE` in YAML front matter, and type no list "
-    "of references. A RIS record's key is its ID, or else like Gorman_2014."
+    "of references. A RIS record's key is its ID, or else like Gorman_2014, with every "
+    "author if two would share that."
 )
 _START = r"(?<![\w./-])"  # of a path
 _TABLE = re.compile(rf"(?i){_START}[\w./-]+\.[ct]sv\b")

@@ -62,6 +62,17 @@ def report(api, shell, folder):
     return report
 
 
+def test_a_ris_record_is_cited_by_its_first_author_unless_two_share_one(report, folder):
+    entry = "TY  - JOUR\nTI  - Study\nAU  - {}, A.\nAU  - {}, B.\nPY  - 2015\nER  - \n"
+    pairs = [("Joo", "Park"), ("van der Berg", "Ek"), ("Lee", "Kim"), ("Lee", "Seo")]
+    (folder / "a.ris").write_text("".join(entry.format(*pair) for pair in pairs))
+    keys = "One [@Joo_2015], two [@van_der_Berg_2015], three [@Lee_Seo_2015], four [@Lee_2015]."
+    report(f"---\nbibliography: a.ris\n---\n\n{keys}")
+    words = words_in(folder / "out.html")
+    assert all(f"{names} 2015)" in words for names in ("Joo and Park", "and Ek", "Lee and Seo"))
+    assert "unknown key: Lee_2015" in words
+
+
 @pytest.mark.parametrize("name", BIBLIOGRAPHIES)
 def test_keys_and_checked_citations_become_references(report, folder, name):
     (folder / name).write_bytes(BIBLIOGRAPHIES[name])

@@ -36,6 +36,7 @@ class References:
         self._pages = {page["text"]: page for page in fetched_pages(branch)}
         self._works: dict[str, Json] = {}
         self._keys: dict[str, str] = {}  # by whatever identifies a work
+        self._short_keys: dict[str, set[str]] = {}  # RIS records' keys, by first author and year
         self._papers: dict[str, Json] = {}  # what each cited file says of itself
         self._has_bibliography = False
 
@@ -54,6 +55,8 @@ class References:
         self._has_bibliography = True
         for work in works:
             self._add(work)
+            if reader == "ris":
+                self._short_keys.setdefault(_short_key(work), set()).add(work["id"])
 
     def cite(self, citation: Citation) -> list[Node]:
         """Return a checked citation as one of pandoc's, or nothing if its work is not known."""
@@ -98,6 +101,11 @@ class References:
             if re.search(r"[^\W\d].*\d{4}", key):  # A key such as "1" could be any file's name.
                 self._keys[f"key {key}"] = key
 
+    def _full_key(self, key: str) -> str:
+        """Return the key of the only RIS record with this first author and year, or else `key`."""
+        meant = self._short_keys.get(_letters(key), set())
+        return min(meant) if len(meant) == 1 and key not in self._works else key
+
     def _known(self, part: Node) -> list[Node]:
         """Mark the unknown keys of a citation, and join the citations that stand side by side."""
         if part.get("t") in ("Para", "Plain"):
@@ -105,6 +113,7 @@ class References:
         if part.get("t") != "Cite":
             return [part]
         cited, typed = part["c"]
+        cited = [each | {"citationId": self._full_key(each["citationId"])} for each in cited]
         known = [each for each in cited if each["citationId"] in self._works]
         unknown = [each["citationId"] for each in cited if each not in known]
         if unknown and not self._has_bibliography and pandoc.words(typed).startswith("@"):
@@ -123,6 +132,18 @@ def _strict_ris(text: str) -> Iterator[str]:
         yield "ER  - \n"
 
 
+def _short_key(work: Json) -> str:
+    """Return a work's first author and year. Pandoc's own key for RIS names every author."""
+    author = next(iter(work.get("author", ())), {})
+    name = [author.get(part, "") for part in ("non-dropping-particle", "family", "literal")]
+    date = next(iter(work.get("issued", {}).get("date-parts", ())), [])
+    return _letters("".join(map(str, [*name, *date[:1]])))
+
+
+def _letters(words: str) -> str:
+    return "".join(filter(str.isalnum, words.casefold()))
+
+
 def _checked_style(name: str, data: bytes) -> bytes:
     """Return a CSL style, unless it is none or would make pandoc fetch the one that it follows."""
     with suppress(SyntaxError, AttributeError):
@@ -137,7 +158,7 @@ def _checked_style(name: str, data: bytes) -> bytes:
 def _names(work: Json) -> list[str]:
     """Return the texts by which a work can be told from others."""
     address = str(work.get("URL", ""))
-    title = "".join(filter(str.isalnum, re.sub("<[^>]*>", "", work.get("title", "")).casefold()))
+    title = _letters(re.sub("<[^>]*>", "", work.get("title", "")))
     names = [doi_in(work.get("DOI", "")), doi_in(address), address if "://" in address else ""]
     return list(filter(None, [*names, title if len(title) >= DISTINCTIVE else ""]))
 
