@@ -118,6 +118,11 @@ class Prompt(Node):
     is_common: bool = False  # other workers begin with the same words, so the cache keeps them
     fates: dict[str, Fate] = {}  # by id, the proposals of which its briefing has news
 
+    @property
+    def sees_history(self) -> bool:
+        """Whether the earlier cells can shape its answer. A map's workers never see them."""
+        return not self.items
+
 
 class Note(Node):
     """Text appended to the context between turns."""

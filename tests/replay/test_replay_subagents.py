@@ -40,6 +40,16 @@ def test_a_map_replays_and_a_changed_item_alone_is_asked_again(api, shell, folde
     assert ([r.value for r in shell["sizes"]], len(api.requests)) == ([1, 4, 3], 4)
 
 
+def test_a_map_stays_current_when_a_map_above_it_is_refreshed(api, shell, folder):
+    api.script, below = measure, f"{AUTO} --map names --schema int --to lengths\nAnd this?"
+    shell.run_all("words, names = ['a'], ['bb']", MAP, below)
+    cells = ["words, names = ['a', 'ccc'], ['bb']", MAP, below, "%agent report out.md"]
+    for _ in range(2):  # The second time, its recording has been copied after the new answer.
+        assert "out of date" not in shell.restart().run_all(*cells).text
+        assert "followed other" not in (folder / "out.md").read_text()
+    assert len(api.requests) == 3
+
+
 def test_a_map_over_files_sees_a_new_file(api, shell, folder):
     api.script, cell = measure, "%%agent --map *.txt --schema int --to sizes\nHow long is it?"
     (folder / "a.txt").write_text("a")

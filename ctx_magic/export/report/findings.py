@@ -78,7 +78,7 @@ class ReportBody:
         events, blocks = of_last_run(branch), self._document.blocks
         prompts = [e for e in branch if isinstance(e, Prompt) and not e.continues]
         blocks.append(f"## {len(prompts)}. {_with_code(_heading(prompts[-1].text))}")
-        if prompts[-1].copied:
+        if prompts[-1].copied and prompts[-1].sees_history:
             blocks.append(f"**{AFTER_OTHER_CELLS}**")
         self._label("answer", events, stale)
         if is_map(events):
