@@ -43,11 +43,11 @@ def verdict(
     derived = dict(_derived(workings, stated, others)) if workings else {}
     used = []
     for figure in _numbers(value):
-        if figure.value not in stated:
-            ways = [how for how, result in derived.items() if figure.is_rounding_of(result)]
-            if not ways:
-                return f"the number {figure.text} is not in these words, or derived from them", ""
-            used.append(f"{figure.text} = {ways[0]}")
+        ways = [how for how, result in derived.items() if figure.is_rounding_of(result)]
+        if not ways and figure.value not in stated:
+            return f"the number {figure.text} is not in these words, or derived from them", ""
+        # What was worked out is derived, even if the words happen to hold the same number.
+        used += [f"{figure.text} = {how}" for how in ways if how != figure.text][:1]
     return "", "; ".join(used)
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
 import cloudpickle
-from pydantic import AfterValidator, TypeAdapter
+from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Child, Json
-from ctx_magic.tools.answers import MAX_MISTAKES, validated
+from ctx_magic.tools.answers import MAX_MISTAKES, mistakes, validated
 
 
 class _Written(TypeAdapter[Any]):  # type: ignore[misc]
@@ -74,6 +74,8 @@ def misfit(schema: TypeAdapter[Any] | None, value: object) -> str:
     try:
         if schema:
             validated(schema, value)
+    except ValidationError as error:
+        return f"The value does not fit the schema: {mistakes(error):.300}"
     except Exception as error:  # the user's own validators may raise anything
         return f"The value does not fit the schema: {error!s:.300}"
     return ""

@@ -33,7 +33,7 @@ def test_a_table_is_filtered_and_corrected_by_keyboard_and_saved(api, notebook):
     expect(table).to_contain_text("a bad item")
     review.get_by_label("Show").select_option("unsupported")
     expect(review).to_contain_text("No verified evidence")
-    for typed, outcome in (("many", "does not fit"), ("41", "41 corrected")):
+    for typed, outcome in (("many", "schema: value: Input should be"), ("41", "41 corrected")):
         table.press("Enter")
         keys.type(typed)
         keys.press("Enter")
@@ -90,6 +90,7 @@ def test_records_are_screened_in_two_tabs_and_taken_up_after_a_restart(api, note
     review.get_by_label("With value").select_option(label="value = true (9)")
     review.get_by_label("Show").select_option("unreviewed")
     expect(review).to_contain_text("1 to 8 of 8")
+    expect(table).to_be_focused()  # In the menu, N would choose "not reported".
     type_in(review.get_by_label("Go to item"), "16")
     expect(beside).to_contain_text("Study 16 of zinc")
 

@@ -126,6 +126,10 @@ def test_saved_files_name_each_record_and_give_peoples_reasons(api, agent):
     entry = "TY  - JOUR\nTI  - {0}\nAU  - Li, A.\nAB  - Of {0}.\nDO  - 10.1000/{0}\nER  - \n"
     Path("refs.ris").write_text("".join(map(entry.format, ["Zinc", "Iron", "Zinc", "Tin"])))
     results = agent.map("Include?", "refs.ris", Screening)
+    results.correct(1, "include", False)
+    assert results.prisma(reason="why")["reasons"] == {
+        "a person's decision, with no reason given": 1
+    }
     results.correct(1, "include", False, reason="In mice")
     assert results.prisma(reason="why")["reasons"] == {"In mice": 1}
     results.save("included.ris")

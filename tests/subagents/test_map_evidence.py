@@ -18,6 +18,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from ctx_magic import Agent, AgentError
 from ctx_magic.export.result_code import code_for
+from ctx_magic.notebook.views import review
 from ctx_magic.subagents.maps import agreement
 from ctx_magic.subagents.maps.items import MapItems
 from ctx_magic.workspace.paths import Workspace
@@ -97,6 +98,15 @@ def test_an_answer_from_silence_and_a_zero_in_words_are_marked_and_not_sent_back
     row = agent.map("Extract", "*.txt", Outcome).to_frame().loc["a.txt"]
     assert (row.not_reported, row.absent) == (["include", "why", "pain"], ["deaths"])
     assert row.unsupported == [] and len(api.requests) == 1
+
+
+def test_a_worked_number_is_derived_though_its_words_hold_it_by_chance(api, agent, folder):
+    words = ["Well | 15 | 26", "Arm A (n = 41)"]
+    api.play(backed({"n": 26}, n={"quote": words, "derived": "41 - 15"}))
+    (folder / "a.txt").write_text(". ".join(words))
+    [row] = agent.map("Extract", "*.txt", Trial).rows()
+    assert row.cells["n"].state == "derived"
+    assert all(f"<mark>{part}</mark>" in review.passage(row, "n", None) for part in words)
 
 
 def test_a_text_is_not_sent_back_for_a_number_that_its_words_lack(api, agent, folder):

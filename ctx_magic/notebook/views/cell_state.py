@@ -131,7 +131,8 @@ class CellState:
             self.steps.append(Remark(self._pending_text))  # The loop has sent this draft back.
             self._pending_text = ""
         elif isinstance(event, Child):  # A replay sends only this event for a sub-agent.
-            self.add_of_child(event.call, event.name, event)
+            if event.duplicate_of is None:
+                self.add_of_child(event.call, event.name, event)
         elif isinstance(event, Plan):
             self.plan = event.items
             if event.author == "user":

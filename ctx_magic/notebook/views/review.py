@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -64,9 +65,11 @@ def _cited(citation: Citation, quote: str, root: Path | None) -> Iterator[Markup
 
 
 def _marking(quote: str, text: str, style: str) -> Markup:
-    before, found, after = text.partition(quote) if quote else (text, "", "")
-    marked = tag("mark", found) if found else ""
-    return tag("div", before, marked, after, style=f"{style}white-space:pre-line")
+    """Return the text with each part of the quotation marked."""
+    parts = [re.escape(part) for part in quote.split(" … ") if part]
+    pieces = re.split(f"({'|'.join(parts)})", text) if parts else [text]
+    marked = (tag("mark", piece) if index % 2 else piece for index, piece in enumerate(pieces))
+    return tag("div", *marked, style=f"{style}white-space:pre-line")
 
 
 def _item(row: Row) -> tuple[Markup, str]:

@@ -10,6 +10,8 @@ from ctx_magic.journal.events import Json
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 
+NO_REASON = "a person's decision, with no reason given"
+
 
 def prisma_counts(rows: list[Row], field: str, reason: str) -> Json:
     """Count the rows by the decision in `field`, and the excluded ones by `reason`, if given."""
@@ -50,8 +52,11 @@ def _decisions(works: list[Row], field: str) -> dict[int, Hashable]:
 def _ground(cells: dict[str, FieldValue], field: str, reason: str) -> str:
     """Return why a work is excluded. A person's reason for the decision outranks the model's."""
     verdict, stated = cells[field].correction, cells.get(reason)
-    if verdict and verdict.reason and not (stated and stated.correction):
-        return verdict.reason
+    if verdict and not (stated and stated.correction):
+        if verdict.reason:
+            return verdict.reason
+        if cells[field].state == "corrected":  # The model's reason was for another decision.
+            return NO_REASON
     return as_text(stated.value) if stated else ""
 
 

@@ -65,7 +65,14 @@ function review(widget) {
   function menu(label, name, side) {
     const select = h("select", { "aria-label": label });
     const options = () => part(name) ?? [];
-    select.onchange = () => send("choose", { choice: { [side]: options()[select.selectedIndex][1] } });
+    // The table's keys work straight after a choice, unless the user is stepping through the menu.
+    let isStepping = false;
+    select.onkeydown = () => (isStepping = true);
+    select.onpointerdown = () => (isStepping = false);
+    select.onchange = () => {
+      send("choose", { choice: { [side]: options()[select.selectedIndex][1] } });
+      if (!isStepping) grid.focus();
+    };
     const draw = () => {
       const chosen = JSON.stringify(part("choice")[side]);
       select.replaceChildren(...options().map(
