@@ -89,8 +89,8 @@ class OpenAIModel:
         reader = chat.ChatReader() if api is chat else responses.ResponsesReader()
         with self._explained(features, api.PATH, max_tokens):
             answer = self._stream(api.PATH, body, request, reader, listener)
-        if answer.stop is None:  # LiteLLM can leave the reason out of a whole reply.
-            is_full = answer.usage is not None and answer.usage.output >= max_tokens
+        if answer.stop in (None, "end_turn"):  # LiteLLM can omit the reason, or always say "stop".
+            is_full = answer.usage is not None and answer.usage.output == max_tokens
             answer.stop = "max_tokens" if is_full else "end_turn"
         self._learn_deployment(answer.model)
         content, stop = answer.content()

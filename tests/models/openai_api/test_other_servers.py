@@ -59,6 +59,11 @@ def test_the_answer_is_read_whole_and_without_thinking(server, answer):
     assert len(server.sent()) == 1
 
 
+def test_a_reply_that_fills_its_cap_is_cut_off_whatever_the_server_says(server):
+    server.routes[CHAT] = text("Par", usage={"prompt_tokens": 10, "completion_tokens": 20_000})
+    assert server.agent.run("Hi.", window=120_000).status != "done"
+
+
 def test_an_answer_may_speak_of_these_tags(server):
     words = "Qwen ends its thinking with </think>, and opens a call with `<tool_call>`."
     server.routes[CHAT] = text(words)
