@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from IPython.display import display
 
+from ctx_magic.history.hints import is_lasting
 from ctx_magic.journal.events import Json
 from ctx_magic.notebook.placeholder import NOTHING
 from ctx_magic.notebook.sent_page import SentPage
@@ -24,6 +25,10 @@ class ExecuteRequest:
     is_jupyterlab: bool  # or Notebook 7, which is built from the same parts
     path: str  # the notebook's, if the extension sent it
     above: tuple[str, ...]  # the ids of the cells above, if the extension sent them
+
+    @property
+    def is_vscode(self) -> bool:
+        return bool(self.cell) and not is_lasting(self.cell)
 
     @classmethod
     def of(cls, kernel: Any) -> ExecuteRequest:
@@ -51,6 +56,8 @@ class DisplaySlot:
         self.output = _output(NOTHING)
 
     def show(self, bundle: Json, metadata: Json | None = None) -> None:
+        if self.request.is_vscode:  # New metadata makes it rebuild the cell's outputs and widgets.
+            metadata = None
         self.output = _output(bundle, metadata)
         content = {
             "data": bundle,
