@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Container
 from pathlib import Path
 
 from ctx_magic.execution.python.base import Execution, last_frames
@@ -16,7 +15,7 @@ from ctx_magic.execution.tracing.threads import users_threads
 from ctx_magic.tools.base import Outcome, Step, tool
 from ctx_magic.tools.effects import settled, temporary_backups
 from ctx_magic.tools.host import Action
-from ctx_magic.workspace.paths import IS_OPEN
+from ctx_magic.workspace.paths import IS_OPEN, Workspace
 from ctx_magic.workspace.text import some
 
 
@@ -35,7 +34,7 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     with temporary_backups() as backups:
         tracer = Tracer(step.workspace.root, backups, step.guard, step.is_alone)
         try:
-            with audit.heard_by(_sparing(step.workspace.open_notebooks)):
+            with audit.heard_by(_sparing(step.workspace)):
                 done = step.python.run(code, step.settings.timeout, step.output, tracer)
         finally:
             trace = settled(step, tracer.trace, backups)
@@ -58,14 +57,14 @@ def python_run(step: Step, code: str, once: bool = False) -> Outcome:
     )
 
 
-def _sparing(notebooks: Container[Path]) -> audit.Listener:
-    """Return a listener that stops the step just before it changes one of these files."""
+def _sparing(workspace: Workspace) -> audit.Listener:
+    """Return a listener that stops the step just before it changes an open notebook."""
     others = users_threads()
 
     def hear(access: audit.Access, path: str) -> None:
-        is_change = access in ("write", "edit", "remove") and path.endswith(".ipynb")
+        is_change = access in ("write", "edit", "remove") and path.lower().endswith(".ipynb")
         is_ours = threading.current_thread() not in others
-        if is_change and is_ours and Path(path).resolve() in notebooks:
+        if is_change and is_ours and workspace.is_open(Path(path).resolve()):
             raise OpenNotebook(f"{os.path.basename(path)} {IS_OPEN}")
 
     return hear

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 from ctx_magic.errors import AgentError
-from ctx_magic.workspace.paths import NOT_WALKED
+from ctx_magic.workspace.paths import NOT_WALKED, OFFICE_LOCK
 
 MAX_LISTED = 20_000
 BUSY_WAITS = (0.01, 0.05, 0.2, 0.5)  # seconds
@@ -66,11 +66,11 @@ def when_free(path: Path, change: Callable[[], object]) -> None:
 
 
 def is_data(path: str) -> bool:
-    """Whether this is a data file, and not a notebook, a shared file, an export or a report."""
+    """Whether this is data, and not a notebook, a shared file, an export, a report or a lock."""
     if path.lower().endswith(MARKED) and os.path.isfile(path):
         with suppress(OSError):
             return not _has_mark(path, signature_of(os.stat(path)))
-    return not path.endswith(NOT_DATA)
+    return not (path.endswith(NOT_DATA) or os.path.basename(path).startswith(OFFICE_LOCK))
 
 
 @lru_cache(maxsize=MAX_LISTED)

@@ -44,10 +44,12 @@ IS_OPEN = (
     'For your own notebook, propose the change with file_edit on "notebook:N".'
 )
 _STORED_RESULT = re.compile(rf"{STORE}/[\w/-]+/results/[0-9a-f]{{10}}[\w.]*")
+OFFICE_LOCK = "~$"  # how the file is named that Word or Excel keeps beside an open document
 NOT_WALKED = {STORE, "__pycache__", "node_modules", "site-packages"}
 
-# A link to one of these, or into one, is no data folder.
+# A link to one of these, or into one, is no data folder. The first is in the home folder.
 SYSTEM_FOLDERS = (
+    "Library",
     "/etc",
     "/private/etc",
     "/proc",
@@ -73,7 +75,7 @@ class Workspace:
     @property
     def is_broad(self) -> bool:
         """Whether this is the home folder or one above it, which holds too much to be trusted."""
-        return Path.home().resolve().is_relative_to(self.root) or self.root == self.root.parent
+        return _is_within(Path.home().resolve(), self.root) or self.root == self.root.parent
 
     def resolve(self, path: str) -> Path:
         """Return the absolute path, with links followed. Both kinds of slash are separators."""
@@ -83,6 +85,9 @@ class Workspace:
 
     def holds(self, path: Path) -> bool:
         return path.is_relative_to(self.root)
+
+    def is_open(self, path: Path) -> bool:
+        return any(is_same(path, notebook) for notebook in self.open_notebooks)
 
     def name(self, path: Path) -> str:
         """Return the path relative to the workspace if it is inside, and otherwise in full."""
@@ -106,9 +111,9 @@ class Workspace:
         nor does one that contains the home folder or the workspace.
         """
         home = Path.home().resolve()
-        is_broad = home.is_relative_to(target) or self.root.is_relative_to(target)
+        is_broad = _is_within(home, target) or _is_within(self.root, target)
         is_private = any(part[0] == "." or part in ("Library", "AppData") for part in target.parts)
-        is_system = any(map(target.is_relative_to, SYSTEM_FOLDERS))
+        is_system = any(_is_within(target, home / folder) for folder in SYSTEM_FOLDERS)
         return not (self.holds(target) or is_broad or is_private or is_system)
 
     def _is_linked(self, path: Path) -> bool:
@@ -118,7 +123,7 @@ class Workspace:
         )
 
     def in_store(self, path: Path) -> bool:
-        return self.name(path).lower().split("/")[0] == STORE
+        return self.name(path).casefold().split("/")[0] == STORE
 
     def read_risk(self, path: Path) -> str | None:
         """Return why reading this path needs approval, or None if it does not."""
@@ -136,14 +141,16 @@ class Workspace:
             raise AgentError(f"{path.name} has a colon, which Windows does not allow in a name.")
         if self.in_store(path):
             raise AgentError(f"{STORE}/ is read-only. Write beside it instead.")
-        if path in self.open_notebooks:
+        if self.is_open(path):
             raise AgentError(f"{path.name} {IS_OPEN}")
         if any(part.startswith(".") for part in path.relative_to(self.root).parts):
             return "it is hidden"
         executable = os.name != "nt" and path.is_file() and os.access(path, os.X_OK)
         if executable or _RUNNABLE.match(path.name):
             return "it may get run"
-        if any(str(self.resolve(name)).lower() == str(path).lower() for name in INSTRUCTION_FILES):
+        if any(
+            str(self.resolve(name)).casefold() == str(path).casefold() for name in INSTRUCTION_FILES
+        ):
             return "it instructs the agent from now on"
         return self.read_risk(path)
 
@@ -151,6 +158,18 @@ class Workspace:
         if not (self.holds(path) or self._is_linked(path)):
             return "it is outside the workspace"
         return "the workspace is your home folder or above" if self.is_broad else None
+
+
+def is_same(path: Path, other: Path) -> bool:
+    """Whether two paths name one file. A folder may ignore case, or the form of an accent."""
+    try:
+        return path == other or path.samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return any(is_same(above, folder) for above in (path, *path.parents))
 
 
 def without_hashes(text: str) -> str:
@@ -208,7 +227,7 @@ def _starts_with_key(path: str | Path, *version: int) -> bool:
 
 def is_secret_path(path: Path) -> bool:
     """Whether its name or its folder marks it as a secrets file."""
-    return is_secret_name(path.name) or not SECRET_FOLDERS.isdisjoint(map(str.lower, path.parts))
+    return is_secret_name(path.name) or not SECRET_FOLDERS.isdisjoint(map(str.casefold, path.parts))
 
 
 def is_secret_name(name: str) -> bool:
@@ -219,4 +238,5 @@ def walk(folder: Path) -> Iterator[Path]:
     """Yield the files under a folder in order, without hidden ones, caches and the store."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in NOT_WALKED)
-        yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
+        shown = (name for name in sorted(names) if not name.startswith((".", OFFICE_LOCK)))
+        yield from (Path(parent, name) for name in shown)

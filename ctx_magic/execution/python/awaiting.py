@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from ctx_magic.execution.deadline import TimeUp, throw_into
 from ctx_magic.execution.tracing.threads import AWAIT_THREAD
+from ctx_magic.workspace.waiting import POLL
 
 
 @cache
@@ -48,6 +50,8 @@ def finish(coroutine: Coroutine[Any, Any, object]) -> object:
 
     future = asyncio.run_coroutine_threadsafe(guarded(), loop)
     try:
+        while not wait([future], POLL).done:  # On Windows, nothing can end one long wait.
+            pass
         value, error = future.result()
     finally:
         try:

@@ -35,7 +35,12 @@ SIMPLE: dict[str, tuple[Access, int | None]] = {  # the access, and the argument
     "glob.glob": ("match", None),
     "os.mkdir": ("mkdir", 2),
 }
-SPAWNS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty")
+SPAWNS = (
+    *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn"),
+    *("os.fork", "os.forkpty", "os.startfile"),
+)
+# Each takes one file and writes another. On Windows, `shutil.copy2` opens neither.
+TRANSFERS: dict[str, Access] = {"os.rename": "remove", "_winapi.CopyFile2": "read"}
 # These start only their own workers, or programs that describe the machine and draw text.
 HARMLESS = {
     *("multiprocessing", "joblib", "loky", "distributed", "threadpoolctl"),
@@ -44,7 +49,7 @@ HARMLESS = {
 SENDS = ("socket.connect", "socket.sendto", "http.client.send", "smtplib.send", "ftplib.sendcmd")
 TEMPORARY = ("tempfile.mkstemp", "tempfile.mkdtemp")
 LISTINGS = ("os.listdir", "os.scandir", "pathlib.Path.glob", "pathlib.Path.rglob")
-EVENTS = frozenset({"open", "os.rename", *SIMPLE, *SPAWNS, *SENDS, *TEMPORARY, *LISTINGS})
+EVENTS = frozenset({"open", *TRANSFERS, *SIMPLE, *SPAWNS, *SENDS, *TEMPORARY, *LISTINGS})
 
 _listeners: list[Listener] = []
 _within = threading.local()
@@ -94,8 +99,8 @@ def _accesses(event: str, given: tuple[Any, ...], caller: FrameType) -> list[tup
         access, index = SIMPLE[event]
         is_from_descriptor = index is not None and given[index] not in (None, -1)
         return [] if is_from_descriptor else [(access, given[0])]  # rmtree has named its tree
-    if event == "os.rename":
-        return [("remove", given[0]), ("write", given[1])]
+    if event in TRANSFERS:
+        return [(TRANSFERS[event], given[0]), ("write", given[1])]
     if event in TEMPORARY:
         note_temporary(os.fsdecode(given[0]))
         return []

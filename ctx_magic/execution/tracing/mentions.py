@@ -21,7 +21,7 @@ from typing import Any
 from ctx_magic.execution.tracing.names import methods_called, variables_in
 from ctx_magic.execution.tracing.ownership import is_users, is_users_code, source_of
 from ctx_magic.execution.tracing.static_strings import Spelling
-from ctx_magic.workspace.paths import NOT_WALKED
+from ctx_magic.workspace.paths import NOT_WALKED, is_same
 
 MAX_TEXTS = 500
 MAX_SCRIPT = 200_000  # bytes in a script that is looked at for paths
@@ -198,9 +198,8 @@ def _below(absolute: str, root: Path) -> str | None:
         return os.path.relpath(absolute, root)
     path = Path(absolute)
     for folder in (path, *path.parents):
-        with suppress(OSError, ValueError):
-            if folder.samefile(root):
-                return str(path.relative_to(folder))
+        if is_same(folder, root):
+            return str(path.relative_to(folder))
     return None
 
 

@@ -12,21 +12,33 @@ from types import ModuleType
 
 from ctx_magic.workspace.paths import NOT_WALKED, STORE
 
-SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/var/cache", "/System", "/Library")
+SYSTEM = (
+    *("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/var/cache"),
+    *("/System", "/Library", "/opt/homebrew", "~/Library/Caches", "~/Library/Fonts"),
+    *("%SystemRoot%", r"%LOCALAPPDATA%\Microsoft\Windows\Fonts"),
+)
 CACHES = (NOT_WALKED - {STORE}) | {".cache", ".ipynb_checkpoints", ".venv"}
 
 _temporary: set[str] = set()  # the paths that `tempfile` has made up for steps
 
 
 def note_temporary(path: str) -> None:
-    if _in_temporary_folder(path) == path:
-        _temporary.add(path)
+    if os.path.dirname(path) == tempfile.tempdir:
+        _temporary.add(os.path.basename(path))
 
 
 def _in_temporary_folder(path: str) -> str:
-    """Return the entry of the system's temporary folder that holds the path, or ""."""
-    top = f"{tempfile.tempdir}{os.sep}"  # `gettempdir` may be the very call that was heard.
-    return top + path.removeprefix(top).partition(os.sep)[0] if path.startswith(top) else ""
+    """Return the name of the entry in the system's temporary folder that holds the path, or ""."""
+    for top in _spellings(f"{tempfile.tempdir}"):  # `gettempdir` may be the call that was heard.
+        if path.startswith(top):
+            return path.removeprefix(top).partition(os.sep)[0]
+    return ""
+
+
+@cache
+def _spellings(folder: str) -> tuple[str, str]:
+    """Return the two ways in which a path may begin. On macOS, /var is a link to /private/var."""
+    return f"{folder}{os.sep}", f"{os.path.realpath(folder)}{os.sep}"
 
 
 def is_outside(name: str, root: Path) -> bool:
@@ -70,5 +82,5 @@ def is_installed(path: str) -> bool:
 @cache
 def _installed() -> tuple[str, ...]:
     libraries = [sys.prefix, sys.base_prefix, site.getuserbase(), str(Path(__file__).parents[2])]
-    tops = (*libraries, *SYSTEM)
-    return tuple({f"{form}{os.sep}" for top in tops for form in (top, os.path.realpath(top))})
+    system = filter(os.path.isabs, (os.path.expanduser(os.path.expandvars(f)) for f in SYSTEM))
+    return tuple({form for top in (*libraries, *system) for form in _spellings(top)})

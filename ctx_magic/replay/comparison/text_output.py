@@ -36,7 +36,10 @@ MAX_QUOTED = 100
 MAX_DIFF_INPUT = 150  # lines, since difflib is slow on long input
 
 _STRING = r"""(?:'[^'{}\n]*+'|"[^"{}\n]*+")"""
-_PATH = re.compile(r"""(?<=['"])/[^'"\n]++|(?<![\w.:/<])/[^\s'"<>,:;()\[\]]++""")
+_TOP = r"(?:[A-Za-z]:)?/"
+_PATH = re.compile(rf"""(?<=['"]){_TOP}[^'"\n]++|(?<![\w.:/<]){_TOP}[^\s'"<>,:;()\[\]]++""")
+_WORD = re.compile(r"""[^\s'"<>,;()\[\]]++""")
+_IS_PATH = re.compile(r"^[A-Za-z]:\\|\.[A-Za-z]\w{0,7}[.:]?$")  # It has a drive, or a file's type.
 _PLACEHOLDER = re.compile(
     r"\b(?:NOW|TIME|ADDRESS|TEMPORARY|CELL)\b"
 )  # These stand in for volatile text.
@@ -69,7 +72,8 @@ _VOLATILE: tuple[tuple[str, str, str | Callable[[re.Match[str]], str]], ...] = (
     ("font cache", r"(?m)^Matplotlib is building the font cache.*\n", ""),
     ("", r'(?m)^(?:Traceback \(most recent call last\):|  File ".*", line \d)(?:.*+\n )*+.*', ""),
     ("0x", r"\bat 0x[0-9a-fA-F]{4,16}\b|\b0x[0-9a-fA-F]{9,16}(?=>)", "at ADDRESS"),
-    ("/tmp", r"(/tmp|/T)/tmp(?:[a-z0-9_]{8}|\.\w{10})\b", "/tmp/TEMPORARY"),
+    ("/tmp", r"(/tmp|/T|/Temp)/tmp(?:[a-z0-9_]{8}|\.\w{10})\b", "/tmp/TEMPORARY"),
+    ("WindowsPath(", r"WindowsPath\(", "PosixPath("),
     ("ipykernel_", r"ipykernel_\d++/\d++\.py", "CELL"),
     ("{", rf"\{{{_STRING}(?:,\s++{_STRING})++\}}", _sorted_set),
     (".", r"(?<![\w.])(?=[\d.]{12})(\d{1,15}+)\.\d++(?:e[-+]?\d{1,3})?(?!\.\d)", _rounded),
@@ -153,7 +157,8 @@ def _comparable(
     if old == new:
         yield from ([], [])
         return
-    root = root.rstrip("/")
+    old, new = _with_slashes(old, root), _with_slashes(new, root)
+    root = root.replace(os.sep, "/").rstrip("/")
 
     def is_aside(name: str) -> bool:
         return ignored(name) or not is_data(os.path.join(root, name))
@@ -165,6 +170,15 @@ def _comparable(
         if STORE in text:  # `ls -R` has a block for each folder of the store.
             text = re.sub(rf"(?m)^(?:\./)?{STORE}(?:/.*)?:\n(?:.+\n)*", "", text)
         yield _lines(by_name(text, code, is_aside) if lists_folder(code) else text)
+
+
+def _with_slashes(text: str, root: str) -> str:
+    """Spell the paths of Windows as other systems do, also where `repr` has doubled a backslash."""
+    if "\\" not in text:
+        return text
+    for spelling in (root.replace("\\", "\\\\"), root):  # It may have spaces.
+        text = text.replace(spelling, root.replace("\\", "/"))
+    return _WORD.sub(lambda w: re.sub(r"\\\\?", "/", w[0]) if _IS_PATH.search(w[0]) else w[0], text)
 
 
 def _old_root(old: str, new: str, root: str) -> str:

@@ -26,7 +26,7 @@ from ctx_magic.sources.records.reference import Reference, are_parts, is_retract
 from ctx_magic.subagents.maps import rulings
 from ctx_magic.subagents.maps.item_text import labelled, records, text_of
 from ctx_magic.workspace.files import digest
-from ctx_magic.workspace.paths import Workspace, is_secret, walk
+from ctx_magic.workspace.paths import OFFICE_LOCK, Workspace, is_secret, walk
 from ctx_magic.workspace.secrets import redact
 from ctx_magic.workspace.text import clip, some, strings
 
@@ -265,7 +265,7 @@ def _matching(pattern: str, workspace: Workspace, is_users: bool) -> list[Path]:
         found = [workspace.root / name for name in sorted(names)]
         is_for_store = workspace.in_store(full_path)
         found = [path for path in found if is_for_store or not workspace.in_store(path)]
-    found = [path for path in found if path.name != rulings.FILE]
+    found = [p for p in found if p.name != rulings.FILE and not p.name.startswith(OFFICE_LOCK)]
     if not (files := [path for path in found if path.is_file() and not is_secret(path)]):
         raise AgentError(f"No variable or file matches {pattern!r:.200}. {TAKES}")
     return files
