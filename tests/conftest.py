@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+pytest_plugins = ["tests.support.wine"] if sys.platform == "win32" else []
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 
@@ -32,7 +34,9 @@ def folder(request, tmp_path, tmp_path_factory, monkeypatch):
         for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("XDG_CACHE_HOME", CACHE)
-        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        home = str(tmp_path_factory.mktemp("home"))
+        monkeypatch.setenv("HOME", home)
+        monkeypatch.setenv("USERPROFILE", home)
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
     (workspace := tmp_path / "workspace").mkdir()

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import docx
 import openpyxl
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.command import ctx_magic
@@ -21,6 +22,7 @@ from tests.support.endpoint import call, say
 from tests.support.paper_services import Article, PaperServices
 from tests.support.rerun import python
 
+pytestmark = pytest.mark.portable
 DOCS = Path(__file__).parents[2] / "docs"
 NO_KEY = {"ANTHROPIC_API_KEY": ""}
 GAP = """mass = df.groupby(["species", "sex"]).body_mass_g.mean().unstack()
@@ -45,7 +47,7 @@ class Page:
     """A page of the manual. Its `python` and `ipython` blocks are cells."""
 
     def __init__(self, name):
-        source = (DOCS / name).read_text()
+        source = (DOCS / name).read_text("utf-8")
         blocks = [token for token in MarkdownIt().parse(source) if token.type == "fence"]
         self.text = " ".join(source.split())
         self.cells = [b.content.strip() for b in blocks if b.info in ("python", "ipython")]

@@ -34,6 +34,7 @@ EXPECTED = {
 
 
 @pytest.mark.slow
+@pytest.mark.portable
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_demo_replays_with_no_key_and_no_question(folder, name):
     words, files, plots = EXPECTED[name]
