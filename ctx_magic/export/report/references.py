@@ -134,9 +134,9 @@ def _strict_ris(text: str) -> Iterator[str]:
 
 def _short_key(work: Json) -> str:
     """Return a work's first author and year. Pandoc's own key for RIS names every author."""
-    author = next(iter(work.get("author", ())), {})
+    author: Json = next(iter(work.get("author", ())), {})
     name = [author.get(part, "") for part in ("non-dropping-particle", "family", "literal")]
-    date = next(iter(work.get("issued", {}).get("date-parts", ())), [])
+    date: list[object] = next(iter(work.get("issued", {}).get("date-parts", ())), [])
     return _letters("".join(map(str, [*name, *date[:1]])))
 
 
