@@ -96,7 +96,7 @@ class Checker:
             self._keep({})
         asked = [slot for slot in self._manuscript.slots if slot not in self._answers]
         if retry:
-            asked = [slot for _, slot, number in self._judged() if number.kind == "unchecked"]
+            asked = [slot for _, slot, number in self._judged() if number.needs_binding]
         result = self._bind(asked) if asked else Result("done")
         found = self._judged()
         notices = list(self._document.notices)
@@ -173,7 +173,9 @@ class Checker:
 
     def _remark(self, statement: Statement, number: CheckedNumber, update: bool) -> Remark:
         edits = [Edit(statement.text.cut(start, end), new) for start, end, new in number.changes]
-        words = f"{number.problem}. The notebook gives {number.value:.6g} for {number.expression}."
+        words = f"{number.problem.rstrip('.')}."
+        if number.value is not None:
+            words += f" The notebook gives {number.value:.6g} for {number.expression}."
         if not (edits and all(map(self._document.can_make, edits))):
             edits, words = [], f"{words} Change it by hand."
         text = statement.text.cut(number.start, number.start + len(number.text))

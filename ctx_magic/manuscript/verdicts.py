@@ -40,6 +40,10 @@ class CheckedNumber:
     was_masked: bool = field(default=True, repr=False)
     changes: tuple[Change, ...] = field(default=(), repr=False)  # which would update the sentence
 
+    @property
+    def needs_binding(self) -> bool:
+        return self.kind == "unchecked" or (self.kind == "wrong" and self.value is None)
+
 
 @dataclass(frozen=True)
 class Check:
@@ -108,7 +112,10 @@ def judged(
         try:
             verdicts.append(_compared(bound, figure, values.of(expression, code), answer.relation))
         except Refused as reason:
-            verdicts.append(replace(bound, problem=f"it cannot be worked out: {reason}"))
+            # It could be when it was bound. A script that tests for differences must now fail,
+            # and no other expression's value may be proposed in its place.
+            problem = f"{plain(figure.text)} cannot be worked out: {reason}"
+            verdicts.insert(0, replace(bound, kind="wrong", problem=problem))
     return min(verdicts, key=lambda found: ("computed", "unchecked", "wrong").index(found.kind))
 
 

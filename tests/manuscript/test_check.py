@@ -94,6 +94,17 @@ def test_only_faulty_and_missing_bindings_go_back_and_never_a_difference(api):
     assert len(check("p.md", namespace={"cost": 914}).given) == 3
 
 
+@pytest.mark.parametrize("later", [{"renamed": 37}, {"age": float("nan")}])
+def test_a_number_whose_source_is_gone_is_a_difference_until_it_is_bound_again(api, later):
+    Path("p.md").write_text("The mean age was 37.")
+    api.play(bindings("1 = age ;; other"), bindings("1 = mean"))
+    assert check("p.md", namespace={"age": 37, "other": 5}).differences == []
+    outcome = check("p.md", namespace=later | {"other": 5}, update=True)
+    assert ["37 cannot be worked out" in n.problem for n in outcome.differences] == [True]
+    assert "age was 5" not in outcome.diff
+    assert len(check("p.md", namespace={"mean": 37}, retry=True).agreeing) == 1
+
+
 def test_the_models_code_is_approved_once_and_runs_again_on_the_new_data(api, shell, monkeypatch):
     Path("p.md").write_text("The largest was 9.")
     api.play(bindings("1 = xs[-1]", "xs[:] = sorted(xs)"))
