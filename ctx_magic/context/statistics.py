@@ -36,7 +36,14 @@ def miss_cause(view: View, reply: Reply, shortest_cached: int) -> str:
 
 
 def turns(events: Iterable[Event]) -> list[Json]:
-    """Return one flat record for each request. None stands for an unknown value."""
+    """Return one flat record for each request. None stands for an unknown value.
+
+    `purpose` is turn, summary, keep-alive, search, sub-agent, discarded (an unusable reply) or
+    lost (a dead Dask worker's). `prompt`, `read`, `written`, `uncached`, `output` and `freed` are
+    tokens, and each `size_…` is an estimate of them. `dollars` is the cost at list prices, `saved`
+    what the cache saved, and `miss` why it missed. `first_token` is in seconds. `reduction` names
+    any compaction or summary before the request.
+    """
     records: list[Json] = []
     reductions: list[Compaction | Summary] = []
     for event in events:

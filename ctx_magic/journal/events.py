@@ -254,7 +254,11 @@ class Proposal(Frozen):
 
 
 class Trace(Frozen):
-    """What a step read and what it changed."""
+    """What a step read and what it changed.
+
+    A file's state is its SHA-256, or `size:mtime` if it is huge. A variable's fingerprint ends in
+    `?` if the value could not be wholly examined in time.
+    """
 
     repeatable: bool = False  # a replay may do the step again
     action: str = ""  # why the step happens only once, as in "it edits a.csv in place"

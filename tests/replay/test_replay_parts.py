@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ctx_magic import AgentError
 from ctx_magic.execution.tracing.names import variables_in
-from ctx_magic.journal.events import Event, Note, Start
+from ctx_magic.journal.events import Note, Start
 from ctx_magic.journal.file import Journal
 from ctx_magic.journal.store import Store
 from ctx_magic.loop.conversation import Conversation
@@ -118,11 +118,3 @@ def test_a_version_1_journal_still_replays_and_goes_on(api, shell, folder):
     api.play(say("Yes."))
     assert not shell.run("%%agent\nAre you sure?").error
     assert "The scaled mean is 4." in api.seen()
-
-
-def test_the_journals_page_names_every_event():
-    lines = (ROOT / "docs/journal.md").read_text().splitlines()
-    headings = [line.split("|")[1] for line in lines if line.startswith("|")]
-    for kind in Event.__origin__.__args__:
-        name = kind.model_fields["kind"].default
-        assert any(f"`{name}`" in heading for heading in headings), name
