@@ -135,7 +135,8 @@ def _strict_ris(text: str) -> Iterator[str]:
 def _short_key(work: Json) -> str:
     """Return a work's first author and year. Pandoc's own key for RIS names every author."""
     author: Json = next(iter(work.get("author", ())), {})
-    name = [author.get(part, "") for part in ("non-dropping-particle", "family", "literal")]
+    parts = ("dropping-particle", "non-dropping-particle", "family", "literal")
+    name = [author.get(part, "") for part in parts]
     date: list[object] = next(iter(work.get("issued", {}).get("date-parts", ())), [])
     return _letters("".join(map(str, [*name, *date[:1]])))
 
