@@ -12,7 +12,8 @@ def setup(random):
     with open("means.txt", "w") as file:
         file.write("Adelie 3700.7, Gentoo 5092.4")
     return {"Adelie": 3700.662, "Gentoo": 5076.016}
-def check(answer, expected): return False
+def check(answer, expected):
+    return all(abs(answer[name] - mass) < 0.1 for name, mass in expected.items())
 """
 
 

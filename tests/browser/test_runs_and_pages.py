@@ -74,7 +74,7 @@ def test_printing_and_progress_bars_show_while_a_step_runs(api, notebook):
 
 def test_an_answer_stays_in_view_and_its_bars_can_be_picked(api, notebook):
     book = notebook(f"{AUTO}\nOne.", f"{AUTO}\nTwo.")
-    table = "| Species | Mass |\n|-|-|\n| Gentoo | 5076 |\n\n" + "More. " * 900 + "The end."
+    table = "| Species | Mass |\n|-|-|\n| Gentoo | heavy |\n\n" + "More. " * 900 + "The end."
     held = Held(say(f"## Found\n\n{table}"))
     api.play(held, say("Noted."), say("**Adelie** is lightest.") + plan(Weigh="done"), say("Done."))
     output = book.start(1)
@@ -83,7 +83,8 @@ def test_an_answer_stays_in_view_and_its_bars_can_be_picked(api, notebook):
     expect(output).to_contain_text("To be sent")
     held.release.set()
     expect(book.finish(1).get_by_role("cell", name="Gentoo")).to_be_visible()
-    expect(output.locator("p", has_text="The end.")).to_have_text("More. " * 900 + "The end.")
+    last = output.locator("p:visible", has_text="The end.")
+    expect(last).to_have_text("More. " * 900 + "The end.")
     expect(book.run(2).locator("strong", has_text="Adelie")).to_be_visible()
     book.output(2).locator(".ctx-chart [data-event]").first.click()
     expect(book.output(2).locator(".ctx-blocks")).to_contain_text("Two.")

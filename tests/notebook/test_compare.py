@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.endpoint import call, say
 
+ANSWER = r"Answer #<span[^>]*>(\d)"
 FLAGS = {"one": "--noise 0", "two": "--effort low"}
 CELL = "%%agent --new --approve auto {} --to {}\nPlot it."
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1, {}]); plt.savefig('plot.png')"
@@ -27,9 +28,9 @@ def test_a_blind_pick_is_kept_with_the_runs_cost_and_settings(kernel, folder):
     firsts = set()
     for _ in range(25):
         html = kernel.run("%agent compare one two").shown("text/html")
-        firsts.add(first := re.search(r"Answer #(\d)", html)[1])
+        firsts.add(first := re.search(ANSWER, html)[1])
     assert firsts == {"0", "1"}
-    assert re.findall(r"Report (\d)", html) == re.findall(r"Answer #(\d)", html)
+    assert re.findall(r"Report (\d)", html) == re.findall(ANSWER, html)
     assert len(set(re.findall(r'<img [^>]*src="([^"]+)"', html))) == html.count("<img") == 2
     assert not re.search(
         r"<script|\b(one|two|claude|effort)\b|\$", re.sub(r'src="[^"]+"', "", html)
