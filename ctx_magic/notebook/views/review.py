@@ -21,6 +21,7 @@ SAVED_ROWS = 20
 MAX_SHOWN = 80  # characters of a value in the table
 MAX_TEXT = 6000  # characters of a record beside it
 CAVEAT = "✓ means that the words are in the item and hold the value's numbers, and no more."
+HOW_TO_CORRECT = quiet("To change a value, call .correct(label, field, value) on the results.")
 _CELL = f"text-align:left;vertical-align:top;padding:2px 8px;border-bottom:{LINE}"
 
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from ctx_magic.notebook.display_slot import ExecuteRequest
 
 BROWSER_TIMEOUT = 6.0  # seconds in which the script may say hello
+VSCODE_TIMEOUT = 20.0  # It starts to load its support for widgets only when it is sent one.
 SHORT_TIMEOUT = 0.3  # for a terminal, and for a front end in which it failed to load before
 
 _working: set[str] = set()  # the clients in which the script has run
@@ -20,7 +21,8 @@ class ClientLink:
     def __init__(self, request: ExecuteRequest) -> None:
         self._request = request
         may_load = bool(request.cell) and request.client not in _advised
-        self._deadline = time.monotonic() + (BROWSER_TIMEOUT if may_load else SHORT_TIMEOUT)
+        loading = VSCODE_TIMEOUT if request.is_vscode else BROWSER_TIMEOUT
+        self._deadline = time.monotonic() + (loading if may_load else SHORT_TIMEOUT)
         self._advises = may_load and request.is_jupyterlab
 
     def confirm(self) -> None:

@@ -205,7 +205,10 @@ class Review:
         """Update the form that the notebook keeps, which is hidden while the widget is live."""
         if self._saved:
             form = self._static()
-            self._saved.show(form | {"text/html": self._widget.hiding(form["text/html"])})
+            html = form["text/html"]
+            if self._saved.request.is_vscode:  # It says nothing when a widget fails to load.
+                html += view.HOW_TO_CORRECT
+            self._saved.show(form | {"text/html": self._widget.hiding(html)})
 
 
 def _readings(action: Json, cell: FieldValue | None) -> list[object]:
