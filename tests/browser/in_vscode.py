@@ -1,6 +1,18 @@
 """The tutorial, and the cell's other controls, in VS Code. `./run vscode FOLDER` runs these.
 
-They need code-server on PATH, and a folder of extensions with ms-toolsai.jupyter and its renderers.
+They need Node 22 and code-server on PATH. conda-forge's `code-server` (4.114) brings both.
+In FOLDER, clone Microsoft's vscode-jupyter (at 3d24702e0) and vscode-notebook-renderers
+(at 82edc1f), and build them:
+
+    cd vscode-jupyter
+    npm ci --ignore-scripts
+    VSC_VSCE_TARGET=web node build/ci/postInstall.js  # "web" skips a download that is not needed
+    npm run esbuild-release
+    cd ../vscode-notebook-renderers
+    npm ci --ignore-scripts
+    node build/postInstall.js
+    npm run build:client  # about seven minutes
+    npm run build:extension
 """
 
 import os
@@ -57,6 +69,8 @@ def test_the_tutorial(api, notebook):
     book.start(1)
     expect(shown.get_by_label("Plan item 1")).to_have_value("Compare")
     expect(shown.locator(".ctx-card")).to_contain_text("of 128k tokens")
+    shown.locator(".ctx-chart [data-event]").first.click()
+    expect(shown.locator(".ctx-blocks")).to_contain_text("Which species")
     button(shown, "Allow once").click()
     shown.locator(".ctx-traced").click()
     expect(shown.locator(".ctx-evidence").get_by_text('gap["Gentoo"]').first).to_be_visible()
@@ -127,3 +141,25 @@ def test_a_proposed_change_is_shown_and_comes_as_a_new_cell(api, notebook):
     wait_for(lambda: len(book.save().cells) == 4)
     _, broken, _, mended = book.save().cells
     assert "mases" in broken.source and mended.source == "masses = [3, 4]\nsum(masses)"
+
+
+def test_without_the_widgets_script_the_cell_is_plain(stage, api, notebook, request):
+    script = stage[1].root / "anywidget.js"
+    aside = script.rename(script.with_suffix(".aside"))
+    request.addfinalizer(lambda: aside.rename(script))
+    size = "%%agent --map study*.md --schema int --to out\nSize?"
+    correct = "out.correct('study.md', 'value', 41)\nout[0].value * 2"
+    book = notebook(LOAD, "%%agent\nAdd.", size, correct)
+    book.path.with_name("study.md").write_text("Of them, 40 men came.")
+    api.play(python("total = 40 + 2\nprint(total)"), say("Added."))
+    api.play(call("result_submit", value=40, evidence={"value": "40 men"}))
+    book.start(1)
+    expect(book.outputs.locator(".ctx-asked")).to_contain_text("total = 40 + 2")
+    book.answer("Run Python?", "y")
+    book.finish(1)
+    expect(book.outputs.get_by_text("Variables: total (int)")).to_be_visible()
+    book.run(2)
+    expect(book.outputs.locator("table:visible")).to_contain_text("40 ✓")
+    expect(book.outputs.get_by_text(".correct(label, field, value)")).to_be_visible()
+    book.run(3)
+    expect(book.outputs.get_by_text("82", exact=True)).to_be_visible()

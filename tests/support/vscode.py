@@ -20,6 +20,7 @@ SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.editorAssociations": {"*.ipynb": "jupyter-notebook"},
+    "workbench.editor.restoreViewState": False,  # A notebook then opens at its first cell.
     "files.autoSave": "off",
     "remote.autoForwardPorts": False,
     "extensions.ignoreRecommendations": True,
@@ -135,13 +136,20 @@ class Notebook:
         self.page.locator(".quick-input-box input").fill(f">{name}")
         self._pick(name)
 
+    def answer(self, question, text):
+        """Type into the box that VS Code opens for `input()`."""
+        box = self.page.locator(".quick-input-widget")
+        expect(box).to_contain_text(question)
+        box.locator(".quick-input-box input").fill(text)
+        self.page.keyboard.press("Enter")
+
     def start(self, index):
         self._counts[index] = max(self._counts.values(), default=0) + 1
-        self._cell(index).locator(".view-lines").click()
+        self._enter(index)
         self._cell(index).locator(".run-button-container .codicon-notebook-execute").click()
 
     def append(self, index, line):
-        self._cell(index).locator(".view-lines").click()
+        self._enter(index)
         self.page.keyboard.press("Control+End")
         self.page.keyboard.insert_text(f"\n{line}")
 
@@ -155,6 +163,13 @@ class Notebook:
         count = self._cell(index).locator(".execution-count-label")
         expect(count).to_have_text(f"[{self._counts[index]}]")
         expect(self._cell(index).locator(ended)).to_be_visible()
+
+    def _enter(self, index):
+        """Click in a cell. VS Code may have scrolled it away, when outputs changed in height."""
+        self.page.locator(".notebookOverlay:visible").hover(position={"x": 10, "y": 200})
+        for _ in range(10):  # One turn of the wheel goes only so far.
+            self.page.mouse.wheel(0, -1000)
+        self._cell(index).locator(".view-lines").click()
 
     def _cell(self, index):
         return self.page.locator(f'.notebook-editor .code-cell-row[data-index="{index}"]')
