@@ -59,6 +59,12 @@ def notebook(stage, api):
         book.close()
 
 
+def press(outputs, name):
+    """Use the keyboard on a new button. VS Code may still move it, and a click would miss."""
+    expect(button(outputs, name)).to_be_enabled()
+    button(outputs, name).press("Enter")
+
+
 def test_the_tutorial(api, notebook):
     load, ask, look, follow_up, value, change, report = Page("tutorial.md").cells
     api.play(plan(Compare="doing"), python(GAP), plan(Compare="done"), say(HEAVIER % 805))
@@ -75,7 +81,7 @@ def test_the_tutorial(api, notebook):
     shown.locator(".ctx-traced").click()
     expect(shown.locator(".ctx-evidence").get_by_text('gap["Gentoo"]').first).to_be_visible()
     book.start(3)
-    button(shown, "Allow once").click()
+    press(shown, "Allow once")
     book.run(4)
     expect(shown.get_by_text("124", exact=True).last).to_be_visible()
 
@@ -94,7 +100,7 @@ def test_the_tutorial(api, notebook):
     book.run(0)
     for cell in (1, 3):
         book.start(cell)
-        button(shown, "Refresh").click()
+        press(shown, "Refresh")
         book.finish(cell)
     book.run(5)
     assert "756" in word_text(book.path.with_name("findings.docx"))

@@ -104,6 +104,7 @@ class Notebook:
         self.page, self.path = page, editor.root / f"{secrets.token_hex(4)}.ipynb"
         book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
         nbformat.write(book, self.path)
+        self.command("Refresh Explorer")  # It may not be watching the folder yet.
         self.open()
         # All the cells' outputs are drawn in one frame.
         self.outputs = page.frame_locator("iframe.webview").frame_locator("#active-frame")
