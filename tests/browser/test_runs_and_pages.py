@@ -85,7 +85,7 @@ def test_an_answer_stays_in_view_and_its_bars_can_be_picked(api, notebook):
     expect(book.finish(1).get_by_role("cell", name="Gentoo")).to_be_visible()
     last = output.locator("p:visible", has_text="The end.")
     expect(last).to_have_text("More. " * 900 + "The end.")
-    expect(book.run(2).locator("strong", has_text="Adelie")).to_be_visible()
+    expect(book.run(2).locator("strong:visible", has_text="Adelie")).to_be_visible()
     book.output(2).locator(".ctx-chart [data-event]").first.click()
     expect(book.output(2).locator(".ctx-blocks")).to_contain_text("Two.")
     expect(book.output(2).locator(".ctx-blocks")).not_to_contain_text("lightest")
