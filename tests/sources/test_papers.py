@@ -160,6 +160,12 @@ def test_the_command_saves_a_search_once_and_fetches_its_papers(services, folder
     (folder / "papers" / "mine.xml").write_bytes(JATS.replace(b"<article-meta>", doi))
     assert "3 sought, 3 in papers, 0 not retrieved." in run("--fetch", "hits.ris", "-o", "papers")
 
+    (folder / "fewer.txt").write_text("10.1000/b#(1)\n10.1000/c")
+    [left] = re.findall("Not in fewer.txt, .*", run("--fetch", "fewer.txt", "-o", "papers"))
+    assert "Zinc_for_colds" in left
+    (folder / "papers_not_retrieved.ris").write_text("TY  - JOUR\nDO  - 10.1000/c\nER  - \n")
+    assert "Not in" not in run("--fetch", "papers_not_retrieved.ris", "-o", "papers")
+
 
 def test_a_search_is_replayed_and_given_in_the_methods(api, shell, services, folder):
     cell = "%%agent --approve auto\nFind trials."

@@ -59,8 +59,12 @@ def command(
     client = Client(_refuse_private, threading.Event())
     with destination(None) as out:
         if fetch:
-            for line in _fetch_all(client, _listed_in(fetch), output or Path("papers"), redo):
+            references, folder = _listed_in(fetch), output or Path("papers")
+            for line in _fetch_all(client, references, folder, redo):
                 print(line, file=out, flush=True)
+            if fetch.resolve() != _listing(folder):  # That list is of the missing papers alone.
+                for path in _unlisted(folder, references):
+                    print(f"Not in {fetch}, but a map of the folder reads it: {path}", file=out)
         elif output:
             print(_save_search(client, service, query, limit, output, redo), file=out)
         else:
@@ -109,8 +113,7 @@ def _fetch_all(
     missing, added = [], _dois_added_to(folder)
     for done, wanted in enumerate(references):
         _show_progress(done, len(references))
-        name = f"doi:{wanted.doi}" if wanted.doi else wanted.title or f"PMID {wanted.pmid}"
-        mark = digest((wanted.doi or wanted.pmid or name).encode())[:8]
+        name, mark = _name(wanted), _mark(wanted)
         earlier = list(folder.glob(f"*_{mark}.*"))
         if earlier and not redo:
             continue
@@ -135,13 +138,33 @@ def _fetch_all(
             if other.name != path.name:
                 other.unlink()
     _show_progress(len(references), len(references))
-    sought, listing = len(references), Path(f"{folder.resolve()}_not_retrieved.ris")
+    sought, listing = len(references), _listing(folder)
     held = sought - len(missing)
     yield f"{sought:,} sought, {held:,} in {folder}, {len(missing):,} not retrieved."
     if missing or listing.exists():
         write_atomically(listing, "".join(each.as_ris() for each in missing).encode())
     if missing:
         yield f"Those are listed in {listing.name}, beside the folder."
+
+
+def _name(wanted: Reference) -> str:
+    return f"doi:{wanted.doi}" if wanted.doi else wanted.title or f"PMID {wanted.pmid}"
+
+
+def _mark(wanted: Reference) -> str:
+    """Return the end of the name of the paper's file."""
+    return digest((wanted.doi or wanted.pmid or _name(wanted)).encode())[:8]
+
+
+def _listing(folder: Path) -> Path:
+    return Path(f"{folder.resolve()}_not_retrieved.ris")
+
+
+def _unlisted(folder: Path, references: list[Reference]) -> list[Path]:
+    """Return the papers that were fetched for an earlier list, such as those excluded since."""
+    ends = {f"_{_mark(each)}" for each in references}
+    found = ((path, FETCHED.search(path.stem)) for path in sorted(folder.iterdir()))
+    return [path for path, end in found if end and end[0] not in ends]
 
 
 def _dois_added_to(folder: Path) -> set[str]:
