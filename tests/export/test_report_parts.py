@@ -73,6 +73,17 @@ def test_a_ris_record_is_cited_by_its_first_author_unless_two_share_one(report, 
     assert "unknown key: Lee_2015" in words
 
 
+def test_initials_after_a_name_are_not_taken_for_the_family_name(report, folder):
+    names = ["Khan A.", "García López JM", "Kim J.-H.", "Ada Berg"]
+    entry = "TY  - JOUR\nTI  - Study\nAU  - {}\nPY  - 2015\nER  - \n"
+    (folder / "a.ris").write_text("".join(map(entry.format, names)), "utf-8")
+    keys = "[@Khan_2015; @García_López_2015; @Kim_2015; @Berg_2015]"
+    report(f"---\nbibliography: a.ris\n---\n\nSee {keys}.")
+    words = words_in(folder / "out.html")
+    assert "unknown key" not in words
+    assert all(name in words for name in ("Khan, A.", "García López, J. M.", "Kim, J.-H."))
+
+
 @pytest.mark.parametrize("name", BIBLIOGRAPHIES)
 def test_keys_and_checked_citations_become_references(report, folder, name):
     (folder / name).write_bytes(BIBLIOGRAPHIES[name])

@@ -18,7 +18,7 @@ from ctx_magic.sources.documents.converter import Converter
 from ctx_magic.sources.documents.file_types import Unreadable
 from ctx_magic.sources.documents.marks import without_locator
 from ctx_magic.sources.documents.pandoc import Node
-from ctx_magic.sources.records.reference import doi_in
+from ctx_magic.sources.records.reference import doi_in, with_comma
 from ctx_magic.workspace.paths import Workspace
 from ctx_magic.workspace.text import encoding_of
 
@@ -127,8 +127,8 @@ def _strict_ris(text: str) -> Iterator[str]:
     """Yield lines as pandoc wants them: one for each field, and none between the records."""
     for record in re.findall(r"(?ms)^TY  -.*?(?=^(?:ER|TY)  -|\Z)", text):
         for tag, value in re.findall(r"(?ms)^([A-Z]\w)  -(.*?)(?=^[A-Z]\w  -|\Z)", record):
-            if value.strip():
-                yield f"{tag}  - {' '.join(value.split())}\n"
+            if line := " ".join(value.split()):
+                yield f"{tag}  - {with_comma(line) if tag in ('AU', 'A1') else line}\n"
         yield "ER  - \n"
 
 

@@ -132,7 +132,7 @@ class Reference:
         pairs = [
             ("TY", self.kind),
             ("TI", self.title),
-            *(("AU", author) for author in self.authors),
+            *(("AU", with_comma(author)) for author in self.authors),
             ("PY", self.year),
             ("T2", self.journal),
             ("VL", self.volume),
@@ -187,6 +187,20 @@ def family_name(author: str) -> str:
     if words and words[-1] not in without_initials:
         return " ".join(without_initials or words[:1])
     return words[-1] if words else ""
+
+
+def with_comma(author: str) -> str:
+    """Return "Neilen AD" or "Neilen A.D." as "Neilen, A. D.", and any other name as it is.
+
+    A reader of RIS takes the last word of a name with no comma for the family name.
+    """
+    family = family_name(author)
+    initials = author.removeprefix(f"{family} ")
+    is_bare = "," not in author and initials != author and not family.isupper()
+    if not (is_bare and re.fullmatch(r"([A-Z]\.?[- ]?){1,4}", initials)):
+        return author
+    letters = re.findall(r"-?[A-Z]", initials)
+    return f"{family}, {' '.join(f'{each}.' for each in letters).replace(' -', '-')}"
 
 
 @lru_cache(maxsize=4096)
