@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
@@ -262,6 +263,10 @@ class Results(list[Result]):
         self._require(field)
         if suffix == ".ris":
             data = table_files.as_ris(included(self.rows(), field))
+            counts = self.prisma(field)
+            if pending := counts["undecided"] + counts["not_screened"]:
+                news = f"Records with no yes or no for {field} are left out of {path}: {pending:,}."
+                warnings.warn(news, stacklevel=2)
         elif suffix in WRITERS:
             data = WRITERS[suffix](self.rows(), self.fields)
         else:

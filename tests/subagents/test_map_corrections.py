@@ -248,3 +248,24 @@ def test_a_shared_file_has_no_corrections_of_other_items(api, agent, shell, fold
     shell.run_all(cell, "r.correct('public.txt', 'value', 'The mayor')", "%agent share review")
     shared = json.loads((folder / "review.ctx.json").read_text())
     assert [each["value"] for each in shared["corrections"]] == ["The mayor"]
+
+
+def test_an_included_record_takes_the_doi_and_retraction_of_its_duplicate(api, agent):
+    api.script = lambda *_: submit(True)
+    entry = "TY  - JOUR\nTI  - {}\nAU  - Li AB\nPY  - 2015\n{}ER  - \n"
+    title = "Zinc lozenges against the common cold in adults"
+    known = "DO  - 10.1000/a\nM3  - Retracted Publication\n"
+    records = [("Iron", "DO  - 10.1000/b\n")] * 2 + [(title, ""), (title, known)]
+    Path("refs.ris").write_text("".join(entry.format(*record) for record in records))
+    agent.map("Include?", "refs.ris", bool).save("included.ris")
+    _, saved = rispy.load(Path("included.ris"))
+    assert (saved["doi"], saved["title"]) == ("10.1000/a", f"RETRACTED: {title}")
+    assert saved["authors"] == ["Li, A. B."]
+
+
+def test_saving_the_included_records_warns_of_those_with_no_decision(api, agent):
+    api.play(submit(True), Fault(400, "invalid_request_error"))
+    Path("refs.csv").write_text("title\nZinc\nIron")
+    results = agent.map("Include?", "refs.csv", bool, concurrency=1)
+    with pytest.warns(UserWarning, match="left out of included.ris: 1"):
+        results.save("included.ris")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
 
 from ctx_magic.errors import AgentError
 from ctx_magic.journal.events import Json
+from ctx_magic.sources.records.reference import Reference
 from ctx_magic.subagents.maps.agreement import category
 from ctx_magic.subagents.maps.rows import FieldValue, Row, as_text
 
@@ -34,10 +36,23 @@ def prisma_counts(rows: list[Row], field: str, reason: str) -> Json:
     return counts
 
 
-def included(rows: list[Row], field: str) -> list[Row]:
-    """Return the record of each work that is included."""
-    works = _works(rows)
-    return [works[index] for index, decision in _decisions(works, field).items() if decision == 1]
+def included(rows: list[Row], field: str) -> list[Reference]:
+    """Return the reference of each work that is included."""
+    places = [place for place, row in enumerate(rows) if row.duplicate_of is None]
+    decisions = _decisions(_works(rows), field)
+    kept = [places[index] for index, decision in decisions.items() if decision == 1]
+    references = {place: rows[place].item.reference for place in kept}
+    for row in rows:
+        if row.duplicate_of is not None and (own := references.get(row.duplicate_of)):
+            references[row.duplicate_of] = _completed(own, row.item.reference)
+    return list(references.values())
+
+
+def _completed(own: Reference, duplicate: Reference) -> Reference:
+    """Add what only a duplicate may know: a retraction, and identifiers by which to fetch it."""
+    if not (own.doi or own.pmid):
+        own = replace(own, doi=duplicate.doi, pmid=duplicate.pmid)
+    return replace(own, is_retracted=own.is_retracted or duplicate.is_retracted)
 
 
 def _decisions(works: list[Row], field: str) -> dict[int, Hashable]:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ctx_magic.errors import AgentError
+from ctx_magic.sources.records.reference import Reference
 from ctx_magic.subagents.maps.rows import Row, as_text
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -54,10 +55,9 @@ def as_excel(rows: Sequence[Row], fields: Sequence[str]) -> bytes:
     return data.getvalue()
 
 
-def as_ris(rows: Sequence[Row]) -> bytes:
-    """Return the rows' records for a reference manager."""
-    references = [row.item.reference for row in rows]
-    if not any(reference.title or reference.doi for reference in references) and rows:
+def as_ris(references: Sequence[Reference]) -> bytes:
+    """Return the records for a reference manager."""
+    if references and not any(reference.title or reference.doi for reference in references):
         raise AgentError("These items have no titles or DOIs. Save them as .csv or .xlsx.")
     return "".join(reference.as_ris() for reference in references).encode()
 
