@@ -41,7 +41,9 @@ class Answer:
     def asked_at(self) -> float:
         """The time of the prompt, which all showings and continuations of one run share."""
         events = self.executed or self.result.events
-        return last_prompt(self.conversation.journal.branch(events[-1].id)).time if events else 0
+        if not (events and events[-1].id):  # It failed before anything was recorded.
+            return 0
+        return last_prompt(self.conversation.journal.branch(events[-1].id)).time
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,17 @@ def test_a_map_stays_current_when_a_map_above_it_is_refreshed(api, shell, folder
     assert len(api.requests) == 3
 
 
+@pytest.mark.parametrize("command", ["report out.md", "export out.ipynb", "share out"])
+def test_a_cell_that_failed_as_out_of_date_stops_no_later_command(api, shell, folder, command):
+    api.script, cell = measure, "%%agent --map words --schema int --to sizes\nHow long is it?"
+    shell.run_all("words = ['a']", cell)
+    shell.restart().run("words = ['bb']")
+    assert "out of date" in shell.run(cell).error
+    assert not shell.run(cell.replace("long", "big")).error
+    assert not shell.run(f"%agent {command}").error
+    assert list(folder.glob("out.*"))
+
+
 def test_a_map_over_files_sees_a_new_file(api, shell, folder):
     api.script, cell = measure, "%%agent --map *.txt --schema int --to sizes\nHow long is it?"
     (folder / "a.txt").write_text("a")
