@@ -64,10 +64,12 @@ class AgentCells:
         return self.timeline.cells[-1] if self.timeline.cells else None
 
     def changed_variables(self, cell: AnsweredCell, values: Mapping[str, object]) -> list[str]:
-        """Return the variables that a cell's answer used, and that the user has changed since."""
+        """Return the inputs of a cell's answer that the user or a cell above has since changed."""
         traces = [trace for _, trace in traces_in(cell.events())]
         used = inputs_of(traces).variables.keys() | cell.prompt.named.keys()
-        changed = self._memory.changed_since(cell.prompt.time, values)
+        before = cell.conversation.journal.branch(cell.prompt.parent)
+        above = {event.time for event in before if isinstance(event, Prompt)}
+        changed = self._memory.changed_since(cell.prompt.time, values, used, above)
         return [name for name in changed if name in used and name in values]
 
     def page_events(self) -> list[tuple[Conversation, Event]]:

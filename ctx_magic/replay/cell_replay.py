@@ -108,7 +108,7 @@ class CellReplay:
         """Whether the inputs are as they were, as far as can be told without running anything."""
         has_changed = any(differs(was, self._now.get(n, was)) for n, was in self._inputs.items())
         if has_changed or self._briefing_changes():
-            return self._memory.holds(self.prompt.time, self._values()) and self._files_fit()
+            return self._kernel_holds() and self._files_fit()
         return self._files_fit()
 
     def begin(self, *, redo: bool) -> None:
@@ -117,9 +117,7 @@ class CellReplay:
         self.altered = self._memory.altered(names, self._earlier, self._now)
         is_slow = sum(trace.seconds for trace in self._traces) > SLOW
         is_better_held = is_slow or not self.is_done or self._fills_hidden_database()
-        holds = (self.altered or is_better_held) and self._memory.holds(
-            self.prompt.time, self._values()
-        )
+        holds = (self.altered or is_better_held) and self._kernel_holds()
         causes = self._briefing_changes()
         disputed = self._memory.disputed.get(self.prompt.time, [])
         if self.altered:
@@ -161,6 +159,11 @@ class CellReplay:
         if not self.is_held:
             disputed = [*self.findings.causes] or self.differences
             self._memory.disputed[self.prompt.time] = disputed if self.differences else []
+
+    def _kernel_holds(self) -> bool:
+        """Whether the kernel has this run's results, and no cell above has changed its inputs."""
+        inputs = {*self._inputs, *self._named}
+        return self._memory.holds(self.prompt.time, self._values(), inputs, self._earlier)
 
     def _check_bindings(self) -> None:
         own = {name for trace in self._traces for name in trace.assigned}

@@ -6,7 +6,7 @@ A cell's run, with any runs that continue it, is known here by the time of its p
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -143,23 +143,40 @@ class KernelMemory:
         edits = self._lasting(name, now)
         return bool(edits) and not edits[0].before and not differs(edits[-1].after or "?", now)
 
-    def holds(self, run: float, values: Mapping[str, object]) -> bool:
+    def holds(
+        self,
+        run: float,
+        values: Mapping[str, object],
+        inputs: Container[str] = (),
+        above: Container[float] = (),
+    ) -> bool:
         """Whether the variables that the run used and made are still as it left them.
 
-        Later edits by the agent's other runs are allowed for. A run that this kernel has neither
-        made nor replayed gives False.
+        Later edits by the agent's other runs are allowed for, except where a run `above` has made
+        one of its `inputs` differently. A run that this kernel has neither made nor replayed gives
+        False.
         """
-        return run in self._left and not self.changed_since(run, values)
+        return run in self._left and not self.changed_since(run, values, inputs, above)
 
-    def changed_since(self, run: float, values: Mapping[str, object]) -> list[str]:
-        """Return the variables that the run used or made, and that the user has changed since."""
+    def changed_since(
+        self,
+        run: float,
+        values: Mapping[str, object],
+        inputs: Container[str] = (),
+        above: Container[float] = (),
+    ) -> list[str]:
+        """Return the variables that the run used or made, and that the user has changed since.
+
+        For its `inputs`, a change by one of the runs `above` counts too.
+        """
         left = self._left.get(run, {})
         is_whole = not any(map(is_sample, left.values()))
         now = fingerprints({name: values[name] for name in left if name in values}, whole=is_whole)
 
         def is_as_left(name: str, mark: str) -> bool:
             for edit in self._edits.get(name, ()):
-                if edit.run != run and not differs(edit.before or "?", mark or "?"):
+                is_allowed = edit.run != run and not (name in inputs and edit.run in above)
+                if is_allowed and not differs(edit.before or "?", mark or "?"):
                     mark = edit.after
             return (
                 not differs(mark, now[name]) if mark and name in now else mark == now.get(name, "")

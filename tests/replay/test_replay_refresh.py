@@ -302,3 +302,31 @@ def test_an_approval_names_the_users_variables_that_the_code_would_rebind(api, s
     assert mentions("pass") == (1, 1)
     rebound, only_read = mentions("cohort, sites = [1], [2]")
     assert (rebound > 1, only_read) == (True, 1)
+
+
+def test_a_slow_cell_follows_a_refresh_of_the_cell_that_makes_its_input(
+    api, shell, folder, monkeypatch
+):
+    monkeypatch.setattr("ctx_magic.replay.cell_replay.SLOW", -1)
+    cells = ["raw = [1, 2]", f"%%agent {AUTO}\nClean.", f"%%agent {AUTO} --to r\nAdd up."]
+    api.play(python("kept = raw[:]; kept"), say("Clean."), python("n = sum(kept); n"), say("3."))
+    shell.run_all(*cells, ids=True)
+    assert "still holds its results" in shell.run_all(*cells, ids=True).text
+
+    api.play(say("Cleaner."), say("7."))
+    shell.run_all("raw = [3, 4]", cells[1], ids=True)
+    shell.run(cells[2], "cell-2")
+    assert (shell["n"], shell["r"].text) == (7, "7.")
+
+
+def test_a_report_marks_an_answer_whose_input_a_cell_above_has_changed(api, shell, folder):
+    page = {"a": "raw = [1, 2]", "b": f"%%agent {AUTO}\nClean.", "c": f"%%agent {AUTO}\nAdd up."}
+    page["d"] = "%agent report r.md"
+    api.play(python("kept = raw[:]; kept"), say("Clean."), python("sum(kept)"), say("3."))
+    api.play(say("Cleaner."))
+    for cell in "abc":
+        shell.run(page[cell], cell, page=page)
+    page["a"] = "raw = [3, 4]"
+    for cell in "abd":
+        assert not shell.run(page[cell], cell, page=page).error
+    assert "the variable kept has changed" in " ".join((folder / "r.md").read_text().split())
