@@ -283,3 +283,12 @@ def test_a_file_that_cannot_be_checked_says_why(api, name, data, cause):
     Path(name).write_bytes(data)
     with pytest.raises(AgentError, match=cause):
         check(name, namespace={})
+
+
+def test_the_model_sees_the_agents_steps_where_their_cell_stands(api, shell):
+    Path("p.md").write_text("We weighed 342 birds.")
+    api.play(call("python_run", code="n = 344"), say("Counted."), bindings("1 = n"))
+    page = {"a": "%%agent --approve auto\nCount.", "b": "n -= 2", "c": "%agent check p.md"}
+    for cell, source in page.items():
+        assert not shell.run(source, cell, page=page).error
+    assert "# The agent ran:\nn = 344\n\nn -= 2" in api.seen()

@@ -30,10 +30,22 @@ def run(session: Session, arguments: str) -> None:
 
 
 def _code(session: Session) -> str:
-    """Return the code of the cells above and of the agent's steps. Outputs and prose stay here."""
-    above = session.front_end.hints().page.above
-    sources = (cell.source.strip() for cell in above if cell.kind == "code")
-    cells = [source for source in sources if not source.startswith(NO_ANALYSIS)]
+    """Return the code of the cells above and of the agent's steps. Outputs and prose stay here.
+
+    The steps stand where their cell does, so that the model sees what a variable holds in the end.
+    """
     steps = steps_in(session.agent.conversation.branch(), session.agent.workspace.root)
-    own = [step.argument for _, step in steps if step.tool == "python_run" and not step.failed]
-    return "\n\n".join([*cells, *(f"# The agent ran:\n{code}" for code in own)])
+    own = [
+        (event.id, f"# The agent ran:\n{step.argument}")
+        for event, step in steps
+        if step.tool == "python_run" and not step.failed
+    ]
+    heads = {answered.cell: answered.head for answered in session.cells.timeline.cells}
+    parts: list[str] = []
+    for cell in session.front_end.hints().page.above:
+        while own and own[0][0] <= heads.get(cell.id, -1):
+            parts.append(own.pop(0)[1])
+        source = cell.source.strip()
+        if cell.kind == "code" and not source.startswith(NO_ANALYSIS):
+            parts.append(source)
+    return "\n\n".join([*parts, *(code for _, code in own)])
