@@ -295,7 +295,7 @@ class CellAnswerer:
             surroundings.compare_headers(replay, headers)
         surroundings.compare_instructions(replay, self.agent.workspace)
         surroundings.compare_corrections(replay, conversation.branch(), self._root)
-        has_other_history = replay.prompt.sees_history and (is_elsewhere or replay.prompt.copied)
+        has_other_history = recordings.has_other_history(journal, replay.prompt, conversation.head)
         given = recordings.history_of(journal, replay.prompt) if has_other_history else None
         outcome = verdict.of(replay, given)
         self.host.replaying(outcome.label, outcome.lines, is_stale=bool(outcome.stale))

@@ -15,6 +15,7 @@ from ctx_magic.loop.conversation import Conversation
 from ctx_magic.replay.cell_replay import CellReplay
 from ctx_magic.replay.comparison.literals import repeated_value
 from ctx_magic.replay.comparison.text_output import first_difference, moved_values
+from ctx_magic.replay.recordings import given_to, without_fixes
 from ctx_magic.sources.notebook import NotebookCell, NotebookSnapshot
 from ctx_magic.subagents.maps.results_file import has_read_old_values
 from ctx_magic.tools import notebook, proposals
@@ -105,9 +106,8 @@ def moved_above(replay: CellReplay, conversation: Conversation) -> set[str] | No
 
     Return None if they are the same, or if the cells above ask something else.
     """
-    journal, time = conversation.journal, replay.prompt.time
-    first = next(e for e in journal.events if isinstance(e, Prompt) and e.time == time)
-    branches = (journal.branch(first.parent), conversation.branch())
+    given = given_to(conversation.journal, replay.prompt)
+    branches = (without_fixes(given), without_fixes(conversation.branch()))
     asked, asks = ([e.key for e in b if isinstance(e, Prompt) and e.key] for b in branches)
     was, now = ("\n".join(e.text for e in b if isinstance(e, End)) for b in branches)
     return moved_values(was, now) if asked == asks and was != now else None

@@ -12,7 +12,7 @@ from ctx_magic.history.conversation_index import Bookmarks, ConversationIndex
 from ctx_magic.history.hints import UNNAMED
 from ctx_magic.journal.events import End, Event, Prompt
 from ctx_magic.loop.conversation import Conversation
-from ctx_magic.replay.recordings import anchor, opens_run, recordings, runs
+from ctx_magic.replay.recordings import anchor, has_other_history, opens_run, recordings, runs
 from ctx_magic.settings import Route
 
 
@@ -34,6 +34,11 @@ class AnsweredCell:
     def is_first(self) -> bool:
         """Whether it opens its conversation."""
         return not anchor(self.conversation.journal, self.prompt.parent)
+
+    @property
+    def has_other_history(self) -> bool:
+        """Whether it was answered after other cells than those that are above it now."""
+        return has_other_history(self.conversation.journal, self.prompt, self.prompt.parent)
 
     def events(self) -> list[Event]:
         """Return the events from the cell's prompt to the end of its answer."""

@@ -50,8 +50,40 @@ def history_of(journal: Journal, prompt: Prompt) -> list[str]:
 
     For a copied prompt, those are the ones before the original.
     """
+    return [e.text for e in given_to(journal, prompt) if isinstance(e, Prompt) and opens_run(e)]
+
+
+def given_to(journal: Journal, prompt: Prompt) -> list[Event]:
+    """Return the events that came before this prompt, or before its original if it is a copy."""
     first = next(e for e in journal.events if isinstance(e, Prompt) and e.time == prompt.time)
-    return [e.text for e in journal.branch(first.parent) if isinstance(e, Prompt) and opens_run(e)]
+    return journal.branch(first.parent)
+
+
+def without_fixes(branch: list[Event]) -> list[Prompt | End]:
+    """Return the prompts and ends of the runs, other than those of `%agent fix`."""
+    kept: list[Prompt | End] = []
+    is_fix = False
+    for event in branch:
+        if isinstance(event, Prompt) and opens_run(event):
+            is_fix = event.is_fix
+        if isinstance(event, Prompt | End) and not is_fix:
+            kept.append(event)
+    return kept
+
+
+def has_other_history(journal: Journal, prompt: Prompt, head: int | None) -> bool:
+    """Whether the prompt, if it follows `head`, was answered after other cells than those.
+
+    A fix does not count, since its cell is usually deleted once the error is mended.
+    """
+    is_elsewhere = anchor(journal, prompt.parent) != anchor(journal, head)
+    if not (prompt.sees_history and (is_elsewhere or prompt.copied)):
+        return False
+    branches = (given_to(journal, prompt), journal.branch(head))
+    if not any(isinstance(e, Prompt) and e.is_fix for branch in branches for e in branch):
+        return True
+    was, now = ([event.time for event in without_fixes(branch)] for branch in branches)
+    return was != now
 
 
 def of_cell(

@@ -89,3 +89,28 @@ def test_a_fix_is_no_finding_of_a_report(api, shell, folder):
     shell.run_all("%agent fix", "%%agent\nWhich is heaviest?", "%agent report r.md")
     report = (folder / "r.md").read_text()
     assert "Gentoo." in report and "By zero." not in report
+
+
+def test_answers_below_a_fix_stay_current_once_it_is_deleted(api, shell, folder):
+    def run_all(edits):
+        shell.restart()
+        for cell, source in (page | edits).items():
+            shell.run(source, cell, page=page | edits)
+
+    api.play(say("By zero."), say("Gentoo."), say("Adelie."), say("Chinstrap."))
+    page = {
+        "mine": "1 / 2",
+        "fix": "%agent fix",
+        "a": "%%agent\nWhich is heaviest?",
+        "b": "%%agent --to r\nAnd lightest?",
+    }
+    run_all({"mine": "1 / 0"})
+    del page["fix"]
+    for _ in range(2):
+        run_all({})
+        assert (shell["r"].text, shell["r"].stale, len(api.requests)) == ("Adelie.", [], 3)
+    assert not shell.run("%agent report r.md").error
+    assert "followed other questions" not in (folder / "r.md").read_text()
+
+    run_all({"a": "%%agent\nWhich is rarest?"})
+    assert "cells above it have changed" in shell["r"].stale[0]

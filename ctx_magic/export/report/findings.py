@@ -18,8 +18,8 @@ from ctx_magic.export.report.document import Document, plain, table
 from ctx_magic.export.report.input_files import changed_since
 from ctx_magic.export.report.tree import as_section
 from ctx_magic.journal.events import Citation, End, Event, Prompt
-from ctx_magic.journal.store import Store
-from ctx_magic.replay.recordings import last_prompt, opens_run
+from ctx_magic.loop.conversation import Conversation
+from ctx_magic.replay.recordings import has_other_history, last_prompt, opens_run
 from ctx_magic.sources.documents.marks import replaced
 from ctx_magic.subagents.maps import results_file
 from ctx_magic.workspace.paths import Workspace
@@ -34,10 +34,14 @@ class ReportBody:
     """Adds the findings of one branch to a document."""
 
     def __init__(
-        self, document: Document, branch: list[Event], store: Store, workspace: Workspace
+        self,
+        document: Document,
+        branch: list[Event],
+        conversation: Conversation,
+        workspace: Workspace,
     ) -> None:
-        self._document, self._branch = document, branch
-        self._store, self._workspace = store, workspace
+        self._document, self._branch, self._workspace = document, branch, workspace
+        self._store, self._journal = conversation.store, conversation.journal
         self.is_out_of_date = False
 
     def add_answers(self, stale: Mapping[float, list[str]]) -> None:
@@ -78,7 +82,7 @@ class ReportBody:
         events, blocks = of_last_run(branch), self._document.blocks
         prompts = [e for e in branch if isinstance(e, Prompt) and not e.continues]
         blocks.append(f"## {len(prompts)}. {_with_code(_heading(prompts[-1].text))}")
-        if prompts[-1].copied and prompts[-1].sees_history:
+        if has_other_history(self._journal, prompts[-1], prompts[-1].parent):
             blocks.append(f"**{AFTER_OTHER_CELLS}**")
         self._label("answer", events, stale)
         if is_map(events):

@@ -59,7 +59,7 @@ def write_report(
         raise AgentError("There is nothing to report: no agent cell has an answer. Run All first.")
 
     document, beside = Document(plain(title)), path.with_name(f"{path.name}.audit.md")
-    findings = ReportBody(document, branch, conversation.store, workspace)
+    findings = ReportBody(document, branch, conversation, workspace)
     history = _with_refreshes(branch, conversation.journal.events)
     folder = workspace.resolve(source).parent if source else workspace.root
     try:

@@ -37,8 +37,7 @@ def run(session: Session, arguments: str) -> None:
     ]
     hints, workspace = session.front_end.hints(), session.agent.workspace
     session.cells.follow_page(hints)
-    prompts = (cell.prompt for cell in session.cells.timeline.cells)
-    moved = {prompt.time for prompt in prompts if prompt.copied and prompt.sees_history}
+    moved = {cell.prompt.time for cell in session.cells.timeline.cells if cell.has_other_history}
     shown = hints.page
     if hints.is_batch and shown.origin == "kernel":  # Each cell ran once, even if two are alike.
         shown = NotebookSnapshot(tuple(NotebookCell(cell.id, cell.source) for cell in cells))
