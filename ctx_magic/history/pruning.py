@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import shutil
 import time
@@ -9,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ctx_magic.errors import AgentError
 from ctx_magic.history.hints import SavedNotebook
@@ -55,16 +56,16 @@ def abandoned(inventory: Inventory, days: float, *, scripts: bool) -> list[Store
 
 
 @contextmanager
-def held(conversation: StoredConversation) -> Iterator[bool]:
-    """Lock the conversation against runs. Yield False if a run holds the lock already."""
+def held(conversation: StoredConversation) -> Iterator[BaseFileLock | None]:
+    """Lock the conversation against runs. Yield None if a run holds the lock already."""
     lock = FileLock((conversation.folder / JOURNAL).with_suffix(".lock"))
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        yield False
+        yield None
         return
     try:
-        yield True
+        yield lock
     finally:
         lock.release()
 
@@ -90,9 +91,11 @@ def unshared_private(inventory: Inventory, pruned: list[StoredConversation]) -> 
     return named - named_in(staying, named)
 
 
-def delete(conversation: StoredConversation) -> None:
+def delete(conversation: StoredConversation, lock: BaseFileLock) -> None:
     """Delete a conversation. It is renamed first, so that a new run never meets half of it."""
     doomed = conversation.folder.with_name(f".pruned-{secrets.token_hex(4)}")
+    if os.name == "nt":  # It renames no folder with an open file, be that our lock or a new run's.
+        lock.release()
     conversation.folder.rename(doomed)
     (doomed / JOURNAL).unlink()
     shutil.rmtree(doomed)

@@ -184,6 +184,7 @@ def test_the_users_answer_follows_the_results_as_text(api, agent):
 
 def test_the_model_is_told_once_of_powershell(api, agent, monkeypatch):
     works(api, [])
+    monkeypatch.setattr(prompts, "SHELL", "bash")
     agent.run("One.")
     assert "PowerShell" not in api.seen()
     monkeypatch.setattr(prompts, "SHELL", "powershell")

@@ -142,15 +142,15 @@ def _delete(conversations: list[StoredConversation], *, only_versions: bool) -> 
     """
     pruned = 0
     for found in conversations:
-        with pruning.held(found) as is_idle:
-            if not is_idle:
+        with pruning.held(found) as lock:
+            if not lock:
                 print(f"Left {_printable(found.name)}, which is running.")
                 continue
             if only_versions:
                 for path in pruning.version_files(found):
                     path.unlink()
             else:
-                pruning.delete(found)
+                pruning.delete(found, lock)
             pruned += 1
     what = "the file versions of " if only_versions else ""
     print(f"Deleted {what}{counted(pruned, 'conversation')}.")
