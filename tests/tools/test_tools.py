@@ -85,7 +85,7 @@ def test_writes_land_inside_the_workspace_or_nowhere(use, folder):
 def test_mistakes_are_results_and_are_kept(use, folder):
     (folder / "a.txt").write_text("x x")
     assert "stands 2 times" in use("file_edit", path="a.txt", old="x", new="y")
-    assert "No such file" in use("file_read", path="missing.txt")
+    assert re.search("No such file|File not found", use("file_read", path="missing.txt"))
     assert "content: Field required" in use("file_write", path="a.txt")
     assert "not a regular expression" in use("file_search", pattern="(")
     assert "not open" in use("result_submit", value=1)
@@ -120,6 +120,7 @@ def test_risky_actions_need_approval(api, folder, risky):
 
 def test_the_home_folder_is_not_trusted(api, folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("USERPROFILE", str(folder))
     api.play(call("file_read", path="diary.txt"))
     assert "home folder" in Agent().run("Go.").message
 
@@ -218,6 +219,15 @@ def test_endless_output_is_cut(use, monkeypatch):
     monkeypatch.setattr(output, "MAX_BYTES", 100_000)
     assert "bytes of output" in use("shell_run", command="yes")
     assert "bytes of output" in use("python_run", code="while True: print('y' * 100)")
+
+
+def test_no_window_is_chosen_for_a_script_that_has_only_imported_matplotlib(use, monkeypatch):
+    import matplotlib
+
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    monkeypatch.setattr(matplotlib, "rcParams", matplotlib.rcParamsDefault.copy())
+    code = "import matplotlib; print(dict.get(matplotlib.rcParams, 'backend'))"
+    assert "agg" in use("python_run", code=code)
 
 
 def test_plots_reach_the_model_without_a_notebook(api, use):

@@ -138,6 +138,10 @@ class NamespacePython:
             if backend is None:
                 os.environ["MPLBACKEND"] = "agg"
                 stack.callback(os.environ.pop, "MPLBACKEND", None)
+                # Once imported, it reads that no more. Asking it for its backend would choose one.
+                options = getattr(sys.modules.get("matplotlib"), "rcParams", {})
+                if options and not isinstance(dict.get(options, "backend"), str):
+                    options["backend"] = "agg"
             if pyplot := sys.modules.get("matplotlib.pyplot"):
                 stack.enter_context(replaced(pyplot, "show", lambda *_, **__: None))
             warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
