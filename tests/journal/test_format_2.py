@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.endpoint import say
 from tests.support.others import stop_workers
-from tests.support.rerun import files
+from tests.support.rerun import texts
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-2"
 CELLS = json.loads((FIXTURE / "cells.json").read_text())
@@ -50,7 +50,7 @@ def test_it_replays_whole_with_no_key(api, shell, folder, monkeypatch, source):
         (folder / "study.ctx.json").unlink()
     else:
         shutil.rmtree(folder / "ctx_store")
-    before = files(folder)
+    before = texts(folder)
     for _ in range(2):
         run_all(shell)
         found = {
@@ -59,16 +59,16 @@ def test_it_replays_whole_with_no_key(api, shell, folder, monkeypatch, source):
         assert found == {name: (text, True, []) for name, text in ANSWERS.items()}
         assert [(r.value, r.replayed) for r in shell["sizes"]] == [(3, True), (4, True), (5, True)]
         assert {name: shell[name] for name in VARIABLES} == VARIABLES
-        assert files(folder) == before
+        assert texts(folder) == before
     assert api.requests == []
 
 
 def test_missing_outputs_come_back(api, shell, folder):
-    before = files(folder)
+    before = texts(folder)
     for name in ("table.csv", "loud.txt", "twice.txt", "report.md"):
         (folder / name).unlink()
     run_all(shell)
-    assert (files(folder), api.requests) == (before, [])
+    assert (texts(folder), api.requests) == (before, [])
 
 
 def test_an_edited_output_is_left_alone(api, shell, folder):
@@ -84,17 +84,17 @@ def test_refreshed_cells_can_be_refreshed_again(api, shell, folder):
     for _ in range(2):
         run_all(shell, CELLS[:5])
         assert (shell["shouted"].text, shell["doubled"].text) == ("Copied.", "That makes 110.")
-        assert (files(folder)["loud.txt"], files(folder)["twice.txt"]) == (b"TRILL", b"110")
+        assert (texts(folder)["loud.txt"], texts(folder)["twice.txt"]) == (b"TRILL", b"110")
     assert len(api.requests) == 1
 
 
 @pytest.mark.parametrize("cells", [["pass"], CELLS], ids=["at once", "after a replay"])
 def test_undo_goes_back_through_every_run_and_refresh(shell, folder, cells):
     run_all(shell, cells)
-    states = [files(folder)]
+    states = [texts(folder)]
     for _ in CELLS:
         shell.run("%agent undo")
-        states.append(files(folder))
+        states.append(texts(folder))
 
     def versions(name):
         return list(dict.fromkeys(state.get(name) for state in states))

@@ -70,7 +70,8 @@ def test_the_model_is_told_names_finds_the_rest_and_chains_calls(api, agent, fol
     assert TOKEN not in stored + str(api.requests)
 
 
-def test_with_nothing_registered_nothing_is_said(api, agent):
+def test_with_nothing_registered_nothing_is_said(api, agent, monkeypatch):
+    monkeypatch.setattr("ctx_magic.loop.prompts.SHELL", "bash")
     api.play(say("Done."))
     agent.run("Go.")
     assert "API" not in api.seen() and api.seen().count("\n") == 1

@@ -1,9 +1,7 @@
 """One prompt over many items."""
 
 import json
-import os
 import re
-import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +20,7 @@ from ctx_magic.subagents.maps.job import MapJob
 from ctx_magic.workspace.paths import Workspace
 from tests.support.crews import Crowd, item_of, results_of, submit
 from tests.support.endpoint import Fault, call, say
+from tests.support.kernel import interrupt
 
 
 class Size(BaseModel):
@@ -213,7 +212,7 @@ def test_equal_items_each_get_an_answer(api, agent):
 def test_an_interrupted_map_pays_for_no_finished_item_again(api, agent):
     def script(request, blocks):
         if item_of(blocks) == "20":
-            os.kill(os.getpid(), signal.SIGINT)
+            interrupt()
         return echo(request, blocks)
 
     api.script = script

@@ -113,7 +113,7 @@ def test_after_an_interrupt_any_run_collects_the_batch(api):
     def interrupt(stage):
         if stage == "polled":
             api.on_stage = lambda stage: None
-            os.kill(os.getpid(), signal.SIGINT)
+            interrupt()
 
     api.is_held, api.on_stage = True, interrupt
     assert batch_map()[0].status == "interrupted" and not api.ended

@@ -18,7 +18,7 @@ from pydantic import AfterValidator, BaseModel
 from ctx_magic import Agent
 from tests.support.crews import item_of, results_of, submit
 from tests.support.endpoint import Endpoint, Reply, call, say
-from tests.support.kernel import wait_for
+from tests.support.kernel import interrupt, wait_for
 
 WORKER_KEY = "sk-ant-worker-0123456789"
 
@@ -83,7 +83,7 @@ def test_a_cluster_gives_the_same_table_as_threads(api, far, cluster, folder, mo
 
 
 def test_stop_reaches_workers_on_a_cluster(far, cluster):
-    all_there = threading.Barrier(3, lambda: os.kill(os.getpid(), signal.SIGINT), timeout=60)
+    all_there = threading.Barrier(3, interrupt, timeout=60)
 
     def script(request, blocks):
         if len(far.bills) == 1:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import threading
 import time
 
@@ -14,7 +13,7 @@ from ctx_magic.loop.console import Console
 from ctx_magic.tools.host import Decision
 from tests.support.crews import Crowd, results_of, several, submit, task_of
 from tests.support.endpoint import Fault, Reply, call, say
-from tests.support.kernel import wait_for
+from tests.support.kernel import interrupt, wait_for
 
 
 def delegate(task, **more):
@@ -215,7 +214,7 @@ def test_stop_reaches_every_child_and_all_usage_is_counted(api, agent, how):
 
     def stop():
         stopped.append(time.monotonic())
-        task.stop.set() if how == "button" else os.kill(os.getpid(), signal.SIGINT)
+        task.stop.set() if how == "button" else interrupt()
         assert task.stop.wait(30)
 
     api.script, all_there = script, threading.Barrier(8, stop, timeout=30)

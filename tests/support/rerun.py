@@ -31,6 +31,11 @@ def put(path, text):
     Path(path).write_text(text)
 
 
+def texts(folder):
+    """As `files`, but with the line ends of Linux, on which the released fixtures were written."""
+    return {name: data.replace(b"\r\n", b"\n") for name, data in files(folder).items()}
+
+
 def files(folder):
     """Each file's content by its name, apart from the store's."""
     paths = [path for path in folder.rglob("*") if "ctx_store" not in path.parts]
