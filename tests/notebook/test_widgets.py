@@ -161,6 +161,7 @@ class Tags(HTMLParser):
 
 @given(hostile)
 @example("a\n\n![a](//h/i)")
+@example("$<script>$ $![a](//h/i)$ \\(<img>\\) $\\href<img>$")
 def test_no_text_becomes_markup(folder, text):
     record = CellState()
     step = Call(id="1", name="python_run", input={"code": text})

@@ -104,7 +104,12 @@ def as_markdown(text: str) -> str:
         is_text = match[0] == "$" or (match[0][0] == "$" and BEYOND_MATH.search(match[0]))
         return match[0].replace("$", r"\$") if is_text else match[0]
 
-    return re.sub(rf"{code_or_math}|{BRACKETED.pattern}|\\.|\$", escaped, text)
+    def inert(match: re.Match[str]) -> str:
+        """A renderer that knows no formulas would see tags in them. TeX ignores the space."""
+        shown = escaped(match)
+        return shown if match[1] else re.sub(r"<(?=[A-Za-z/!?])|!(?=\[)", r"\g<0> ", shown)
+
+    return re.sub(rf"{code_or_math}|{BRACKETED.pattern}|\\.|\$", inert, text)
 
 
 @cache
