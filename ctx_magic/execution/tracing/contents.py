@@ -45,7 +45,10 @@ def differs_in_line_ends(path: Path, recorded: str) -> bool:
     found = signature(path)
     if not found or found[0] > MAX_UNPACKED:
         return False
-    data = _with_newlines(path.read_bytes())
+    try:
+        data = _with_newlines(path.read_bytes())
+    except OSError:  # On Windows, a database that is open cannot be read.
+        return False
     return b"\0" not in data and recorded in map(digest, (data, data.replace(b"\n", b"\r\n")))
 
 
