@@ -37,6 +37,8 @@ def manuscript(api):
 
 
 def patched(outcome):
+    if not shutil.which("git"):
+        pytest.skip("It needs git, which Wine lacks.")
     subprocess.run(["git", "apply", outcome.copy.name], check=True)
     return Path(outcome.path).read_bytes().decode()
 

@@ -47,6 +47,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 60)
         stub.routes[TREE] = listing(Q8_0=9_000_000, Q4_K_M=len(CONTENT))
         stub.routes[FILE] = Answer(CONTENT, "application/octet-stream", headers=headers)
         yield stub

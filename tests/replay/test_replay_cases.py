@@ -81,7 +81,7 @@ EDITS = {
     "a memory map": python("m = np.memmap(CSV, mode='r+'); m[2] += 1; m.flush()"),
     "a swap": python("Path('new').write_text(open(CSV).read() + '5\\n'); os.replace('new', CSV)"),
     "a child process": python("subprocess.run(f'echo 5 >> {CSV}', shell=True);"),
-    "os.system": python("os.system('sed -i s/0$// data/*.csv');"),
+    "os.system": python("os.system('echo 5 >> data/t.csv');"),
     "a command": bash("echo 5 >> data/t.csv"),
     "file_edit": call("file_edit", path="data/t.csv", old="x", new="xx"),
 }
@@ -109,6 +109,7 @@ def test_a_read_before_the_agents_own_edit_is_no_change(cell, folder, kind):
 
 
 REMAKE = "\nos.makedirs('figs', exist_ok=True); Path('figs/a.txt').write_text('made');"
+REMOVE = "rd /s /q" if os.name == "nt" else "rm -rf"
 REMOVALS = {
     "rmtree": python("shutil.rmtree('figs', ignore_errors=True)" + REMAKE),
     "a loop": python("for p in Path('fi' + 'gs').glob('*'): p.unlink()" + REMAKE),
@@ -117,7 +118,7 @@ REMOVALS = {
         "import pyarrow.fs as fs\n"
         "fs.LocalFileSystem().delete_dir_contents('figs', missing_dir_ok=True)" + REMAKE
     ),
-    "a child process": python("subprocess.run(['rm', '-rf', 'figs'])" + REMAKE),
+    "a child process": python(f"subprocess.run('{REMOVE} figs', shell=True)" + REMAKE),
     "a command": bash("rm -rf figs; mkdir figs; printf made > figs/a.txt"),
 }
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -21,7 +21,9 @@ def write_until(folder, is_told_to_stop):
             print(count, file=log)
         (folder / f"new{count}.txt").write_text(PRIVATE)
         (folder / "draft.tmp").write_text(f"{PRIVATE} {count}")
-        (folder / "draft.tmp").replace(folder / "draft.md")
+        while (folder / "draft.tmp").exists():
+            with suppress(*[PermissionError] * (os.name == "nt")):  # There, a reader holds it up.
+                (folder / "draft.tmp").replace(folder / "draft.md")
         count += 1
         if is_told_to_stop(0.01):
             return count

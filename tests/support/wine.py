@@ -7,6 +7,11 @@ from pathlib import Path
 import pytest
 
 
+def pytest_runtest_setup(item):
+    if "cluster" in item.fixturenames:
+        pytest.skip("Wine's clock lacks the coarse tick that Dask waits for.")
+
+
 @pytest.fixture(autouse=True)
 def lacks_of_wine(folder, monkeypatch):  # It follows `folder`, for which pytest tries a link.
     """Skip a test at the moment that it needs what Wine lacks."""
