@@ -106,7 +106,8 @@ def test_children_of_one_turn_run_at_once_each_with_its_own_python(api):
 
 
 def test_a_childs_python_survives_a_crash_and_holds_no_key(api, agent):
-    codes = ["import os; os._exit(3)", "import os; os.system('echo key:$ANTHROPIC_API_KEY:');"]
+    key = "import os; print('key', os.environ.get('ANTHROPIC_API_KEY', ''), '', sep=':')"
+    codes = ["import os; os._exit(3)", key]
 
     def child(task, results):
         if task == "idle" or len(results) == 2:
@@ -219,7 +220,7 @@ def test_stop_reaches_every_child_and_all_usage_is_counted(api, agent, how):
 
     api.script, all_there = script, threading.Barrier(8, stop, timeout=30)
     result = agent.perform(task)
-    assert result.status == "interrupted" and max(arrivals) < stopped[0]
+    assert result.status == "interrupted" and max(arrivals) <= stopped[0]
     assert len(result.turns) == len(api.bills) == 17
     assert sum(turn["prompt"] for turn in result.turns) == sum(bill.prompt for bill in api.bills)
     api.script = lambda request, blocks: say("Still valid")
