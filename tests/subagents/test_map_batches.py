@@ -13,6 +13,7 @@ from tests.conftest import KEY
 from tests.support.batches import BatchEndpoint
 from tests.support.crews import item_of, results_of, submit
 from tests.support.endpoint import Fault, Reply, call
+from tests.support.kernel import interrupt
 from tests.support.stub import Stub
 
 pytestmark = pytest.mark.slow
@@ -110,12 +111,12 @@ def test_stop_cancels_the_batch_and_keeps_what_it_had_done(api):
 
 
 def test_after_an_interrupt_any_run_collects_the_batch(api):
-    def interrupt(stage):
+    def when_polled(stage):
         if stage == "polled":
             api.on_stage = lambda stage: None
             interrupt()
 
-    api.is_held, api.on_stage = True, interrupt
+    api.is_held, api.on_stage = True, when_polled
     assert batch_map()[0].status == "interrupted" and not api.ended
     api.is_held = False
     assert [result.value for result in batch_map(batch=False)] == [1, 2, 3]
