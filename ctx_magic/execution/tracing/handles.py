@@ -107,7 +107,7 @@ def is_database(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         start = file.read(16)
         return b"SQLite" in start or b"DUCK" in start or path.name.endswith(DATABASE_LOGS)
-    return path.suffix in (".duckdb", ".db") and path.exists()  # Windows locks an open one.
+    return False
 
 
 def open_for_writing(root: Path) -> list[str]:
